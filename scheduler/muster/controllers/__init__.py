@@ -1,0 +1,1 @@
+"""Lifecycles of muster's own objects, loaded as plugins."""

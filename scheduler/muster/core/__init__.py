@@ -1,0 +1,1 @@
+"""The synchronous core: changes, replies and the time go in, API calls come out."""

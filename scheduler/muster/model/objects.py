@@ -1,0 +1,110 @@
+"""What all API objects share: their kind and their metadata."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+
+class Fields(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """Base for a part of an API object. Fields are snake_case here and camelCase on the wire."""
+
+
+class OwnerReference(Fields, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Fields, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return object_key(self.namespace, self.name)
+
+    @property
+    def created(self) -> float:
+        return epoch(self.creation_timestamp) or 0.0
+
+    @property
+    def deleting(self) -> bool:
+        return self.deletion_timestamp is not None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Object(Fields, frozen=True):
+    """An API object. Subclass it with the fields that you read; all others are skipped in decoding."""
+
+    metadata: Metadata = Metadata()
+
+
+class Condition(Fields, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Kind(Generic[T_co]):
+    """A kind of API object, and the type that its objects are decoded into."""
+
+    api_version: str
+    name: str
+    plural: str
+    type: type[T_co]
+    namespaced: bool = field(default=True, kw_only=True)
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def resource(self) -> tuple[str, str]:
+        """What is watched. Kinds that differ only in their `type` share one watch."""
+        return self.api_version, self.plural
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+AnyKind = Kind[Any]
+
+
+def object_key(namespace: str, name: str) -> str:
+    """`namespace/name`, or the bare name of an object that has no namespace."""
+    return f"{namespace}/{name}" if namespace else name
+
+
+def epoch(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def timestamp(seconds: float, *, micro: bool = False) -> str:
+    """Seconds since the epoch as the API writes them: a Time, or a MicroTime."""
+    text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds" if micro else "seconds")
+    return text.replace("+00:00", "Z")
