@@ -1,0 +1,64 @@
+"""How commands print: tables, JSON, progress and bad input. Users' text is never markup or control codes."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from muster.inputs.errors import printable
+
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
+
+
+class BadInput(click.ClickException):
+    """Prints `Error: <cause>` on one line and exits with 2."""
+
+    exit_code = 2
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(printable(str(cause)))
+
+
+def print_line(text: str = "", *, err: bool = False, bold: bool = False) -> None:
+    line = printable(text)
+    _echo(click.style(line, bold=True) if bold else line, err=err)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns as kubectl prints them: one line a row, never cut or wrapped, so that grep and awk work."""
+    cells = [[header.upper() for header in headers], *([printable(str(c)) for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    _echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
+
+
+def _echo(text: str, *, err: bool = False) -> None:
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+@contextmanager
+def progress(text: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on stderr, if that is a terminal. Yields a function that changes its text."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(printable(text))) as status:
+        yield lambda text: status.update(Text(printable(text)))
