@@ -1,0 +1,21 @@
+"""Builders, fixtures and a fault-injecting proxy. docs/sandbox.md shows how to use them."""
+
+from pathlib import Path
+
+import pytest
+
+from muster.sandbox.api import ApiError
+from muster.sandbox.cluster import condition
+from muster.sandbox.waiting import eventually
+
+__all__ = ["REPOSITORY", "ApiError", "condition", "eventually", "shared"]
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+def shared(*parts):
+    """A path under the outside data that lies beside the repository. Skips the test if it is absent."""
+    path = REPOSITORY.parent.joinpath("shared", *parts)
+    if not path.exists():
+        pytest.skip(f"needs {path}")
+    return path

@@ -1,0 +1,3 @@
+"""Manifests as plain dicts, with no I/O. They live in the sandbox, since the demo uses them too."""
+
+from muster.sandbox.builders import *  # noqa: F403
