@@ -1,1 +1,135 @@
-"""The plugin API."""
+"""The plugin API. What this module exports is public; the modules that it comes from are not."""
+
+from muster.framework.binding import Binder, BindResult, Fate
+from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
+from muster.framework.disruption import Cause, Disruption, Stop
+from muster.framework.events import (
+    Event,
+    HoldChanged,
+    NodeChanged,
+    ObjectChanged,
+    PlacementChanged,
+    PodChanged,
+    Topic,
+    UnitChanged,
+    UnitTried,
+)
+from muster.framework.nodes import Column, Counts, Label, Mask, Nodes, Scores
+from muster.framework.placement import Ledger, Placement
+from muster.framework.plugin import Plugin, Reads, Refusals
+from muster.framework.units import Failure, Hold, Member, Option, Plan, Rejection, Standing, Unit
+from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Rank, Reply
+from muster.model.config import Config, Settings
+from muster.model.kinds import NAMESPACE, NODE, POD
+from muster.model.node import Node, Taint, Toleration, untolerated
+from muster.model.objects import (
+    AnyKind,
+    Condition,
+    Fields,
+    Kind,
+    Metadata,
+    Object,
+    OwnerReference,
+    epoch,
+    object_key,
+    timestamp,
+)
+from muster.model.pod import Pod, Shape
+from muster.model.pod_spec import Container, PodAffinityTerm, PodSpec, Resources, SpreadConstraint, Volume
+from muster.model.quantity import (
+    Amounts,
+    Quantity,
+    QuantityError,
+    format_amount,
+    parse_quantity,
+    to_amount,
+    to_amounts,
+)
+from muster.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
+
+__all__ = [
+    "JSON_PATCH",
+    "MERGE_PATCH",
+    "NAMESPACE",
+    "NODE",
+    "POD",
+    "STRATEGIC_PATCH",
+    "Amounts",
+    "AnyKind",
+    "Attempt",
+    "BindResult",
+    "Binder",
+    "Call",
+    "Cause",
+    "Cluster",
+    "Column",
+    "Condition",
+    "Config",
+    "Container",
+    "Counts",
+    "Disruption",
+    "Event",
+    "Failure",
+    "Fate",
+    "Fields",
+    "Hold",
+    "HoldChanged",
+    "Kind",
+    "Label",
+    "LabelSelector",
+    "Ledger",
+    "Mask",
+    "Member",
+    "Metadata",
+    "Node",
+    "NodeChanged",
+    "NodeSelector",
+    "NodeSelectorTerm",
+    "Nodes",
+    "Object",
+    "ObjectChanged",
+    "Option",
+    "OwnerReference",
+    "Placement",
+    "PlacementChanged",
+    "Plan",
+    "Plugin",
+    "Pod",
+    "PodAffinityTerm",
+    "PodChanged",
+    "PodSpec",
+    "Quantity",
+    "QuantityError",
+    "Rank",
+    "Reads",
+    "Reconciler",
+    "Refusals",
+    "Rejection",
+    "Reply",
+    "Requirement",
+    "Resources",
+    "Retry",
+    "Scores",
+    "Selector",
+    "Settings",
+    "Shape",
+    "SpreadConstraint",
+    "Standing",
+    "Stop",
+    "Taint",
+    "Toleration",
+    "Topic",
+    "Transaction",
+    "Unit",
+    "UnitChanged",
+    "UnitTried",
+    "Volume",
+    "epoch",
+    "format_amount",
+    "object_key",
+    "parse_quantity",
+    "timestamp",
+    "to_amount",
+    "to_amounts",
+    "untolerated",
+]

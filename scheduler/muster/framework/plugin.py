@@ -1,0 +1,180 @@
+"""The base class of plugins. Override the hooks that you need; the core calls no others."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, Generic, TypeVar
+
+from muster.framework.cluster import Attempt, Cluster
+from muster.framework.disruption import Cause, Stop
+from muster.framework.events import Event, NodeChanged, Topic
+from muster.framework.nodes import Counts, Mask, Scores
+from muster.framework.placement import Ledger, Placement
+from muster.framework.units import Option, Rejection, Standing, Unit
+from muster.model.config import Settings
+from muster.model.node import Node
+from muster.model.objects import AnyKind
+from muster.model.pod import Pod, Shape
+
+D = TypeVar("D", bound=Hashable)
+
+Refusals = Rejection | Iterable[tuple[Rejection, Mask]]
+
+
+class Reads(Enum):
+    """What a plugin's verdict on a node depends on, beside the demand and the kinds that it watches.
+
+    The less it reads, the longer the core can keep its answers.
+    """
+
+    NODE = auto()
+    NODE_AND_ITS_PODS = auto()
+    CLUSTER = auto()
+
+
+class Plugin(Generic[D]):
+    """`D` is the plugin's demand: what it needs to know of a pod, as a hashable value.
+
+    Hooks must not block or do I/O. The `async` ones run on the core's own scheduler, not on asyncio,
+    and may await only what `Cluster` offers.
+    """
+
+    # The type of `plugins.args.<name>` in the config. The values are in `self.args`.
+    Args: ClassVar[type[Settings]] = Settings
+    # Plugins run in this order. The built-in filters lie between 100 and 400.
+    position: ClassVar[int] = 500
+    # The default weight of its score.
+    weight: float = 1
+    reads: ClassVar[Reads] = Reads.CLUSTER
+    # The attributes below may also be set in `__init__`.
+    # Kinds to keep in `cluster.objects`.
+    watches: Sequence[AnyKind] = ()
+    # Dotted paths, such as "spec.runtimeClassName", to keep in `Shape.extra` and `Node.extra`.
+    pod_fields: Sequence[str] = ()
+    node_fields: Sequence[str] = ()
+    # What `hint` is asked about. By default node changes, the watched kinds and, unless the plugin
+    # reads only the node, placement changes.
+    wakes_on: Sequence[Topic] | None = None
+    # What `observe` is told about.
+    observes: Sequence[Topic] = ()
+    ledger: Ledger | None = None
+
+    def __init__(self, name: str, cluster: Cluster, args: Any) -> None:
+        self.name = name
+        self.cluster = cluster
+        self.args = args
+
+    # One pod at a time. These are skipped for a pod whose demand is None.
+
+    def demand(self, shape: Shape) -> D | None:
+        """Asked once for each shape, so it must depend on nothing else."""
+        return None
+
+    def gate(self, demand: D) -> Rejection | None:
+        """Keep the pod out of the queue, and out of its group's count, until its demand changes."""
+        return None
+
+    def check(self, demand: D, node: Node) -> Rejection | None:
+        """Why the pod cannot go on this node. This is the simple form of `filter`."""
+        return None
+
+    def filter(self, demand: D) -> Refusals:
+        """Each reason with the nodes that it refuses; or one rejection if the pod can go nowhere.
+
+        With `check` as well, the core uses whichever is cheaper, so the two must agree.
+        """
+        return ()
+
+    def copies(self, demand: D) -> Counts | None:
+        """At most how many more such pods each node can take. It only speeds up the search for a gang."""
+        return None
+
+    def rate(self, demand: D, node: Node) -> float:
+        """From 0 to 100, how good this node is. This is the simple form of `score`."""
+        return 0
+
+    def score(self, demand: D, nodes: Mask) -> Scores | None:
+        """From 0 to 100 for every row; only `nodes` matter. None means that all are equally good."""
+        return None
+
+    def normalize(self, scores: Scores, feasible: Mask) -> Scores | None:
+        """Scale kept scores to 0-100 against the feasible nodes, into a new array."""
+        return scores
+
+    def assign(self, demand: D, pod: Pod, node: Node) -> Any:
+        """Choose what the pod gets there, for `Placement.choices`. A `Rejection` rules the node out."""
+        return None
+
+    async def prepare(self, demand: D, placement: Placement) -> str | None:
+        """Make the writes that must precede the bind, and wait, with a timeout, for their effect.
+
+        Return what went wrong, or None. It may be repeated, also by another process.
+        """
+        return None
+
+    async def unprepare(self, demand: D, placement: Placement) -> None:
+        """Undo what `prepare` did, or may have done, for a pod that will not be bound after all."""
+
+    def hint(self, demand: D, event: Event) -> bool:
+        """Could this event reverse a rejection of this demand? A needless True is cheap; never miss.
+
+        The event has already been applied. The demand may be a gang member's, refused only once its
+        siblings were placed: so with a ledger ask "is there room now?", not "was there none before?".
+        """
+        if isinstance(event, NodeChanged) and self.reads is not Reads.CLUSTER:
+            if event.new is None or self.check(demand, event.new):
+                return False
+            if self.reads is Reads.NODE and event.old and type(self).check is not Plugin.check:
+                return self.check(demand, event.old) is not None
+        return True
+
+    # The whole cluster.
+
+    def observe(self, event: Event) -> None:
+        """Hear of an event after it is applied and before any hint is asked. Standbys hear too."""
+
+    async def start(self) -> None:
+        """Runs when this process begins to lead. Nothing is scheduled until it returns."""
+
+    # Whole units. The hooks from here on are provisional: see docs/plugins.md.
+
+    def group(self, pod: Pod) -> str | None:
+        """The key of the pod's group, unique in the cluster. The first plugin to give one composes it."""
+        return None
+
+    def compose(self, key: str, members: Mapping[str, Pod], waiting: Sequence[Pod]) -> Iterable[Unit]:
+        """The units of a group, asked again when its members change or after `Cluster.regroup`.
+
+        `members` has all of its pods by UID, finished ones too. `waiting` has those that are neither
+        placed, gated nor terminating, oldest first. A waiting pod that is in no unit is scheduled alone.
+        """
+        return ()
+
+    def standing(self, pod: Pod, standing: Standing) -> Standing:
+        """Amend a pod's rank. Call `Cluster.refresh` when the answer changes for waiting pods."""
+        return standing
+
+    def order(self, unit: Unit) -> tuple[float, ...]:
+        """Ranks the head of a lane against other lanes' heads: lowest first, then by priority and age.
+
+        Call `Cluster.reorder` when the answer falls. A rise is noticed before the unit is taken.
+        """
+        return ()
+
+    def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
+        """Refine an option into alternatives, best first, with a `Rejection` for each one ruled out.
+
+        The first that fits is taken. It runs inside what-ifs too, so it must change nothing.
+        """
+        return (option,)
+
+    async def remedy(self, attempt: Attempt) -> bool:
+        """Make room for a unit that does not fit. True if that is under way: later remedies are skipped."""
+        return False
+
+    def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
+        """The pods that cannot go on without these, which are given by UID."""
+        return ()
+
+    def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterable[Stop]:
+        """Take over the stopping of some victims. Those that no plugin takes are evicted one by one."""
+        return ()
