@@ -1,0 +1,1 @@
+"""The live shell: credentials, API client, watches, the lease, and the pump that drives the core."""

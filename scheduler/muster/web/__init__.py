@@ -1,0 +1,1 @@
+"""What muster serves over HTTP."""
