@@ -7,6 +7,7 @@ import pytest
 from muster.sandbox.bundled import bundled
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import SYSTEM_NAMESPACE, ControlPlane
+from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.reset import Baseline
 from muster.sandbox.scheduler import Scheduler
 from tests.support.proxy import Proxy
@@ -51,6 +52,13 @@ async def cluster(control_plane, baseline):
     async with Cluster(control_plane) as cluster:
         await baseline.restore(cluster)
         yield cluster
+
+
+@pytest.fixture
+async def kubelets(cluster):
+    """Runs, finishes and removes the pods of every Ready node."""
+    async with Kubelets(cluster) as kubelets:
+        yield kubelets
 
 
 @pytest.fixture

@@ -198,18 +198,35 @@ class Api:
             if left["metadata"].get("finalizers"):
                 await self.patch(target, {"metadata": {"finalizers": None}})
 
-    async def follow(self, kind: str) -> AsyncIterator[tuple[str, Manifest]]:
-        """Yields ("ADDED", object) for all that exist, then each change, until the server ends the watch."""
-        path = (await self.resource(kind)).path()
-        timeout = aiohttp.ClientTimeout(total=None)
-        async with self._session.get(path, params={"watch": "true"}, timeout=timeout) as reply:
-            if reply.status != 200:
-                raise ApiError(reply.status, await reply.text())
+    async def follow(self, kind: str) -> AsyncIterator[tuple[Manifest, bool]]:
+        """Yields (object, gone) for all that exist and then for each change, across server restarts."""
+        known: dict[str, Manifest] = {}
+        while True:
+            with suppress(aiohttp.ClientError, ApiError, TimeoutError):
+                path = (await self.resource(kind)).path()
+                listed = await self.request("GET", path)
+                current = {item["metadata"]["uid"]: item for item in listed["items"]}
+                for uid in known.keys() - current.keys():
+                    yield known[uid], True
+                known = current
+                for item in current.values():
+                    yield item, False
+                async for item, gone in self._watch(path, listed["metadata"]["resourceVersion"]):
+                    known[item["metadata"]["uid"]] = item
+                    if gone:
+                        del known[item["metadata"]["uid"]]
+                    yield item, gone
+            await asyncio.sleep(0.5)
+
+    async def _watch(self, path: str, version: str) -> AsyncIterator[tuple[Manifest, bool]]:
+        params = {"watch": "true", "resourceVersion": version}
+        async with self._session.get(path, params=params, timeout=aiohttp.ClientTimeout(total=None)) as reply:
+            reply.raise_for_status()
             async for line in lines(reply.content):
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     return
-                yield event["type"], event["object"]
+                yield event["object"], event["type"] == "DELETED"
 
 
 async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -1,0 +1,43 @@
+"""`muster sandbox`."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import click
+
+version_option = click.option(
+    "--kubernetes-version",
+    metavar="1.N",
+    help="The control plane's version. Default: $MUSTER_SANDBOX_VERSION, or else 1.34.",
+)
+_NODES = click.IntRange(0, 5000)
+
+
+@click.command("sandbox")
+@click.option("--nodes", type=_NODES, default=4, show_default=True, help="Nodes of 16 CPUs.")
+@click.option("--gpu-nodes", type=_NODES, default=2, show_default=True, help="Nodes of 64 CPUs and 8 GPUs.")
+@click.option("--config", type=click.Path(path_type=Path), help="muster's config file.")
+@click.option("--no-scheduler", is_flag=True, help="Do not start muster, so that you can run your own.")
+@version_option
+def command(
+    nodes: int, gpu_nodes: int, config: Path | None, no_scheduler: bool, kubernetes_version: str | None
+) -> None:
+    """Run a local control plane with simulated nodes, until Ctrl-C."""
+    from muster.cli._output import BadInput
+    from muster.inputs import InputError
+    from muster.inputs.config import load_config
+    from muster.sandbox import SandboxError, shows
+
+    if config and no_scheduler:
+        raise click.UsageError("--config has no effect with --no-scheduler")
+    show = partial(shows.stay_up, nodes=nodes, gpu_nodes=gpu_nodes, scheduler=not no_scheduler, config=config)
+    try:
+        if config:
+            load_config(config)
+        with suppress(KeyboardInterrupt):
+            shows.on_control_plane(kubernetes_version, show)
+    except InputError as error:
+        raise BadInput(error) from error
+    except SandboxError as error:
+        raise click.ClickException(str(error)) from error
