@@ -49,6 +49,8 @@ def baseline(control_plane, rbac):
 @pytest.fixture
 async def cluster(control_plane, baseline):
     """An administrator's client for a cluster that holds only muster's CRDs and roles."""
+    if control_plane.api_server_stopped:  # by a test that failed halfway
+        control_plane.restart_api_server()
     async with Cluster(control_plane) as cluster:
         await baseline.restore(cluster)
         yield cluster

@@ -3,6 +3,7 @@
 import pytest
 
 from muster.sandbox import SandboxError
+from muster.sandbox.reset import Baseline
 from tests.support import ApiError, eventually
 from tests.support.builders import container, deployment, job, manifest, node, pdb, pod
 
@@ -80,3 +81,28 @@ async def test_reset_removes_whatever_a_test_made(cluster, baseline):
     assert "team" not in (await cluster.get("Namespace/default"))["metadata"]["labels"]
     await cluster.namespace("team")
     await cluster.create(pod("p", namespace="team"))
+
+
+async def test_reset_lifts_admission_policies_and_puts_back_what_was_installed(cluster):
+    role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "installed", rules=[])
+    baseline = Baseline([role])
+    await baseline.restore(cluster)
+    await cluster.create(pod("stuck"))
+    await cluster.remove(role)
+    admission = "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["pods"]}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]}
+    binding = {"policyName": "no-pods", "validationActions": ["Deny"]}
+    await cluster.add(
+        manifest(admission, "ValidatingAdmissionPolicy", "no-pods", spec=policy),
+        manifest(admission, "ValidatingAdmissionPolicyBinding", "no-pods", spec=binding),
+    )
+
+    async def denied():
+        tried = await cluster.kubectl("run", "p", "--image=app", "--dry-run=server", check=False)
+        return "no-pods" in tried.stderr
+
+    await eventually(denied)
+    await baseline.restore(cluster)
+    await cluster.create(pod("stuck"))
+    assert await cluster.find(role)

@@ -7,8 +7,10 @@ import platform
 import re
 import shutil
 import sys
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from muster.sandbox import SandboxError
 
@@ -91,9 +93,7 @@ def _download(package: str, version: str, prefix: Path) -> None:
 
     print(f"Fetching {package} {version}".rstrip(), f"from conda-forge into {prefix.parent}", file=sys.stderr)
     try:
-        # On a thread, since the caller may be inside an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(asyncio.run, fetch()).result()
+        _run(fetch())
     except Exception as error:  # rattler's errors have no common base
         raise SandboxError(
             f"cannot get {spec} for {platform.system()} {platform.machine()} from conda-forge: "
@@ -102,3 +102,14 @@ def _download(package: str, version: str, prefix: Path) -> None:
             "kube-apiserver and kube-controller-manager. Where there are no such binaries, use a Linux "
             "container, point `muster run` at a kind cluster, or use `muster simulate`, which needs none."
         ) from error
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    """On this thread, where Ctrl-C can stop it, unless an event loop is running here already."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        asyncio.run(work)
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, work).result()

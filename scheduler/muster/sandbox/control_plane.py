@@ -96,6 +96,10 @@ class ControlPlane:
         for server in self._servers.values():
             server.check_running()
 
+    @property
+    def api_server_stopped(self) -> bool:
+        return "kube-apiserver" not in self._servers
+
     def stop_api_server(self) -> None:
         if server := self._servers.pop("kube-apiserver", None):
             server.kill()
