@@ -6,6 +6,7 @@ from collections import deque
 from muster.model.calls import Call, Rank
 from muster.model.objects import Kind, Object
 
+_EXEC = "client.authentication.k8s.io/v1"
 PODS = Kind("v1", "Pod", "pods", Object)
 NODES = Kind("v1", "Node", "nodes", Object, namespaced=False)
 MAPS = Kind("v1", "ConfigMap", "configmaps", Object)
@@ -112,3 +113,11 @@ class RecordingCore:
     def resolve(self, call, reply):
         assert call not in self.replies
         self.replies[call] = reply
+
+
+def exec_user(command, *args):
+    return {"exec": {"apiVersion": _EXEC, "command": command, "args": [str(arg) for arg in args]}}
+
+
+def exec_credential(token, **status):
+    return json.dumps({"apiVersion": _EXEC, "kind": "ExecCredential", "status": {"token": token, **status}})

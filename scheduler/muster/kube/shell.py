@@ -118,6 +118,7 @@ class Shell:
         self._pump.wake()
         if not await self._wait(lambda: self._core.drained, DRAIN_SECONDS):
             log.warning("leaving open commits for the next leader to settle")
+        self._pump.wake()
         if not await self._wait(lambda: self._pump.quiet, FLUSH_SECONDS):
             log.warning("leaving statuses or events unwritten")
 
