@@ -15,37 +15,37 @@ async def play(stage: Stage) -> None:
     async def attempts(**labels: str) -> int:
         return int(await muster.metric("scheduler_schedule_attempts_total", **labels))
 
-    stage.say("Pod database needs a node labelled disk=ssd, and there is none.")
-    await cluster.create(pod("database", nodeSelector={"disk": "ssd"}))
-    stage.say(f"It waits: {await cluster.wait_unschedulable('database')}")
-    before = await attempts()
+    async def attempts_once_bound(pods: int) -> int:
+        async def counted() -> bool:
+            return await attempts(result="scheduled") == pods
 
-    stage.say(f"Now come {_NOISE} changes to node labels, and a new node. None of them helps it.")
+        await eventually(counted, "the bind to be counted")
+        return await attempts()
+
+    stage.say("Every node is labelled disk=hdd. Pod database needs disk=ssd, and pod archive disk=tape.")
+    for name, disk in {"database": "ssd", "archive": "tape"}.items():
+        await cluster.create(pod(name, nodeSelector={"disk": disk}))
+        stage.say(f"{name} waits: {await cluster.wait_unschedulable(name)}")
+    before = await attempts()
+    stage.say(f"scheduler_schedule_attempts_total is {before}.")
+
+    stage.say(f"Now come {_NOISE} label changes that help neither, and then a new node with disk=tape.")
     for n in range(_NOISE):
         await cluster.label(f"Node/node-{n % 3}", {"rack": f"r{n}"})
     await stage.kubelets.register(node("node-3", labels={"disk": "tape"}))
     # Node changes arrive in order, so once muster has used the last it has judged them all.
-    stage.say("Pod archive is placed on that new node, which shows that muster has seen them all.")
-    await cluster.create(pod("archive", nodeSelector={"disk": "tape"}))
-    await cluster.wait_bound("archive")
-    await eventually(lambda: attempts(result="scheduled"), "the bind to be counted")
-    own = len(await cluster.events("archive", reason="FailedScheduling")) + 1
-    after_noise = await attempts()
+    stage.expect(await cluster.wait_bound("archive") == "node-3", "archive is bound to the new node.")
+    after = await attempts_once_bound(1)
     stage.expect(
-        after_noise - before == own,
-        f"scheduler_schedule_attempts_total went from {before} to {after_noise}, for archive alone: "
-        "database was not tried once.",
+        after == before + 1,
+        f"The count is {after}: one attempt for archive, and none for the other {_NOISE} changes.",
     )
 
     stage.say("One more change: node-1 is labelled disk=ssd.")
     await cluster.label("Node/node-1", {"disk": "ssd"})
     stage.expect(await cluster.wait_bound("database") == "node-1", "database is woken and bound to node-1.")
-
-    async def counted() -> bool:
-        return await attempts(result="scheduled") == 2
-
-    await eventually(counted, "the bind to be counted")
-    stage.expect(await attempts() == after_noise + 1, "That took exactly one more attempt.")
+    after = await attempts_once_bound(2)
+    stage.expect(after == before + 2, f"The count is {after}: database took exactly one more attempt.")
 
 
 SCENE = Scene(20, "Woken by the one change that matters", play)
