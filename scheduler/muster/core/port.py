@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from muster.model.calls import Call, Reply
+from muster.model.calls import Call, Rank, Reply
 from muster.model.objects import AnyKind
 
 RawObject = bytes | msgspec.Raw
@@ -56,8 +56,8 @@ class Core(Protocol):
     def next_deadline(self) -> float | None:
         """The time on the core's clock at which `step` will have work without any input."""
 
-    def next_call(self) -> Call | None:
-        """The most urgent call that waits. Take one only when it can be sent at once."""
+    def next_call(self, lowest: Rank = Rank.EVENT) -> Call | None:
+        """The most urgent call of rank `lowest` or better. Take one only when it can be sent at once."""
 
     def resolve(self, call: Call, reply: Reply) -> None:
         """The outcome of a call from `next_call`. Every call taken gets exactly one."""

@@ -111,7 +111,7 @@ class Cluster(Protocol):
     def placements(self, node: str | None = None) -> list[Placement]:
         """All placements, or those on one node. Holds' are included."""
 
-    # Acting. Calls are sent only by the leader, and never while the view is known to be stale.
+    # Acting. Only the leader sends calls.
 
     async def send(self, call: Call) -> Reply: ...
 
@@ -121,7 +121,7 @@ class Cluster(Protocol):
     async def until(
         self, condition: Callable[[], object], on: AnyKind, key: str = "", *, timeout: float
     ) -> bool:
-        """Wait for a condition that is tested when an object of this kind, or the one with this key, changes."""
+        """Wait for a condition, tested when an object of this kind (and key) changes. False on timeout."""
 
     async def gather(self, tasks: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Run these together. If any raises, so does this, once all have ended."""
@@ -130,7 +130,7 @@ class Cluster(Protocol):
         """Run it in the background."""
 
     def reconciler(self, run: Callable[[K], Coroutine[Any, Any, None]]) -> Reconciler[K]:
-        """A work queue. It runs only on the leader, once at a time for a key, and again after an exception."""
+        """A work queue. It runs on the leader, once at a time for a key, and again after an exception."""
 
     def record(
         self, kind: AnyKind, about: Metadata | Pod, reason: str, note: str, *, warning: bool = False

@@ -1,6 +1,6 @@
 """The base class of plugins. Override the hooks that you need; the core calls no others."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -127,6 +127,10 @@ class Plugin(Generic[D]):
                 return self.check(demand, event.old) is not None
         return True
 
+    def hints(self, demands: Collection[D], event: Event) -> Iterable[D]:
+        """The demands for which `hint` is true. Override it to dismiss an event for all of them at once."""
+        return [demand for demand in demands if self.hint(demand, event)]
+
     # The whole cluster.
 
     def observe(self, event: Event) -> None:
@@ -168,7 +172,10 @@ class Plugin(Generic[D]):
         return (option,)
 
     async def remedy(self, attempt: Attempt) -> bool:
-        """Make room for a unit that does not fit. True if that is under way: later remedies are skipped."""
+        """Make room for a unit that does not fit. True if that is under way: later remedies are skipped.
+
+        Remedies run for one unit at a time, so `spawn` API calls instead of awaiting them.
+        """
         return False
 
     def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:

@@ -38,6 +38,8 @@ class Standing(NamedTuple):
     priority_class: str = ""
     # Its tenant: each has a lane of its own in the ActiveQ. Empty for work under no quota.
     lane: str = ""
+    # When `run_seconds` began to count, if that has happened.
+    started: float | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -109,6 +111,8 @@ class Failure:
     unadmitted: Sequence[tuple[str, Rejection]] = ()
     # The search gave up, so a placement may exist.
     out_of_budget: bool = False
+    # Set by a remedy that can tell from declared run times when there will be room.
+    projected_start: float | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -123,7 +127,7 @@ class Hold:
     # Why it is held, for people: "preemption", "move".
     purpose: str
     # Who else may use the room. By default, units whose priority is above `rank`. It must give alike
-    # answers for lone pods with the same namespace, owner and standing, whatever their age.
+    # answers for units with the same namespace and standing, whatever their age.
     lends_to: Callable[[Unit], bool] | None = None
     # A controller's UID or a group's key. Its pods are steered into the room, and use it up.
     claim_key: str = ""

@@ -1,0 +1,117 @@
+"""Keeps a pod off nodes that lack room for it, and prefers the node that it fits best."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from muster.framework import (
+    Cluster,
+    Counts,
+    Event,
+    Mask,
+    Node,
+    NodeChanged,
+    PlacementChanged,
+    Plugin,
+    Reads,
+    Refusals,
+    Rejection,
+    Scores,
+    Shape,
+)
+from muster_plugins.resources.account import PODS, Account, Requests
+from muster_plugins.resources.packing import Packing, PackingArgs
+
+
+class Resources(Plugin[Requests]):
+    Args = PackingArgs
+    position = 200
+    reads = Reads.NODE_AND_ITS_PODS
+    observes = (NodeChanged,)
+
+    def __init__(self, name: str, cluster: Cluster, args: PackingArgs) -> None:
+        super().__init__(name, cluster, args)
+        self.account = self.ledger = Account(cluster)
+        self._packing = Packing(self.account, args)
+        self._row = cluster.nodes.row
+
+    def demand(self, shape: Shape) -> Requests:
+        return tuple({**shape.requests, PODS: 1}.items())
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, NodeChanged):
+            self.account.node_changed(event)
+
+    def check(self, demand: Requests, node: Node) -> Rejection | None:
+        used, allocatable = self.account.used(self._row(node.name)), node.allocatable
+        rejection = None
+        for resource, amount in demand:
+            capacity = allocatable.get(resource, 0)
+            if amount > capacity:
+                return _short_of(resource, False)
+            if rejection is None and amount > capacity - used.get(resource, 0):
+                rejection = _short_of(resource, True)
+        return rejection
+
+    def filter(self, demand: Requests) -> Refusals:
+        refusals = []
+        for resource, amount in demand:
+            columns = self.account.columns.get(resource)
+            if columns is None:
+                refusals.append((_short_of(resource, False), self.cluster.nodes.present))
+                continue
+            too_small = columns.allocatable.values < amount
+            refusals.append((_short_of(resource, False), too_small))
+            refusals.append((_short_of(resource, True), (columns.free.values < amount) ^ too_small))
+        return refusals
+
+    def copies(self, demand: Requests) -> Counts:
+        columns = self.account.columns
+        if any(resource not in columns for resource, _ in demand):
+            return np.zeros(self.cluster.nodes.size, np.int64)
+        counts: Counts = np.minimum.reduce([columns[name].free.values // amount for name, amount in demand])
+        return counts
+
+    def rate(self, demand: Requests, node: Node) -> float:
+        return self._packing.rate(demand, node, self._row(node.name))
+
+    def score(self, demand: Requests, nodes: Mask) -> Scores:
+        return self._packing.score(demand)
+
+    def hint(self, demand: Requests, event: Event) -> bool:
+        return bool(self.hints((demand,), event))
+
+    def hints(self, demands: Collection[Requests], event: Event) -> Iterable[Requests]:
+        node, gained = self._gain(event)
+        if node is None or not gained:
+            return ()
+        used = self.account.used(self._row(node.name))
+        free = {resource: amount - used.get(resource, 0) for resource, amount in node.allocatable.items()}
+        helped = []
+        for demand in demands:
+            for resource, amount in demand:
+                if amount > free.get(resource, 0):
+                    break
+            else:
+                if any(resource in gained for resource, _ in demand):
+                    helped.append(demand)
+        return helped
+
+    def _gain(self, event: Event) -> tuple[Node | None, Collection[str]]:
+        """The node on which an event freed room, and of which resources."""
+        before: Any
+        if isinstance(event, PlacementChanged) and event.old:
+            node = self.cluster.nodes.get(event.old.node)
+            before = event.new.pod.shape.requests if event.new else {PODS: 0}
+            after = event.old.pod.shape.requests if event.new else {**event.old.pod.shape.requests, PODS: 1}
+        elif isinstance(event, NodeChanged) and event.new:
+            node = self.cluster.nodes.get(event.new.name)
+            before, after = event.old.allocatable if event.old else {}, event.new.allocatable
+        else:
+            return None, ()
+        return node, [resource for resource, amount in after.items() if amount > before.get(resource, 0)]
+
+
+def _short_of(resource: str, preemption_helps: bool) -> Rejection:
+    return Rejection("Too many pods" if resource == PODS else f"Insufficient {resource}", preemption_helps)

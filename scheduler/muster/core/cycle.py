@@ -1,0 +1,262 @@
+"""One unit's turn: plan it; then commit the plan, or look for a remedy and put the unit back."""
+
+from collections import Counter, deque
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from muster.core.binder import PodBinder
+from muster.core.conditions import Conditions
+from muster.core.entry import Entry, State
+from muster.core.faults import Faults, PluginFault
+from muster.core.holds import Holds
+from muster.core.intake import Intake
+from muster.core.metrics import Metrics
+from muster.core.planner import Found, Planner
+from muster.core.plugin_set import PluginSet
+from muster.core.pool import Cause
+from muster.core.queue import Queue
+from muster.core.room import Emit, Room, WhatIf
+from muster.core.search import Findings
+from muster.core.tasks import Tasks
+from muster.core.timers import Clock
+from muster.framework.events import UnitTried
+from muster.framework.nodes import Mask
+from muster.framework.plugin import Plugin, Reads
+from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Rejection, Unit
+
+# A search that ran out of budget is repeated ever more rarely, as well as on hints.
+_LONGEST_SEARCH_BACKOFF_SECONDS = 120
+
+
+class OpenAttempt:
+    """The `Attempt` that remedies see."""
+
+    def __init__(self, entry: Entry, findings: Findings, planner: Planner, plugins: PluginSet) -> None:
+        self._entry = entry
+        self._planner = planner
+        self._plugins = plugins
+        self.unit = entry.unit
+        self.failure = planner.failure(findings)
+        self.findings = findings
+        self.notes: dict[str, None] = {}
+        self.retry: float | None = None
+        findings.explain = False
+
+    @property
+    def current(self) -> bool:
+        return self._entry.state is State.IN_FLIGHT and not self._entry.outdated
+
+    def what_if(self) -> AbstractContextManager[WhatIf]:
+        return self._planner.without_usable_holds(self.unit)
+
+    def place(self, nodes: Mask | None = None) -> Plan | None:
+        found = self._planner.find(self.unit, nodes, self.findings)
+        return found.plan if found else None
+
+    def note(self, plugin: Plugin[Any], rejection: Rejection) -> None:
+        self.findings.blockers.add(
+            self._plugins.blocker(self._plugins.by_name[plugin.name], self.unit, rejection)
+        )
+        if rejection.message:
+            self.notes[rejection.message] = None
+
+    def retry_at(self, when: float) -> None:
+        self.retry = when if self.retry is None else min(self.retry, when)
+
+
+class Cycle:
+    def __init__(
+        self,
+        *,
+        queue: Queue,
+        intake: Intake,
+        planner: Planner,
+        room: Room,
+        holds: Holds,
+        binder: PodBinder,
+        conditions: Conditions,
+        plugins: PluginSet,
+        tasks: Tasks,
+        metrics: Metrics,
+        faults: Faults,
+        now: Clock,
+        emit: Emit,
+    ) -> None:
+        self._queue = queue
+        self._intake = intake
+        self._planner = planner
+        self._room = room
+        self._holds = holds
+        self._binder = binder
+        self._conditions = conditions
+        self._plugins = plugins
+        self._tasks = tasks
+        self._metrics = metrics
+        self._faults = faults
+        self._now = now
+        self._emit = emit
+        self.open_commits = 0
+        # Remedies run for one unit at a time, so that two never count on the same victims.
+        self._awaiting_remedy: deque[Entry] = deque()
+
+    @property
+    def remedying(self) -> bool:
+        return self._queue.log is not None
+
+    def run(self) -> bool:
+        """Try the next unit. False if there is none."""
+        if self._awaiting_remedy and not self.remedying:
+            entry = self._awaiting_remedy.popleft()
+            if entry.state is State.IN_FLIGHT:
+                self._try(entry)
+        elif (popped := self._queue.pop()) is not None:
+            entry, early = popped
+            started = self._try(entry)
+            if early:
+                self._queue.spent_early(self._now() - started)
+        elif not self.remedying and (flushed := self._queue.pop_flushed()) is not None:
+            self._try(flushed, flushed=True)
+        else:
+            return False
+        return True
+
+    def _try(self, entry: Entry, *, flushed: bool = False) -> float:
+        started = self._now()
+        if entry.outdated:
+            self._queue.requeue(entry)
+            return started
+        findings = Findings()
+        try:
+            found = self._planner.find(entry.unit, None, findings)
+        except PluginFault as fault:
+            entry.attempts += 1
+            self._fail(entry, str(fault), started)
+            return started
+        self._metrics.planning.observe(self._now() - started)
+        if found is not None:
+            entry.attempts += 1
+            if flushed:
+                self._metrics.rescued.inc(len(found.plan.placements))
+            self._commit(entry, found, started)
+        elif self.remedying:
+            self._awaiting_remedy.append(entry)
+        else:
+            entry.attempts += 1
+            attempt = OpenAttempt(entry, findings, self._planner, self._plugins)
+            self._tasks.start(self._reject(entry, attempt, started), _reraise)
+        return started
+
+    def _commit(self, entry: Entry, found: Found, started: float) -> None:
+        plan, unit = found.plan, entry.unit
+        self._room.assume(plan.placements)
+        self._queue.committing(entry)
+        if self._holds.by_owner:
+            self._holds.release(unit.key)
+            self._holds.use_up(found.claimed)
+            taken = {placement.node for placement in plan.placements}
+            for hold in found.borrowed:
+                if any(placement.node in taken for placement in hold.placements):
+                    self._queue.wake(hold.owner, "HoldBorrowed")
+        self._intake.commit_opened(unit)
+        self.open_commits += 1
+        self._emit(UnitTried, UnitTried(unit, plan))
+
+        def closed(problem: str | None, error: Exception | None) -> None:
+            if error is not None:
+                problem = str(self._faults.report("binder", "commit", error))
+            self.open_commits -= 1
+            self._room.give_back(pod.uid for pod in (*unit.pods, *(p.pod for p in plan.placements)))
+            if problem is None:
+                now = self._now()
+                self._metrics.attempt("scheduled", _scheduler(unit), now - started)
+                self._metrics.waited(entry.attempts, now - entry.entered)
+                if entry.state is State.COMMITTING:
+                    self._queue.remove(unit.key)
+            else:
+                self._fail(entry, problem, started)
+            self._intake.commit_closed(unit, whole=problem is None)
+
+        self._tasks.start(self._run_commit(plan) if unit.commit else self._binder.commit(plan), closed)
+
+    @staticmethod
+    async def _run_commit(plan: Plan) -> str | None:
+        assert plan.unit.commit is not None
+        return await plan.unit.commit(plan)
+
+    async def _reject(self, entry: Entry, attempt: OpenAttempt, started: float) -> None:
+        with self._queue.logging_events() as missed:
+            for slot in self._plugins.with_hook["remedy"]:
+                try:
+                    if await slot.plugin.remedy(attempt) or not attempt.current:
+                        break
+                except Exception as error:
+                    attempt.notes[str(self._faults.report(slot.name, "remedy", error))] = None
+                    attempt.retry_at(self._now() + self._queue.backoff(entry.attempts))
+        unit, failure = attempt.unit, attempt.failure
+        self._metrics.attempt("unschedulable", _scheduler(unit), self._now() - started)
+        if entry.state is State.GONE:
+            return
+        if attempt.notes:
+            failure.message = " ".join([failure.message, *attempt.notes])
+        if failure.out_of_budget:
+            attempt.retry_at(
+                self._now() + self._queue.backoff(entry.attempts, _LONGEST_SEARCH_BACKOFF_SECONDS)
+            )
+        self._queue.rejected(entry, self._cause(unit, attempt.findings), attempt.retry, missed)
+        self._report(entry, failure)
+
+    def _fail(self, entry: Entry, problem: str, started: float) -> None:
+        self._metrics.attempt("error", _scheduler(entry.unit), self._now() - started)
+        if entry.state is not State.GONE:
+            self._queue.failed(entry)
+            self._report(entry, Failure(problem, SCHEDULER_ERROR, need=entry.unit.need))
+
+    def _report(self, entry: Entry, failure: Failure) -> None:
+        self._emit(UnitTried, UnitTried(entry.unit, failure))
+        # Kept for as long as the unit waits, which a mask as long as the node table should not be.
+        failure.helpable = None
+        entry.failure = failure
+        if entry.unit.waits is None:
+            self._conditions.show(entry.unit.pods, failure.reason, failure.message)
+
+    def _cause(self, unit: Unit, findings: Findings) -> Cause:
+        blockers = findings.blockers
+        any_node = (
+            bool(findings.confined)
+            or not blockers
+            or (bool(findings.kinds) and not self._room.nodes.usable.any())
+        )
+        screens: tuple[Any, ...] = ()
+        if len(findings.kinds) == 1:
+            (local,) = findings.kinds
+            screens = tuple(ask for ask in local if ask in blockers and "check" in ask.slot.hooks)
+        first = unit.pods[0]
+        likeness: Hashable = unit.key
+        coupled = len(unit.pods) > 1 and any(
+            ask.slot.plugin.reads is Reads.CLUSTER and not ask.slot.hooks.isdisjoint(("filter", "check"))
+            for ask in blockers
+        )
+        if not (coupled or findings.out_of_budget or self._holds.meant_for(unit)):
+            # Members of a gang are alike only with the same numbers of each kind.
+            kinds = Counter(self._plugins.profile(pod.shape).local for pod in unit.pods if len(unit.pods) > 1)
+            likeness = (
+                unit.standing._replace(since=0),
+                unit.need,
+                first.namespace,
+                first.shape.spec.preemption_policy,
+                frozenset(kinds.items()),
+                frozenset(findings.confined),
+                # Who runs a commit of its own may also offer options of its own, such as smaller sizes.
+                frozenset(findings.kinds) if unit.commit else None,
+            )
+        return Cause(frozenset(blockers), screens, any_node, likeness)
+
+
+def _scheduler(unit: Unit) -> str:
+    return unit.pods[0].shape.spec.scheduler_name
+
+
+def _reraise(_: None, error: Exception | None) -> None:
+    if error is not None:
+        raise error

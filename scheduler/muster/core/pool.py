@@ -1,0 +1,230 @@
+"""The unschedulable pool: units that wait for an event which can help them.
+
+Units that failed for the same reasons form a cohort. An event wakes only the first of a cohort, its
+scout. Unless the scout fails in the same way again, the next is woken, and so on. So one freed slot
+costs two attempts, not one for each of 50,000 waiting pods.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sortedcontainers import SortedList
+
+from muster.core.entry import Entry, Rank
+from muster.core.faults import Faults
+from muster.core.holds import Holds
+from muster.core.node_table import NodeTable
+from muster.core.plugin_set import Ask, Slot
+from muster.framework.events import Event, HoldChanged, NodeChanged, PlacementChanged, Topic
+from muster.framework.units import Hold, Unit
+from muster.model.node import Node
+
+
+class Cause(NamedTuple):
+    """Why a unit waits. If it fails for this again, so would all others with an equal cause."""
+
+    blockers: frozenset[Ask]
+    # Filters that every pod of the unit must pass, whatever is evicted.
+    screens: tuple[Ask, ...]
+    # No filter may have seen some nodes, so any new or relabelled node might help.
+    any_node: bool
+    likeness: Hashable
+
+
+class Cohort:
+    __slots__ = ("cause", "entries", "scout", "tried")
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = cause
+        self.entries: SortedList[Rank] = SortedList()
+        self.scout: Entry | None = None
+        self.tried = 0.0
+
+    @property
+    def unit(self) -> Unit:
+        return self.entries[0][-1].unit
+
+
+class Pool:
+    def __init__(
+        self, nodes: NodeTable, holds: Holds, faults: Faults, wake: Callable[[Entry, str], None]
+    ) -> None:
+        self._nodes = nodes
+        self._holds = holds
+        self._faults = faults
+        self._wake = wake
+        # In the order in which they were last tried, for the flush.
+        self.cohorts: dict[Cause, Cohort] = {}
+        self._blocked: dict[Slot, dict[Hashable, dict[Cohort, None]]] = {}
+        self._want_any_node: dict[Cohort, None] = {}
+
+    def add(self, entry: Entry, cause: Cause, now: float) -> None:
+        cohort = self.cohorts.pop(cause, None)
+        if cohort is None:
+            cohort = Cohort(cause)
+            self._index(cohort)
+        self.cohorts[cause] = cohort
+        cohort.tried = now
+        if entry.cohort is cohort:
+            cohort.scout = None
+        else:
+            self.leave(entry)
+        entry.cohort = cohort
+        cohort.entries.add(entry.rank)
+
+    def take(self, entry: Entry) -> None:
+        """Take a waiting entry out for a reason of its own."""
+        cohort = entry.cohort
+        assert cohort is not None
+        cohort.entries.remove(entry.rank)
+        entry.cohort = None
+        self._drop_if_empty(cohort)
+
+    def leave(self, entry: Entry) -> None:
+        """A scout has not failed as before, so what woke it may help the next."""
+        cohort = entry.cohort
+        if cohort is not None:
+            entry.cohort = cohort.scout = None
+            self._send_scout(cohort, "PassedOn")
+            self._drop_if_empty(cohort)
+
+    def next_to_flush(self) -> Cohort | None:
+        return next((cohort for cohort in self.cohorts.values() if cohort.scout is None), None)
+
+    def scout(self, cohort: Cohort) -> Entry:
+        entry = cohort.scout = cohort.entries.pop(0)[-1]
+        return entry
+
+    def notify(self, topic: Topic, event: Event, label: str) -> None:
+        for cohort in self._helped(topic, event, self._blocked, self.cohorts.values(), self._want_any_node):
+            self._send_scout(cohort, label)
+
+    def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
+        """Ask about what happened while a unit, now back in the pool, was in flight."""
+        cohort, key = entry.cohort, entry.unit.key
+        assert cohort is not None
+        blocked: dict[Slot, dict[Hashable, list[Cohort]]] = {}
+        for ask in cohort.cause.blockers:
+            blocked.setdefault(ask.slot, {})[ask.demand] = [cohort]
+        any_node = [cohort] if cohort.cause.any_node else []
+        for topic, event in events:
+            if not _about_hold_of(key, event) and self._helped(topic, event, blocked, [cohort], any_node):
+                self._send_scout(cohort, "InFlightEvent")
+                return
+
+    def _helped(
+        self,
+        topic: Topic,
+        event: Event,
+        blocked: Mapping[Slot, Mapping[Hashable, Iterable[Cohort]]],
+        cohorts: Iterable[Cohort],
+        want_any_node: Iterable[Cohort],
+    ) -> list[Cohort]:
+        helped: list[Cohort] = []
+        node: Node | None = None
+        if type(event) is NodeChanged:
+            old, node = event.old, event.new
+            if node is not None and self._nodes.in_pool(node):
+                if old is not None and not self._nodes.in_pool(old):
+                    return list(cohorts)
+                if old is None or old.labels != node.labels:
+                    helped += want_any_node
+            if old is not None and (node is None or _room_differs(old, node)):
+                helped += self._users(self._holds.on_node.get(old.name, {}).values(), cohorts)
+        elif type(event) is PlacementChanged and event.old is not None:
+            node = self._nodes.get(event.old.node)
+            if event.new is None or event.new.pod.shape.requests != event.old.pod.shape.requests:
+                helped += self._users(self._holds.on_node.get(event.old.node, {}).values(), cohorts)
+        elif (
+            type(event) is HoldChanged
+            and event.old
+            and event.new
+            and event.old.lends_to is not event.new.lends_to
+        ):
+            lends, before = self._holds.lends, event.old
+            helped += (
+                c for c in self._idle(cohorts) if lends(event.new, c.unit) and not lends(before, c.unit)
+            )
+
+        for slot, demands in blocked.items():
+            if topic in slot.wakes_on:
+                for demand in self._hinted(slot, demands, event):
+                    # A local filter's hint is about this node alone, so the node must be of some use.
+                    local = node is not None and slot.log is not None and not slot.hooks & {"admit", "remedy"}
+                    for cohort in demands[demand]:
+                        if cohort.scout is None and not (local and node and self._barred(cohort, node)):
+                            helped.append(cohort)
+        return helped
+
+    def _hinted(self, slot: Slot, demands: Mapping[Hashable, Any], event: Event) -> Iterable[Hashable]:
+        try:
+            return [demand for demand in slot.plugin.hints(demands.keys(), event) if demand in demands]
+        except Exception as error:
+            self._faults.report(slot.name, "hint", error)
+            return demands.keys()
+
+    def _barred(self, cohort: Cohort, node: Node) -> bool:
+        """A screen that bars the node is itself a blocker, so its own hint tells when that ends."""
+        if not self._nodes.in_pool(node):
+            return True
+        for ask in cohort.cause.screens:
+            try:
+                rejection = ask.slot.plugin.check(ask.demand, node)
+                if rejection is not None and not rejection.preemption_helps:
+                    return True
+            except Exception as error:
+                self._faults.report(ask.slot.name, "check", error)
+        return False
+
+    def _users(self, holds: Iterable[Hold], cohorts: Iterable[Cohort]) -> list[Cohort]:
+        """Hints see held room as taken. Those who may use it must look for themselves."""
+        return [
+            cohort
+            for hold in holds
+            for cohort in self._idle(cohorts)
+            if self._holds.open_to(hold, cohort.unit)
+        ]
+
+    @staticmethod
+    def _idle(cohorts: Iterable[Cohort]) -> Iterable[Cohort]:
+        return (cohort for cohort in cohorts if cohort.scout is None and cohort.entries)
+
+    def _send_scout(self, cohort: Cohort, label: str) -> None:
+        if cohort.scout is None and cohort.entries:
+            self._wake(self.scout(cohort), label)
+
+    def _index(self, cohort: Cohort) -> None:
+        for ask in cohort.cause.blockers:
+            self._blocked.setdefault(ask.slot, {}).setdefault(ask.demand, {})[cohort] = None
+        if cohort.cause.any_node:
+            self._want_any_node[cohort] = None
+
+    def _drop_if_empty(self, cohort: Cohort) -> None:
+        if cohort.entries or cohort.scout is not None:
+            return
+        del self.cohorts[cohort.cause]
+        self._want_any_node.pop(cohort, None)
+        for ask in cohort.cause.blockers:
+            demands = self._blocked[ask.slot]
+            del demands[ask.demand][cohort]
+            if not demands[ask.demand]:
+                del demands[ask.demand]
+                if not demands:
+                    del self._blocked[ask.slot]
+
+
+def _room_differs(old: Node, new: Node) -> bool:
+    return (old.labels, old.taints, old.unschedulable, old.allocatable) != (
+        new.labels, new.taints, new.unschedulable, new.allocatable,
+    )  # fmt: skip
+
+
+def _about_hold_of(key: str, event: Event) -> bool:
+    """A unit's own remedies must not wake it."""
+    if isinstance(event, PlacementChanged):
+        placement = event.new or event.old
+        return placement is not None and placement.held_for == key
+    if isinstance(event, HoldChanged):
+        hold = event.new or event.old
+        return hold is not None and hold.owner == key
+    return False
