@@ -1,11 +1,44 @@
 """What the client repeats and what it never does, on the real API server."""
 
+import asyncio
+import json
+from contextlib import suppress
+
 import pytest
 
 from muster.model.calls import Call
 from tests.kube.recording import MAPS, PODS, create_map
 from tests.support import eventually
 from tests.support.builders import node, pdb, pod
+
+
+@pytest.fixture(params=["direct", "tunnelled"])
+async def kubeconfig(request, proxy):
+    """Leads to the fault proxy, either straight or through an HTTP proxy, which takes the other transport."""
+    tunnels = []
+
+    async def copy(source, sink):
+        with suppress(ConnectionError):
+            while data := await source.read(65536):
+                sink.write(data)
+        sink.close()
+
+    async def tunnel(reader, writer):
+        tunnels.append(await reader.readuntil(b"\r\n\r\n"))
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(proxy.url.rpartition(":")[2]))
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    server = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+    if request.param == "tunnelled":
+        config = json.loads(proxy.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["proxy-url"] = (
+            f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        )
+        proxy.kubeconfig.write_text(json.dumps(config))
+    yield proxy.kubeconfig
+    server.close()
+    assert bool(tunnels) == (request.param == "tunnelled")
 
 
 async def test_a_throttled_write_waits_as_told_and_is_stored_once(proxy, open_client):
@@ -44,8 +77,8 @@ async def test_an_eviction_is_retried_for_throttling_but_not_for_a_budget(cluste
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
-async def test_a_write_of_unknown_fate_is_not_sent_again(proxy, open_client, method):
-    client = await open_client(proxy.kubeconfig)
+async def test_a_write_of_unknown_fate_is_not_sent_again(proxy, kubeconfig, open_client, method):
+    client = await open_client(kubeconfig)
     assert (await client.send(Call("GET", MAPS, "default"))).ok  # so that the connection is a reused one
     call = Call(method, MAPS, "default", "a", body={"metadata": {"name": "a"}})
     proxy.lose_answer(method, "/configmaps", times=1)
@@ -61,8 +94,8 @@ async def test_a_read_survives_a_dropped_connection(proxy, open_client):
     assert (await client.send(Call("GET", MAPS, "default"))).ok
 
 
-async def test_a_hung_call_times_out(proxy, open_client):
-    client = await open_client(proxy.kubeconfig, timeout=0.2)
+async def test_a_hung_call_times_out(proxy, kubeconfig, open_client):
+    client = await open_client(kubeconfig, timeout=0.2)
     proxy.hold("POST", "/configmaps")
     reply = await client.send(create_map("a"))
     assert (reply.status, reply.message) == (0, f"no answer from {proxy.url} in 0.2 s")
@@ -82,8 +115,8 @@ async def test_the_fence_stops_a_retry_and_lets_reads_pass(proxy, open_client):
     assert (await client.send(Call("GET", MAPS, "default", "a"))).status == 404
 
 
-async def test_the_fence_is_asked_again_once_the_connection_is_open(proxy, open_client):
+async def test_the_fence_is_asked_again_once_the_connection_is_open(proxy, kubeconfig, open_client):
     answers = iter([True, False])
-    client = await open_client(proxy.kubeconfig, fence=lambda: next(answers))
+    client = await open_client(kubeconfig, fence=lambda: next(answers))
     assert "lease" in (await client.send(create_map("a"))).message
     assert not proxy.requests

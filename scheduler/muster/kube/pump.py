@@ -61,6 +61,7 @@ class Pump:
                 pass
             while self._idle and (call := self._take()):
                 self._idle.pop().set_result(call)
+                busy = True  # The core stops deciding while binds pile up, and may now go on.
             if busy:
                 await asyncio.sleep(0)
             else:
