@@ -1,63 +1,107 @@
-"""The resource score: best fit, with accelerators counting most."""
+"""The resource score: best fit, with accelerators counting most.
 
-from typing import Annotated, Literal
+A node's cost is what the pod would leave unused on it, as shares of the node. To that are added the
+accelerators that would be stranded behind used-up CPU or memory, and a charge for taking a node with
+free accelerators when the pod needs none.
+"""
 
-import msgspec
+import re
+from typing import Literal
+
 import numpy as np
 
 from muster.framework import Node, Scores, Settings
 from muster_plugins.resources.account import Account, Requests
 
-_ACCELERATOR_WEIGHT = 3
+_KNOWN_ACCELERATORS = re.compile(r"[^/]+/(.*gpu|tpu|npu|neuron(core|device)?|gaudi|mig-.+|i915|xe)")
+_UNUSED_ACCELERATORS = 3
+_STRANDED_ACCELERATORS = 5
+# Dearer than any node without accelerators, where the shares of CPU and memory add up to less than 2.
+_NEEDLESS_ACCELERATORS = 2
+# Accelerators count as stranded once their free share is this many times that of CPU or memory.
+_STRANDING_RATIO = 2
+_POINTS = 100 / (1 + _UNUSED_ACCELERATORS + _STRANDED_ACCELERATORS + _NEEDLESS_ACCELERATORS)
 
 
 class PackingArgs(Settings, frozen=True):
     strategy: Literal["Pack", "Spread"] = "Pack"
-    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=100)]] = {}
+    # Extended resources to treat as accelerators, beside those with well-known names.
+    accelerators: tuple[str, ...] = ()
 
 
 class Packing:
+    """`rate` and `score` are one formula, for one node and for all."""
+
     def __init__(self, account: Account, args: PackingArgs) -> None:
         self._account = account
         self._args = args
+        self._spread = args.strategy == "Spread"
         self._revision = -1
-        self._weights: dict[str, float] = {}
-        self._total = 1.0
+        self._accelerators: tuple[str, ...] = ()
+        # For each resource, one over each node's allocatable. Accelerators share one entry.
         self._per_unit: dict[str, Scores] = {}
 
     def rate(self, demand: Requests, node: Node, row: int) -> float:
-        self._refresh()
-        used, asked = self._account.used(row), dict(demand)
-        left = 0.0
-        for resource, weight in self._weights.items():
-            if capacity := node.allocatable.get(resource):
-                left += max(capacity - used.get(resource, 0) - asked.get(resource, 0), 0) * (
-                    weight / capacity
-                )
-        return 100 - left if self._args.strategy == "Pack" else left
+        if self._revision != self._account.revision:
+            self._refresh()
+        used, asked, allocatable = self._account.used(row), dict(demand), node.allocatable
+        cpu = memory = 0.0
+        if capacity := allocatable.get("cpu"):
+            cpu = max(capacity - used.get("cpu", 0) - asked.get("cpu", 0), 0) * (1 / capacity)
+        if capacity := allocatable.get("memory"):
+            memory = max(capacity - used.get("memory", 0) - asked.get("memory", 0), 0) * (1 / capacity)
+        if self._spread:
+            return 50 * (cpu + memory)
+        cost = cpu + memory
+        capacity = left = wanted = 0
+        for name in self._accelerators:
+            offered, amount = allocatable.get(name, 0), asked.get(name, 0)
+            capacity += offered
+            left += max(offered - used.get(name, 0) - amount, 0)
+            wanted += amount
+        if left:
+            share = left * (1 / capacity)
+            cost += _UNUSED_ACCELERATORS * share
+            cost += _STRANDED_ACCELERATORS * max(share - _STRANDING_RATIO * min(cpu, memory), 0)
+            if not wanted:
+                cost += _NEEDLESS_ACCELERATORS
+        return 100 - _POINTS * cost
 
     def score(self, demand: Requests) -> Scores:
-        self._refresh()
+        size = self._account.nodes.size
+        if self._revision != self._account.revision or len(self._per_unit[""]) != size:
+            self._refresh()
         asked = dict(demand)
-        left = np.zeros(self._account.nodes.size)
-        for resource, per_unit in self._per_unit.items():
-            left += (
-                np.maximum(self._account.columns[resource].free.values - asked.get(resource, 0), 0) * per_unit
-            )
-        return 100 - left if self._args.strategy == "Pack" else left
+        cpu = self._left("cpu", asked) * self._per_unit["cpu"]
+        memory = self._left("memory", asked) * self._per_unit["memory"]
+        cost: Scores = cpu + memory
+        if self._spread:
+            return 50 * cost
+        if self._accelerators:
+            left = sum(self._left(name, asked) for name in self._accelerators)
+            share = left * self._per_unit[""]
+            cost += _UNUSED_ACCELERATORS * share
+            cost += _STRANDED_ACCELERATORS * np.maximum(share - _STRANDING_RATIO * np.minimum(cpu, memory), 0)
+            if asked.keys().isdisjoint(self._accelerators):
+                cost += _NEEDLESS_ACCELERATORS * (share > 0)
+        return 100 - _POINTS * cost
+
+    def _left(self, resource: str, asked: dict[str, int]) -> Scores:
+        columns = self._account.columns.get(resource)
+        if columns is None:
+            return np.zeros(self._account.nodes.size)
+        left: Scores = np.maximum(columns.free.values - asked.get(resource, 0), 0).astype(np.float64)
+        return left
 
     def _refresh(self) -> None:
-        account = self._account
-        revision = account.revision + account.nodes.size
-        if revision == self._revision:
-            return
-        self._revision = revision
-        weights = {"cpu": 1.0, "memory": 1.0, "nvidia.com/gpu": _ACCELERATOR_WEIGHT, **self._args.weights}
-        total = sum(weights.values()) or 1
-        self._weights = {
-            name: 100 * w / total for name, w in weights.items() if w and name in account.columns
-        }
-        self._per_unit = {
-            name: weight / np.maximum(account.columns[name].allocatable.values, 1)
-            for name, weight in self._weights.items()
-        }
+        columns = self._account.columns
+        self._revision = self._account.revision
+        self._accelerators = tuple(
+            name for name in columns if name in self._args.accelerators or _KNOWN_ACCELERATORS.fullmatch(name)
+        )
+        for key, names in (("cpu", ["cpu"]), ("memory", ["memory"]), ("", self._accelerators)):
+            capacity = np.zeros(self._account.nodes.size)
+            for name in names:
+                if name in columns:
+                    capacity += columns[name].allocatable.values
+            self._per_unit[key] = 1 / np.maximum(capacity, 1)
