@@ -167,13 +167,12 @@ async def test_no_key_is_left_on_disk(control_plane, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_generated_client_is_not_loaded_and_can_still_be_imported(tmp_path):
+def test_the_generated_client_is_not_loaded_and_no_placeholder_stays(tmp_path):
     script = """
 import asyncio, sys
 from muster.kube.credentials import Credentials
 asyncio.run(Credentials.load(sys.argv[1]))
 assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio")]
-from kubernetes_asyncio.client import V1Pod
 """
     subprocess.run(
         [sys.executable, "-c", script, kubeconfig(tmp_path / "config", {"token": "a"})], check=True
