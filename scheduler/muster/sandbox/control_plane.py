@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import secrets
+import shutil
 import ssl
 import subprocess
 import time
@@ -58,7 +59,9 @@ class ControlPlane:
         feature_gates: Mapping[str, bool] | None = None,
         runtime_config: Sequence[str] = (),
         api_server_flags: Sequence[str] = (),
+        data: Path | None = None,
     ) -> None:
+        """`data` is a folder from `save_data`, to start from a copy of it."""
         require_extra()
         self.version = chosen_version(version)
         self.token = secrets.token_hex(16)
@@ -66,6 +69,7 @@ class ControlPlane:
         self._controllers = controllers
         self._gates = dict(feature_gates or {})
         self._runtime_config = list(runtime_config)
+        self._data = data
         self._flags = list(api_server_flags)
         self._serial = itertools.count(1)
         self._servers: dict[str, Child] = {}
@@ -109,6 +113,14 @@ class ControlPlane:
         self.stop_api_server()
         self._start_api_server()
 
+    def save_data(self, folder: Path) -> None:
+        """Stops the servers and keeps what they stored."""
+        self.stop_api_server()
+        etcd = self._servers.pop("etcd").process
+        etcd.terminate()
+        etcd.wait()
+        shutil.copytree(self.directory / "etcd", folder)
+
     def service_account_token(
         self, name: str, namespace: str = SYSTEM_NAMESPACE, seconds: int = 86400
     ) -> str:
@@ -144,15 +156,18 @@ class ControlPlane:
         self._port = self.supervisor.reserve_port()
         self.url = f"https://127.0.0.1:{self._port}"
         self.kubeconfig = self.write_kubeconfig()
+        if self._data:
+            shutil.copytree(self._data, self.directory / "etcd")
         self._start_etcd()
         self.minor = self._minor_version()
         if self.minor in (34, 35):  # beta, and off by default
             self._gates.setdefault("MutatingAdmissionPolicy", True)
             self._runtime_config.insert(0, "admissionregistration.k8s.io/v1beta1=true")
         self._start_api_server()
-        self._call("POST", "/api/v1/namespaces", {"metadata": {"name": SYSTEM_NAMESPACE}})
-        # Before the controllers, whose garbage collector looks for new kinds only every 30 s.
-        self._install_crds()
+        if not self._data:
+            self._call("POST", "/api/v1/namespaces", {"metadata": {"name": SYSTEM_NAMESPACE}})
+            # Before the controllers, whose garbage collector looks for new kinds only every 30 s.
+            self._install_crds()
         if self._controllers:
             self._start_controllers()
 
