@@ -1,0 +1,78 @@
+"""Other ways to declare a gang. Each maps to one muster PodGroup, which is made and kept in step here."""
+
+from typing import Any
+
+from muster.framework import (
+    NAMESPACE,
+    AnyKind,
+    Cluster,
+    Event,
+    ObjectChanged,
+    Pod,
+    PodChanged,
+    Rejection,
+    Topic,
+    object_key,
+)
+from muster_plugins.gang.dialects.directory import MANAGED, Directory
+from muster_plugins.gang.dialects.keeper import Keeper
+from muster_plugins.gang.dialects.kinds import JOB, NATIVE_WORKLOAD, POD_GROUP, foreign_groups
+from muster_plugins.gang.dialects.markers import MIN_COUNT, DialectArgs, read_marker
+
+__all__ = ["DialectArgs", "Dialects"]
+
+_WAITING_FOR_GROUP = "WaitingForGroup"
+
+
+class Dialects:
+    def __init__(self, cluster: Cluster, args: DialectArgs) -> None:
+        self._cluster = cluster
+        self._args = args
+        self._foreign = foreign_groups(args)
+        self._directory = Directory(cluster, args)
+        self._keeper = Keeper(cluster, self._directory)
+        self.watches: list[AnyKind] = [POD_GROUP, *self._foreign]
+        if args.min_count or args.kueue:
+            self.watches.append(JOB)
+        if args.kubernetes:
+            self.watches.append(NATIVE_WORKLOAD)
+        self.observes: list[Topic] = [PodChanged, NAMESPACE, *self.watches]
+
+    def group_name(self, pod: Pod) -> str | None:
+        """The muster PodGroup in the pod's namespace that it belongs to. It need not exist."""
+        marker = read_marker(pod, self._args)
+        return marker.group if marker else None
+
+    def why_missing(self, pod: Pod) -> Rejection:
+        key = object_key(pod.namespace, self.group_name(pod) or "")
+        return Rejection(self._keeper.why_missing(key), reason=_WAITING_FOR_GROUP)
+
+    def observe(self, event: Event) -> None:
+        if type(event) is PodChanged:
+            for key in self._directory.pod_changed(event.old, event.new):
+                self._keeper.mark(key)
+        elif type(event) is ObjectChanged:
+            for key in self._affected(event):
+                self._keeper.mark(key)
+
+    def _affected(self, event: ObjectChanged[Any]) -> list[str]:
+        kind, old, new = event.kind, event.old, event.new
+        changed: Any = new or old
+        metadata = changed.metadata
+        if kind is POD_GROUP:
+            return [metadata.key]
+        if kind in self._foreign:
+            return [self._directory.source_changed(self._foreign[kind], metadata.namespace, metadata.name)]
+        if kind is NATIVE_WORKLOAD:
+            return list(self._directory.parts.get(metadata.key, ()))
+        if kind is NAMESPACE:
+            before, after = (each.metadata.labels.get(MANAGED) if each else None for each in (old, new))
+            return list(self._directory.sources_in(metadata.name)) if before != after else []
+        if kind is JOB and new and not (old and old.spec == new.spec):
+            if not old and self._args.min_count and MIN_COUNT in metadata.annotations and not new.is_gang:
+                note = f"{MIN_COUNT} has no effect here: put it under spec.template.metadata.annotations"
+                self._cluster.record(JOB, metadata, "GangSettings", note, warning=True)
+            pod = next(iter(self._cluster.pods_of(metadata.uid)), None)
+            if pod and (name := self.group_name(pod)):
+                return [object_key(metadata.namespace, name)]
+        return []

@@ -1,0 +1,129 @@
+"""Which groups the pods and foreign objects of the cluster call for."""
+
+from collections.abc import Iterator
+
+from muster.framework import NAMESPACE, Cluster, Kind, Pod, object_key
+from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, JOB, NATIVE_WORKLOAD, Plain
+from muster_plugins.gang.dialects.markers import (
+    Dialect,
+    DialectArgs,
+    Marker,
+    Origin,
+    derived_name,
+    read_marker,
+)
+from muster_plugins.gang.dialects.members import Members
+from muster_plugins.gang.dialects.translation import Untranslatable, Wish, from_members, from_source
+
+MANAGED = "muster.dev/managed"
+_FOREIGN_ENDS = ("Completed", "Finished", "Failed")
+
+
+class Directory:
+    """A key is the `namespace/name` of a muster PodGroup. Methods that take a change yield those affected."""
+
+    def __init__(self, cluster: Cluster, args: DialectArgs) -> None:
+        self._cluster = cluster
+        self._args = args
+        self._scheduler_names = frozenset(cluster.config.scheduler_names)
+        self.members: dict[str, Members] = {}
+        self.sources: dict[str, Origin] = {}
+        # For each Kubernetes 1.35 Workload that pods name, the groups that they form.
+        self.parts: dict[str, set[str]] = {}
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> list[str]:
+        if old and new and old.shape is new.shape and _state(old) == _state(new):
+            return []
+        before = read_marker(old, self._args) if old else None
+        after = before if old and new and old.shape is new.shape else new and read_marker(new, self._args)
+        keys = []
+        # Adding comes first, so that a group is not forgotten in between.
+        if new and after:
+            keys.append(self._add(new, after))
+        if old and before:
+            keys.append(self._remove(old, before))
+        return keys
+
+    def source_changed(self, dialect: Dialect, namespace: str, name: str) -> str:
+        key, origin = object_key(namespace, derived_name(name, dialect)), Origin(dialect, name)
+        if self.source(namespace, origin):
+            self.sources[key] = origin
+        else:
+            self.sources.pop(key, None)
+        return key
+
+    def sources_in(self, namespace: str) -> Iterator[str]:
+        return (key for key in self.sources if key.startswith(f"{namespace}/"))
+
+    def origin(self, key: str) -> Origin | None:
+        members = self.members.get(key)
+        return self.sources.get(key) or (next(iter(members.origins), None) if members else None)
+
+    def source(self, namespace: str, origin: Origin) -> tuple[Kind[Plain], Plain] | None:
+        for kind in source_kinds(origin):
+            if found := self._cluster.objects(kind).get(object_key(namespace, origin.source)):
+                return kind, found
+        return None
+
+    def wish(self, key: str) -> Wish | None:
+        """None if nothing that is muster's to schedule asks for this group. Raises `Untranslatable`."""
+        origin, members = self.origin(key), self.members.get(key) or Members()
+        namespace = key.partition("/")[0]
+        if origin is None:
+            return None
+        if not origin.source:
+            if not any(marker.origin for marker in members.live):
+                return None
+            return from_members(origin.dialect, namespace, members, self._cluster.objects(JOB))
+        found = self.source(namespace, origin)
+        if found is None:
+            kinds = source_kinds(origin)
+            served = any(map(self._cluster.serves, kinds))
+            state = "does not exist" if served else "does not exist: the cluster has no such kind"
+            raise Untranslatable(f"{kinds[0].name}.{kinds[0].group} {origin.source[:253]!r} {state}")
+        kind, source = found
+        if not members.ours and (
+            members.theirs or not self._is_managed(namespace) or source.status.get("phase") in _FOREIGN_ENDS
+        ):
+            return None
+        wish = from_source(origin, kind, source, members)
+        if members.theirs:
+            wish.notes.append("some members name another scheduler, and do not count towards the gang")
+        return wish
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.shape.spec.scheduler_name in self._scheduler_names
+
+    def _is_managed(self, name: str) -> bool:
+        namespace = self._cluster.objects(NAMESPACE).get(name)
+        return namespace is not None and namespace.metadata.labels.get(MANAGED) == "true"
+
+    def _add(self, pod: Pod, marker: Marker) -> str:
+        key = object_key(pod.namespace, marker.group)
+        if key not in self.members:
+            self.members[key] = Members()
+        self.members[key].add(pod, marker, ours=self._is_ours(pod))
+        if marker.origin and marker.origin.part is not None:
+            self.parts.setdefault(object_key(pod.namespace, marker.origin.source), set()).add(key)
+        return key
+
+    def _remove(self, pod: Pod, marker: Marker) -> str:
+        key = object_key(pod.namespace, marker.group)
+        members = self.members[key]
+        members.remove(pod, marker, ours=self._is_ours(pod))
+        if not members.ours and not members.theirs:
+            del self.members[key]
+            if marker.origin and marker.origin.part is not None:
+                workload = object_key(pod.namespace, marker.origin.source)
+                self.parts[workload].discard(key)
+                if not self.parts[workload]:
+                    del self.parts[workload]
+        return key
+
+
+def source_kinds(origin: Origin) -> tuple[Kind[Plain], ...]:
+    return FOREIGN_GROUPS.get(origin.dialect, ()) if origin.part is None else (NATIVE_WORKLOAD,)
+
+
+def _state(pod: Pod) -> tuple[str, str, bool]:
+    return pod.node, pod.phase, pod.deleting

@@ -1,0 +1,269 @@
+"""Makes, updates and deletes the PodGroups that dialects call for, and writes foreign statuses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from muster.framework import MERGE_PATCH, Call, Cluster, Kind, Metadata, Reply, Retry
+from muster_plugins.gang.dialects.directory import Directory, source_kinds
+from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
+from muster_plugins.gang.dialects.members import Members
+from muster_plugins.gang.dialects.mirror import ENDED, status_changes, status_patch
+from muster_plugins.gang.dialects.translation import SPEC_FIELDS, Untranslatable, Wish, overruled
+
+DIALECT_LABEL = "muster.dev/dialect"
+NOTES = "muster.dev/notes"
+# A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
+_LINGER_SECONDS = 60
+# If another controller undoes a status, it is not written again sooner than this.
+_REWRITE_SECONDS = 30
+_LOOK_AGAIN_SECONDS = 5
+
+
+@dataclass(slots=True)
+class _Memory:
+    """Losing it costs a repeated event or write, no more."""
+
+    refusal: str = ""
+    shown: str = ""
+    reported: str = ""
+    unwanted_since: float | None = None
+    written: tuple[str, dict[str, Any]] | None = None
+    written_at: float = 0
+
+
+class Keeper:
+    def __init__(self, cluster: Cluster, directory: Directory) -> None:
+        self._cluster = cluster
+        self._directory = directory
+        self._groups = cluster.objects(POD_GROUP)
+        self._memories: dict[str, _Memory] = {}
+        self._queue = cluster.reconciler(self._reconcile)
+        # A standby queues nothing, since its queue would only grow. It surveys all once it leads.
+        self._leading = False
+        self._surveys = cluster.reconciler(self._survey)
+        self._surveys.mark(None)
+
+    def mark(self, key: str) -> None:
+        if self._leading:
+            self._queue.mark(key)
+
+    def why_missing(self, key: str) -> str:
+        name = key.partition("/")[2]
+        try:
+            wish = self._directory.wish(key)
+        except Untranslatable as problem:
+            return str(problem)
+        if not self._cluster.serves(POD_GROUP):
+            return f"gangs need the CRD {POD_GROUP}, which is not installed"
+        if wish is None:
+            return f"PodGroup {name!r} does not exist"
+        if (memory := self._memories.get(key)) and memory.refusal:
+            return f"PodGroup {name!r} could not be created: {memory.refusal}"
+        return f"PodGroup {name!r} is being created"
+
+    async def _survey(self, _: None) -> None:
+        # No event tells of a CRD that has no objects yet.
+        served = self._cluster.serves(POD_GROUP)
+        if served or not self._leading:
+            self._leading = True
+            for key in {*self._directory.members, *self._directory.sources, *self._groups}:
+                self._queue.mark(key)
+        elif self._memories:
+            self._surveys.mark(None, _LOOK_AGAIN_SECONDS)
+
+    async def _reconcile(self, key: str) -> None:
+        memory = self._memories.setdefault(key, _Memory())
+        members = self._directory.members.get(key) or Members()
+        group = self._groups.get(key)
+        try:
+            if not self._cluster.serves(POD_GROUP):
+                self._surveys.mark(None, _LOOK_AGAIN_SECONDS)
+            elif group is None:
+                await self._create(key, members, memory)
+            elif DIALECT_LABEL not in group.metadata.labels:
+                self._report(memory, group.metadata, "; ".join(overruled(group, members)))
+            elif not group.metadata.deleting:
+                await self._maintain(key, group, members, memory)
+        finally:
+            if key not in self._groups:
+                self._show_why(key, members, memory)
+                if key not in self._directory.members and key not in self._directory.sources:
+                    del self._memories[key]
+
+    async def _create(self, key: str, members: Members, memory: _Memory) -> None:
+        try:
+            wish = self._directory.wish(key)
+        except Untranslatable:
+            return
+        if wish is None or (wish.subject and wish.subject[1].deleting):
+            return
+        namespace, _, name = key.partition("/")
+        metadata = {"name": name, "labels": {DIALECT_LABEL: wish.dialect.value}, **_metadata(wish)}
+        body = {
+            "apiVersion": POD_GROUP.api_version,
+            "kind": "PodGroup",
+            "metadata": metadata,
+            "spec": wish.spec,
+        }
+        reply = await self._cluster.send(Call("POST", POD_GROUP, namespace, body=body))
+        if reply.ok:
+            self._announce(wish, reply.decode(Plain).metadata)
+        elif reply.status != 409:
+            if not reply.uncertain and memory.refusal != reply.message:
+                memory.refusal = reply.message
+                if wish.subject:
+                    self._cluster.record(*wish.subject, "PodGroupRefused", reply.message, warning=True)
+            raise Retry
+        memory.refusal = ""
+        if key not in self._groups:
+            # Were it deleted while the watch is down, no event would ever come.
+            self._queue.mark(key, _LOOK_AGAIN_SECONDS)
+
+    async def _maintain(self, key: str, group: Plain, members: Members, memory: _Memory) -> None:
+        origin = self._directory.origin(key)
+        source = self._directory.source(group.metadata.namespace, origin) if origin else None
+        try:
+            wish = self._directory.wish(key)
+        except Untranslatable as problem:
+            if origin and origin.source and source is None:
+                await self._delete_with_source(group, source_kinds(origin), origin.source)
+            else:
+                self._report(memory, group.metadata, f"{problem}; the group stays as it was")
+            return
+        if wish is None:
+            await self._retire(key, group, members, memory)
+            return
+        memory.unwanted_since = None
+        owners = {owner.uid for owner in group.metadata.owner_references}
+        if source and owners and source[1].metadata.uid not in owners:
+            await self._delete(group)
+        elif group.status.get("phase") in ENDED and not members.renewed_for.issuperset(members.waiting):
+            waiting = set(members.waiting)
+            await self._delete(group)
+            members.renewed_for = waiting
+        else:
+            if group.status.get("phase") not in ENDED:
+                await self._update(group, wish, memory)
+            if source:
+                await self._mirror(key, *source, group, members, memory)
+
+    async def _update(self, group: Plain, wish: Wish, memory: _Memory) -> None:
+        old = group.metadata
+        spec = _difference({key: group.spec[key] for key in SPEC_FIELDS if key in group.spec}, wish.spec)
+        wanted = _metadata(wish)
+        metadata: dict[str, Any] = {}
+        if old.annotations.get(NOTES) != (notes := wanted["annotations"].get(NOTES)):
+            metadata["annotations"] = {NOTES: notes}
+        owners = {owner.uid for owner in old.owner_references}
+        if any(owner.uid not in owners for owner in wish.owners) or (owners and not wish.owners):
+            metadata["ownerReferences"] = wanted["ownerReferences"]
+        if not spec and not metadata:
+            return
+        body = {"metadata": {**metadata, "resourceVersion": old.resource_version}, "spec": spec}
+        reply = await self._cluster.send(
+            Call("PATCH", POD_GROUP, old.namespace, old.name, "", body, MERGE_PATCH)
+        )
+        if reply.ok and "annotations" in metadata:
+            self._announce(wish, old)
+        self._check(reply, memory, old, "could not be kept in step with its source")
+
+    async def _mirror(
+        self, key: str, kind: Kind[Plain], source: Plain, group: Plain, members: Members, memory: _Memory
+    ) -> None:
+        changes = status_changes(kind, source, group, members)
+        if not changes:
+            return
+        now, write = self._cluster.now(), (source.metadata.uid, changes)
+        if memory.written == write and now < memory.written_at + _REWRITE_SECONDS:
+            self._queue.mark(key, memory.written_at + _REWRITE_SECONDS - now)
+            return
+        reply = await self._cluster.send(status_patch(kind, source, changes, now))
+        if reply.ok:
+            memory.written, memory.written_at = write, now
+        self._check(reply, memory, group.metadata, f"the status of {kind} could not be written")
+
+    async def _retire(self, key: str, group: Plain, members: Members, memory: _Memory) -> None:
+        """Nothing asks for this group now."""
+        if members.ours:
+            return
+        foreign = group.metadata.labels[DIALECT_LABEL] in FOREIGN_GROUPS
+        owner = group.metadata.controller
+        if not group.metadata.owner_references or members.theirs:
+            await self._delete(group)
+        elif foreign and owner:
+            kinds = [kind for kinds in FOREIGN_GROUPS.values() for kind in kinds]
+            kinds = [
+                k for k in kinds if (k.group, k.name) == (owner.api_version.partition("/")[0], owner.kind)
+            ]
+            if kinds and key not in self._directory.sources and any(map(self._cluster.serves, kinds)):
+                await self._delete_with_source(group, tuple(kinds), owner.name)
+                return
+            now = self._cluster.now()
+            if memory.unwanted_since is None:
+                memory.unwanted_since = now
+            if now < memory.unwanted_since + _LINGER_SECONDS:
+                self._queue.mark(key, memory.unwanted_since + _LINGER_SECONDS - now)
+            else:
+                await self._delete(group)
+                memory.unwanted_since = None
+
+    async def _delete_with_source(self, group: Plain, kinds: tuple[Kind[Plain], ...], name: str) -> None:
+        # The garbage collector would do it, but is slow to learn of new CRDs. A watch may lag, so ask.
+        for kind in filter(self._cluster.serves, kinds):
+            reply = await self._cluster.send(Call("GET", kind, group.metadata.namespace, name))
+            if reply.status != 404:
+                raise Retry
+        await self._delete(group)
+
+    async def _delete(self, group: Plain) -> None:
+        metadata = group.metadata
+        body = {"preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version}}
+        reply = await self._cluster.send(
+            Call("DELETE", POD_GROUP, metadata.namespace, metadata.name, body=body)
+        )
+        if not reply.ok and reply.status != 404:
+            raise Retry
+
+    def _check(self, reply: Reply, memory: _Memory, group: Metadata, what: str) -> None:
+        if reply.ok:
+            return
+        if reply.status not in (404, 409, 429) and not reply.uncertain:
+            self._report(memory, group, f"{what}: {reply.message}", "WriteRefused")
+        raise Retry
+
+    def _announce(self, wish: Wish, group: Metadata) -> None:
+        kind, subject = wish.subject or (POD_GROUP, group)
+        for note in wish.notes:
+            self._cluster.record(kind, subject, "GangSettings", note, warning=True)
+
+    def _report(self, memory: _Memory, group: Metadata, note: str, reason: str = "GangSettings") -> None:
+        if note and note != memory.reported:
+            memory.reported = note
+            self._cluster.record(POD_GROUP, group, reason, note, warning=True)
+
+    def _show_why(self, key: str, members: Members, memory: _Memory) -> None:
+        if members.waiting and (why := self.why_missing(key)) != memory.shown:
+            memory.shown = why
+            # One member is enough to have the whole group composed again.
+            self._cluster.refresh([self._cluster.pods[uid] for uid in islice(members.waiting, 1)])
+
+
+def _metadata(wish: Wish) -> dict[str, Any]:
+    return {
+        "annotations": {NOTES: "; ".join(wish.notes)} if wish.notes else {},
+        "ownerReferences": msgspec.to_builtins(wish.owners),
+    }
+
+
+def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The merge patch that turns one into the other."""
+    patch: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if value != old.get(key):
+            both_nested = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = _difference(old[key], value) if both_nested else value
+    return patch

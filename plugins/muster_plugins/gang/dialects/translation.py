@@ -1,0 +1,272 @@
+"""From what a dialect says to the PodGroup that means the same."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from muster.framework import AnyKind, Fields, Metadata, OwnerReference, Quantity, object_key, to_amounts
+from muster_plugins.gang.dialects.kinds import JOB, Job, Plain
+from muster_plugins.gang.dialects.markers import (
+    GROUP_LABEL,
+    MIN_COUNT,
+    Dialect,
+    Marker,
+    Origin,
+    parse_count,
+)
+from muster_plugins.gang.dialects.members import Members
+
+F = TypeVar("F", bound=Fields)
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+# The fields of a PodGroup's spec that are kept in step.
+SPEC_FIELDS = ("schedulingPolicy", "queueName", "minResources", "topology")
+_QUEUE_LABELS = ("muster.dev/queue", "kueue.x-k8s.io/queue-name")
+_MAX_OWNERS = 16
+
+
+class Untranslatable(Exception):
+    """Its text is shown on the pods that wait."""
+
+
+@dataclass(slots=True)
+class Wish:
+    """The PodGroup that there should be."""
+
+    dialect: Dialect
+    spec: dict[str, Any]
+    owners: list[OwnerReference]
+    # What muster does not act on, and what else the author should know.
+    notes: list[str] = field(default_factory=list)
+    # Where the author would look for events, if not on the PodGroup.
+    subject: tuple[AnyKind, Metadata] | None = None
+
+
+class _Coscheduling(Fields, frozen=True):
+    min_member: Count = 0
+    min_resources: dict[str, Quantity] = {}
+    # It bounds how long members sit on nodes waiting for each other, which under muster none does.
+    schedule_timeout_seconds: int = 0
+
+
+class _Volcano(Fields, frozen=True):
+    min_member: Count = 0
+    min_resources: dict[str, Quantity] = {}
+    queue: str = ""
+    priority_class_name: str = ""
+
+
+class _Gang(Fields, frozen=True):
+    min_count: Count
+
+
+class _Policy(Fields, frozen=True):
+    gang: _Gang | None = None
+
+
+class _TopologyKey(Fields, frozen=True):
+    key: str
+
+
+class _Constraints(Fields, frozen=True):
+    topology: tuple[_TopologyKey, ...] = ()
+
+
+class _Native(Fields, frozen=True):
+    scheduling_policy: _Policy = _Policy()
+    scheduling_constraints: _Constraints = _Constraints()
+    priority_class_name: str = ""
+    disruption_mode: str | dict[str, Any] = "Pod"
+    # The server derives the first from the class, and the others only say where the group came from.
+    priority: int = 0
+    pod_group_template_ref: Any = None
+    workload_ref: Any = None
+
+
+class _NativePart(Fields, frozen=True):
+    name: str = ""
+    policy: _Policy = _Policy()
+
+
+def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) -> Wish:
+    """The group that a foreign object describes."""
+    metadata = source.metadata
+    owner = OwnerReference(kind.api_version, kind.name, metadata.name, metadata.uid, controller=True)
+    wish = Wish(origin.dialect, {}, [owner], subject=(kind, metadata))
+    try:
+        if origin.dialect is Dialect.COSCHEDULING:
+            coscheduling = _read(source.spec, _Coscheduling, wish)
+            size = coscheduling.min_member
+            _reserve(wish, coscheduling.min_resources)
+        elif origin.dialect is Dialect.VOLCANO:
+            size = _volcano(source.spec, wish, members)
+        elif origin.part is None:
+            size = _native(source.spec, wish, members)
+        else:
+            size = _native_part(source.spec, origin.part, wish)
+    except ValueError as error:
+        raise Untranslatable(f"{kind.name}.{kind.group} {metadata.name!r}: {error}") from error
+    wish.spec["schedulingPolicy"] = _policy(size)
+    if queue := next(filter(None, map(metadata.labels.get, _QUEUE_LABELS)), None):
+        wish.spec["queueName"] = queue
+    if any(marker.size not in (None, str(size)) for marker in members.live):
+        wish.notes.append(f"{MIN_COUNT} has no effect: {kind.name} {metadata.name} gives the size")
+    _heed_annotations(wish, members.live)
+    return wish
+
+
+def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mapping[str, Job]) -> Wish:
+    """The group that pods describe by themselves. At least one that is live must do so."""
+    markers = [marker for marker in members.live if marker.origin]
+    newest = max(markers, key=members.first_created.__getitem__)
+    controller = newest.controller if newest.by_controller else None
+    if newest.by_controller:
+        # In a Deployment the latest revision speaks for all.
+        markers = [marker for marker in markers if marker.controller == controller]
+    controllers = {marker.controller for marker in members.live}
+    owners = [msgspec.structs.replace(owner, controller=False) for owner in controllers if owner]
+    if None in controllers or len(owners) > _MAX_OWNERS:
+        owners = []
+    wish = Wish(dialect, {}, sorted(owners, key=lambda owner: owner.uid))
+
+    job = jobs.get(object_key(namespace, controller.name)) if controller else None
+    if job and controller and job.metadata.uid == controller.uid:
+        wish.subject = JOB, job.metadata
+    else:
+        job = None
+    if any(marker.size is not None for marker in markers):
+        size = _declared_size(markers, wish)
+        if newest.by_controller and controller is None:
+            raise Untranslatable(
+                f"the pod has {MIN_COUNT} but no controller: "
+                f"give all members of its gang the label {GROUP_LABEL}: NAME"
+            )
+        if job and job.pods_at_once < size:
+            wish.notes.append(
+                f"Job {job.metadata.name} runs {job.pods_at_once} pod(s) at a time, fewer than {MIN_COUNT} "
+                f"{size}: raise its parallelism and completions, or lower the annotation"
+            )
+    elif job:
+        size = max(job.pods_at_once, 1)
+    elif controller and (controller.api_version, controller.kind) == (JOB.api_version, JOB.name):
+        raise Untranslatable(f"waiting for Job {controller.name!r}, whose parallelism is the gang's size")
+    else:
+        size = 1
+        wish.notes.append(
+            f"the first pod alone chooses the topology domain: add {MIN_COUNT} to choose for all"
+        )
+    wish.spec["schedulingPolicy"] = _policy(size)
+    _heed_annotations(wish, markers)
+    return wish
+
+
+def overruled(group: Plain, members: Members) -> list[str]:
+    """What members ask for in vain, because their PodGroup is not one that muster made."""
+    size = str(group.spec.get("schedulingPolicy", {}).get("gang", {}).get("minCount"))
+    topology = group.spec.get("topology", {})
+    notes = set()
+    for marker in members.live:
+        if marker.size not in (None, size):
+            notes.add(f"{marker.size_key} has no effect: this PodGroup gives the size")
+        if _topology([marker]) not in ({}, topology):
+            notes.add("the pods' topology annotations have no effect: set spec.topology on this PodGroup")
+    return sorted(notes)
+
+
+def _declared_size(markers: list[Marker], wish: Wish) -> int:
+    said = [marker for marker in markers if marker.size is not None]
+    sizes = sorted({size for marker in said if (size := parse_count(marker.size))})
+    key = said[0].size_key
+    for marker in said:
+        if parse_count(marker.size) is None:
+            found = f"is {marker.size[:40]!r}" if marker.size else "is empty or missing"
+            problem = f'annotation {key} {found}; it must be a whole number from 1 up, as in {key}: "4"'
+            if not sizes:
+                raise Untranslatable(problem)
+            wish.notes.append(f"on some members, {problem}")
+            break
+    if len(sizes) > 1:
+        wish.notes.append(f"members disagree on {key}, from {sizes[0]} to {sizes[-1]}: the largest is used")
+    return sizes[-1]
+
+
+def _volcano(spec: dict[str, Any], wish: Wish, members: Members) -> int:
+    volcano = _read(spec, _Volcano, wish)
+    _reserve(wish, volcano.min_resources)
+    # Volcano's CRD fills in "default", so it says nothing of the author's wishes.
+    if volcano.queue not in ("", "default"):
+        wish.spec["queueName"] = volcano.queue
+    _check_priority(wish, volcano.priority_class_name, members)
+    return volcano.min_member
+
+
+def _native(spec: dict[str, Any], wish: Wish, members: Members) -> int:
+    native = _read(spec, _Native, wish)
+    if levels := native.scheduling_constraints.topology:
+        wish.spec["topology"] = {"required": levels[0].key}
+    if len(levels) > 1:
+        wish.notes.append("muster acts only on the first of spec.schedulingConstraints.topology")
+    if native.disruption_mode not in ("Pod", {"single": {}}):
+        wish.notes.append(
+            "muster does not act on spec.disruptionMode: members above minCount are evicted singly"
+        )
+    _check_priority(wish, native.priority_class_name, members)
+    gang = native.scheduling_policy.gang
+    return gang.min_count if gang else 0
+
+
+def _native_part(spec: dict[str, Any], name: str, wish: Wish) -> int:
+    for entry in msgspec.convert(spec.get("podGroups", []), list[dict[str, Any]]):
+        if entry.get("name") == name:
+            gang = _read(entry, _NativePart, wish, "spec.podGroups[]").policy.gang
+            return gang.min_count if gang else 0
+    raise ValueError(f"spec.podGroups has no entry named {name!r}")
+
+
+def _read(spec: dict[str, Any], known: type[F], wish: Wish, path: str = "spec") -> F:
+    names = {entry.encode_name for entry in msgspec.structs.fields(known)}
+    if others := sorted(f"{path}.{key}" for key, value in spec.items() if value and key not in names):
+        wish.notes.append(f"muster does not act on {', '.join(others)}")
+    return msgspec.convert(spec, known)
+
+
+def _policy(size: int) -> dict[str, Any]:
+    return {"gang": {"minCount": size}} if size else {"basic": {}}
+
+
+def _reserve(wish: Wish, stated: Mapping[str, Quantity]) -> None:
+    # Volcano's Job controller writes these as ResourceQuota usage, with keys that are no node's resources.
+    resources = {
+        key.removeprefix("requests."): value
+        for key, value in sorted(stated.items(), key=lambda item: item[0].startswith("requests."))
+        if key != "pods" and not key.startswith(("limits.", "count/"))
+    }
+    amounts = to_amounts(resources)
+    if wanted := {key: str(value) for key, value in resources.items() if amounts[key]}:
+        wish.spec["minResources"] = wanted
+
+
+def _check_priority(wish: Wish, priority_class: str, members: Members) -> None:
+    if priority_class and any(marker.priority_class != priority_class for marker in members.live):
+        wish.notes.append(
+            "muster does not act on spec.priorityClassName: a group has the lowest priority of its pods"
+        )
+
+
+def _topology(markers: Iterable[Marker]) -> dict[str, str]:
+    required = [marker.required_topology for marker in markers if marker.required_topology]
+    preferred = [marker.preferred_topology for marker in markers if marker.preferred_topology]
+    return {"required": min(required)} if required else {"preferred": min(preferred)} if preferred else {}
+
+
+def _heed_annotations(wish: Wish, markers: Iterable[Marker]) -> None:
+    markers = list(markers)
+    if topology := wish.spec.get("topology") or _topology(markers):
+        wish.spec["topology"] = topology
+        if any(_topology([marker]) not in ({}, topology) for marker in markers):
+            ((mode, key),) = topology.items()
+            wish.notes.append(f"members disagree on topology: {key[:317]} is {mode} for all")
+    if unheeded := sorted({key for marker in markers for key in marker.unheeded}):
+        wish.notes.append(f"muster does not act on {', '.join(unheeded)}")
