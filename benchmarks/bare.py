@@ -1,4 +1,4 @@
-"""The core with no API server: every call is answered at once, and its effect comes back as a watch would bring it."""
+"""The core with no API server: each call is answered at once, and its effect comes back as by a watch."""
 
 import time
 from collections import Counter

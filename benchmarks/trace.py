@@ -1,6 +1,6 @@
 """Alibaba's 2023 GPU cluster trace as manifests (Weng et al., "Beware of Fragmentation", USENIX ATC 2023).
 
-The files are in `cluster-trace-gpu-v2023/csv/` of github.com/alibaba/clusterdata, and are not distributed here.
+Its files are not distributed here: see `cluster-trace-gpu-v2023/csv/` in github.com/alibaba/clusterdata.
 """
 
 import csv

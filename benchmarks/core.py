@@ -1,0 +1,175 @@
+"""The core alone: `python -m benchmarks.core PART` prints one part's figures as JSON.
+
+Each part runs in a process of its own, so that its memory can be measured.
+"""
+
+import gc
+import json
+import sys
+from collections.abc import Callable, Collection, Iterator
+from importlib.metadata import entry_points
+from itertools import count, islice
+from typing import Any
+
+import psutil
+
+from benchmarks.bare import BareCore
+from benchmarks.scenarios import SCENARIOS, Manifest, gang, nodes, small_pod
+from muster.kube.shell import tune_garbage_collector
+from muster.sandbox.builders import manifest, namespace
+
+Figures = dict[str, float]
+
+_API = "muster.dev/v1alpha1"
+_QUEUE = "muster.dev/queue"
+
+
+def drain(scenario: str, size: int = 5000) -> Figures:
+    core = _started(nodes(size))
+    work = SCENARIOS[scenario].work(size)
+    core.create(work.stored)
+    core.settle()
+    assert core.calls["binding"] == len(work.backlog)
+    planning = core.engine.registry.get_sample_value("scheduler_scheduling_algorithm_duration_seconds_sum")
+    return {
+        "pods_per_second": len(work.backlog) / core.seconds,
+        "plans_per_second": len(work.backlog) / (planning or 0),
+        "planning_seconds": planning or 0,
+    }
+
+
+def scale(size: int) -> Figures:
+    """Ten pods for each node, in 100 shapes, arriving as one backlog."""
+    before = _resident_mib()
+    core = _started(nodes(size))
+    for first in range(0, size * 10, 500):
+        core.create(small_pod(index, cpu=f"{100 + index // 50 % 100}m") for index in range(first, first + 500))
+    core.settle()
+    assert core.calls["binding"] == size * 10
+    # It includes the stand-in's copy of each manifest, which grows in the same proportion.
+    kept = _resident_mib() - before
+    return {"us_per_pod": core.seconds / size / 10 * 1e6, "longest_turn_seconds": core.longest_turn, "mib": kept}
+
+
+def churn(hopeless: int, *, distinct: bool = False, hints: bool = True) -> Figures:
+    """5,000 pods come, 50 at a time, and go again, beside pods that fit nowhere."""
+    core = _started(nodes(5000), None if hints else _without_hints())
+    core.create(small_pod(10**6 + i, cpu=f"{9000 + i * distinct}m") for i in range(hopeless))
+    core.settle()
+    core.seconds, attempts = 0, core.attempts()
+    rounds = 100 if hints else 2
+    for first in range(0, rounds * 50, 50):
+        batch = [small_pod(index) for index in range(first, first + 50)]
+        core.create(batch)
+        core.settle()
+        core.delete(batch)
+        core.settle()
+    assert core.calls["binding"] == rounds * 50
+    needless = core.attempts() - attempts - rounds * 50
+    return {"pods_per_second": rounds * 50 / core.seconds, "needless_attempts_per_round": needless / rounds}
+
+
+def quotas(queues: int) -> Figures:
+    core = _started([*nodes(5000), *_tenants(queues)])
+    for index in range(5000):
+        tenant = index % max(queues, 1)
+        core.create([small_pod(index, **_of_tenant(tenant) if queues else {})])
+    core.settle()
+    assert core.calls["binding"] == 5000
+    return {"pods_per_second": 5000 / core.seconds}
+
+
+def soak(lifecycles: int = 1_000_000) -> Figures:
+    """Waves of lone pods and gangs of ever new sizes and labels, under 20 tenants' quotas, which they exceed."""
+    core = _started([*nodes(500), *_tenants(20, cpu=20)])
+    waves = _waves()
+    alive = list(islice(waves, 40))
+    for wave in alive:
+        core.create(wave)
+    readings = []
+    while len(readings) < 10:
+        core.settle()
+        core.delete(reversed(alive.pop(0)))
+        alive.append(next(waves))
+        core.create(alive[-1])
+        core.now += 1
+        if core.calls["binding"] >= lifecycles * (len(readings) + 1) // 10:
+            gc.collect()
+            readings.append(_resident_mib())
+    core.engine.validate()
+    return {
+        "lifecycles": core.calls["binding"],
+        "mib_after_a_fifth": readings[1],
+        "mib_at_the_end": readings[-1],
+        "longest_turn_seconds": core.longest_turn,
+    }
+
+
+def _waves() -> Iterator[list[Manifest]]:
+    for wave in count():
+        first, fields = wave * 100, _of_tenant(wave % 20, wave=str(wave))
+        lone = [small_pod(index, cpu=f"{50 + wave % 997 // 5}m", **fields) for index in range(first, first + 84)]
+        yield [*gang(f"gang-{wave}", range(first + 84, first + 100), **fields), *lone]
+
+
+def _tenants(queues: int, cpu: int = 2) -> list[Manifest]:
+    """Queues in cohorts of 50 under one root, each with a namespace."""
+    if not queues:
+        return []
+    quota = [{"name": "cpu", "nominalQuota": cpu}, {"name": "memory", "nominalQuota": "1Ti"}]
+    groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "any", "resources": quota}]}]
+    objects = [manifest(_API, "ResourceFlavor", "any", spec={})]
+    objects += [manifest(_API, "Cohort", f"c{n}", spec={"parentName": "root"}) for n in range(queues // 50 + 1)]
+    for index in range(queues):
+        spec = {"cohortName": f"c{index // 50}", "namespaceSelector": {}, "resourceGroups": groups}
+        name = f"tenant-{index}"
+        objects.append(namespace(name))
+        objects.append(manifest(_API, "ClusterQueue", name, spec=spec))
+        objects.append(manifest(_API, "LocalQueue", "main", namespace=name, spec={"clusterQueue": name}))
+    return objects
+
+
+def _of_tenant(index: int, **labels: str) -> dict[str, Any]:
+    return {"namespace": f"tenant-{index}", "labels": {_QUEUE: "main", **labels}}
+
+
+def _without_hints() -> dict[str, Any]:
+    """The resources plugin as it would be with no hint: every event that it hears wakes every waiter."""
+
+    class Hintless(entry_points(group="muster.plugins")["resources"].load()):  # type: ignore[misc]
+        def hints(self, demands: Collection[Any], event: object) -> Collection[Any]:
+            return demands
+
+        def check(self, demand: Any, node: Any) -> Any:
+            rejection = super().check(demand, node)
+            return rejection and rejection._replace(preemption_helps=True)
+
+    return {"resources": Hintless}
+
+
+def _started(manifests: list[Manifest], plugins: dict[str, Any] | None = None) -> BareCore:
+    tune_garbage_collector()
+    core = BareCore(manifests, plugins=plugins)
+    gc.freeze()
+    return core
+
+
+def _resident_mib() -> float:
+    return psutil.Process().memory_info().rss / 2**20
+
+
+PARTS: dict[str, Callable[[], Figures]] = {
+    **{name: lambda name=name: drain(name) for name in SCENARIOS if name not in ("steady", "preemptors")},
+    "1,500 nodes": lambda: scale(1500),
+    "15,000 nodes": lambda: scale(15000),
+    "churn": lambda: churn(0),
+    "churn, 10,000 hopeless": lambda: churn(10_000),
+    "churn, 10,000 hopeless, all different": lambda: churn(10_000, distinct=True),
+    "churn, 10,000 hopeless, all different, no hints": lambda: churn(10_000, distinct=True, hints=False),
+    "no quotas": lambda: quotas(0),
+    "1,000 queues": lambda: quotas(1000),
+    "soak": soak,
+}
+
+if __name__ == "__main__":
+    print(json.dumps(PARTS[sys.argv[1]]()))
