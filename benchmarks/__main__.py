@@ -17,9 +17,13 @@ from benchmarks.scenarios import SCENARIOS, nodes
 
 
 @click.command()
-@click.option("--race", "races", multiple=True, type=click.Choice(list(SCENARIOS)), help="Only this scenario.")
+@click.option(
+    "--race", "races", multiple=True, type=click.Choice(list(SCENARIOS)), help="Only this scenario."
+)
 @click.option("--core", "parts", multiple=True, type=click.Choice(list(core.PARTS)), help="Only this part.")
-@click.option("--nodes", "size", default=5000, show_default=True, type=click.IntRange(100), help="For the races.")
+@click.option(
+    "--nodes", "size", default=5000, show_default=True, type=click.IntRange(100), help="For the races."
+)
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 @click.option("--output", default="bench-results", show_default=True, type=click.Path(path_type=Path))
 def main(races: tuple[str, ...], parts: tuple[str, ...], size: int, repeats: int, output: Path) -> None:

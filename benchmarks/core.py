@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.bare import BareCore
 from benchmarks.scenarios import SCENARIOS, Manifest, gang, nodes, small_pod
-from muster.kube.shell import tune_garbage_collector
+from muster.cli.run import tune_garbage_collector
 from muster.sandbox.builders import manifest, namespace
 
 Figures = dict[str, float]
@@ -43,12 +43,18 @@ def scale(size: int) -> Figures:
     before = _resident_mib()
     core = _started(nodes(size))
     for first in range(0, size * 10, 500):
-        core.create(small_pod(index, cpu=f"{100 + index // 50 % 100}m") for index in range(first, first + 500))
+        core.create(
+            small_pod(index, cpu=f"{100 + index // 50 % 100}m") for index in range(first, first + 500)
+        )
     core.settle()
     assert core.calls["binding"] == size * 10
     # It includes the stand-in's copy of each manifest, which grows in the same proportion.
     kept = _resident_mib() - before
-    return {"us_per_pod": core.seconds / size / 10 * 1e6, "longest_turn_seconds": core.longest_turn, "mib": kept}
+    return {
+        "us_per_pod": core.seconds / size / 10 * 1e6,
+        "longest_turn_seconds": core.longest_turn,
+        "mib": kept,
+    }
 
 
 def churn(hopeless: int, *, distinct: bool = False, hints: bool = True) -> Figures:
@@ -108,7 +114,9 @@ def soak(lifecycles: int = 1_000_000) -> Figures:
 def _waves() -> Iterator[list[Manifest]]:
     for wave in count():
         first, fields = wave * 100, _of_tenant(wave % 20, wave=str(wave))
-        lone = [small_pod(index, cpu=f"{50 + wave % 997 // 5}m", **fields) for index in range(first, first + 84)]
+        lone = [
+            small_pod(index, cpu=f"{50 + wave % 997 // 5}m", **fields) for index in range(first, first + 84)
+        ]
         yield [*gang(f"gang-{wave}", range(first + 84, first + 100), **fields), *lone]
 
 
@@ -119,7 +127,9 @@ def _tenants(queues: int, cpu: int = 2) -> list[Manifest]:
     quota = [{"name": "cpu", "nominalQuota": cpu}, {"name": "memory", "nominalQuota": "1Ti"}]
     groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "any", "resources": quota}]}]
     objects = [manifest(_API, "ResourceFlavor", "any", spec={})]
-    objects += [manifest(_API, "Cohort", f"c{n}", spec={"parentName": "root"}) for n in range(queues // 50 + 1)]
+    objects += [
+        manifest(_API, "Cohort", f"c{n}", spec={"parentName": "root"}) for n in range(queues // 50 + 1)
+    ]
     for index in range(queues):
         spec = {"cohortName": f"c{index // 50}", "namespaceSelector": {}, "resourceGroups": groups}
         name = f"tenant-{index}"

@@ -28,7 +28,9 @@ def tables(results: Results) -> str:
             rows.append([SCENARIOS[name].title, contender, *(_cell(runs, key) for key in _COLUMNS)])
         if "kube-scheduler" in contenders:
             ours, theirs = contenders["muster"], contenders["kube-scheduler"]
-            ratios = (f"**{_median(ours, k) / _median(theirs, k):.2f}x**" if k in ours[0] else "" for k in _COLUMNS)
+            ratios = (
+                f"**{_median(ours, k) / _median(theirs, k):.2f}x**" if k in ours[0] else "" for k in _COLUMNS
+            )
             rows.append(["", "ratio", *ratios])
     parts = [
         [name, "; ".join(f"{key.replace('_', ' ')} {_cell(runs, key)}" for key in runs[0])]

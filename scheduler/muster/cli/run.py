@@ -50,8 +50,7 @@ def command(
     """Schedule the pods that name muster as their scheduler."""
     # Until the loop takes the signals there is nothing to finish. As process 1 they would be ignored.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # Nearly all objects are freed by reference counts, so frequent collections would find nothing.
-    gc.set_threshold(50_000, 20, 50)
+    tune_garbage_collector()
 
     import uvloop
 
@@ -77,6 +76,11 @@ def command(
         log.exception("stopping after an internal error")
         sys.exit(1)
     log.info("stopped")
+
+
+def tune_garbage_collector() -> None:
+    """Nearly all objects are freed by reference counts, so frequent collections would find nothing."""
+    gc.set_threshold(50_000, 20, 50)
 
 
 def _listen(address: str | None) -> "socket.socket":

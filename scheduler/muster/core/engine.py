@@ -157,7 +157,11 @@ class Engine:
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def next_call(self, lowest: Rank = Rank.EVENT) -> Call | None:
-        return self.outbox.take(lowest) if self.leading else None
+        if not self.leading:
+            return None
+        return self.outbox.take(
+            lowest, binds_coming=self.queue.has_active and self._deciding and not self._starting
+        )
 
     def resolve(self, call: Call, reply: Reply) -> None:
         self.outbox.resolve(call, reply)

@@ -68,7 +68,7 @@ class Outbox:
         events = len(self._notes) + len(self._calls[Rank.EVENT])
         return {("bind",): len(self.binds), ("status",): len(self._statuses), ("event",): events}
 
-    def take(self, lowest: Rank) -> Call | None:
+    def take(self, lowest: Rank, *, binds_coming: bool) -> Call | None:
         self._turn += 1
         now = self._timers.now()
         outgoing = self._overdue(now, lowest) if self._turn % 2 else None
@@ -76,7 +76,8 @@ class Outbox:
             outgoing = self.binds.popleft()
         if outgoing is None and lowest >= Rank.STATUS:
             outgoing = self._status(now)
-        if outgoing is None and lowest >= Rank.EVENT:
+        # An event sent in a gap between binds would take the API server's time from the next ones.
+        if outgoing is None and lowest >= Rank.EVENT and not binds_coming:
             outgoing = self._event()
         if outgoing is None:
             return None

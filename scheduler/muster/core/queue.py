@@ -56,6 +56,10 @@ class Queue:
         self._sorted: dict[str, list[Unit]] | None = None
         self._all_sorted: list[Unit] = []
 
+    @property
+    def has_active(self) -> bool:
+        return bool(self._active)
+
     def put(self, unit: Unit) -> None:
         """Add a unit, or replace the one with its key. Only a real difference has it tried again."""
         entry = self.entries.get(unit.key)
