@@ -1,0 +1,167 @@
+"""Stand-ins for what makes and binds volumes, and makes and releases device claims."""
+
+from fractions import Fraction
+
+from muster.model.quantity import parse_quantity
+from muster.offline import values
+from muster.offline.server import MemoryServer
+from muster.offline.store import Change
+from muster.offline.values import CLAIM, DEVICE_CLAIM, NODE, POD, VOLUME, Json, clone, dig, with_fields
+
+_BOUND = "pv.kubernetes.io/bind-completed"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_PROTECTION = "resource.kubernetes.io/delete-protection"
+_ZONE = "topology.kubernetes.io/zone"
+
+
+class Claims:
+    def __init__(self, server: MemoryServer) -> None:
+        self.provisions = True  # False: no provisioner answers
+        self._server, self._store = server, server.store
+        self._volumes_stale = False
+        self._lacking_template: dict[str, None] = {}
+
+    def observe(self, change: Change) -> None:
+        kind, old, new = change
+        if kind == POD:
+            spec = change.last["spec"]
+            if old is None and ("volumes" in spec or "resourceClaims" in spec):
+                self._make_claims(change.last["metadata"]["uid"])
+            if "resourceClaims" in spec and (new is None or values.is_finished(new)):
+                self._release_devices(change.last)
+        elif kind in (CLAIM, VOLUME, values.STORAGE_CLASS):
+            self._volumes_stale = True
+        elif kind == values.DEVICE_CLAIM_TEMPLATE:
+            waiting, self._lacking_template = self._lacking_template, {}
+            for uid in waiting:
+                self._make_claims(uid)
+
+    def _make_claims(self, uid: str) -> None:
+        pod = self._store.by_uid.get(uid)
+        if pod is None or not values.is_active(pod):
+            return
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        owned = {"namespace": namespace, "ownerReferences": [values.reference_to(pod)]}
+        for volume in pod["spec"].get("volumes", ()):
+            if spec := dig(volume, "ephemeral", "volumeClaimTemplate", "spec"):
+                metadata = {**owned, "name": f"{name}-{volume.get('name')}"}
+                claim = {"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": spec}
+                if not self._store.find(CLAIM, values.key_of(claim)):
+                    self._server.add(clone(claim))
+        statuses = list(pod["status"].get("resourceClaimStatuses", ()))
+        for entry in pod["spec"].get("resourceClaims", ()):
+            wanted, entry_name = entry.get("resourceClaimTemplateName"), entry.get("name")
+            if not wanted or any(status.get("name") == entry_name for status in statuses):
+                continue
+            template = self._store.find(values.DEVICE_CLAIM_TEMPLATE, f"{namespace}/{wanted}")
+            if template is None:
+                self._lacking_template[uid] = None
+                continue
+            notes = {"resource.kubernetes.io/pod-claim-name": entry_name}
+            metadata = {**owned, "generateName": f"{name}-{entry_name}-", "annotations": notes}
+            claim = {"apiVersion": template["apiVersion"], "kind": "ResourceClaim", "metadata": metadata}
+            made = self._server.add(clone({**claim, "spec": dig(template, "spec", "spec") or {}}))
+            statuses.append({"name": entry_name, "resourceClaimName": made["metadata"]["name"]})
+        self._store.save(with_fields(pod, "status", resourceClaimStatuses=statuses or None))
+
+    def _release_devices(self, pod: Json) -> None:
+        for entry in (*pod["spec"]["resourceClaims"], *pod["status"].get("resourceClaimStatuses", ())):
+            key = f"{pod['metadata']['namespace']}/{entry.get('resourceClaimName')}"
+            claim = self._store.find(DEVICE_CLAIM, key)
+            users = dig(claim, "status", "reservedFor") or []
+            others = [user for user in users if user.get("uid") != pod["metadata"]["uid"]]
+            if claim is None or others == users:
+                continue
+            claim = with_fields(claim, "status", reservedFor=others or None)
+            finalizers = claim["metadata"].get("finalizers", ())
+            if not others and _PROTECTION in finalizers:
+                claim = with_fields(claim, "status", allocation=None)
+                kept = [finalizer for finalizer in finalizers if finalizer != _PROTECTION]
+                claim = with_fields(claim, "metadata", finalizers=kept or None)
+            self._server.write(claim)
+
+    def reconcile(self) -> None:
+        if not self._volumes_stale:
+            return
+        self._volumes_stale = False
+        promised: dict[str, str] = {}
+        for name, volume in list(self._store.objects[VOLUME].items()):
+            reference = volume["spec"].get("claimRef", {})
+            key = f"{reference.get('namespace')}/{reference.get('name')}"
+            claim = self._store.find(CLAIM, key)
+            if claim and reference.get("uid", claim["metadata"]["uid"]) == claim["metadata"]["uid"]:
+                promised[key] = name
+            elif "uid" in reference or volume["status"]["phase"] == "Pending":
+                phase = "Released" if "uid" in reference else "Available"
+                self._store.save(with_fields(volume, "status", phase=phase))
+        for key, claim in list(self._store.objects[CLAIM].items()):
+            if not (claim["spec"].get("volumeName") and dig(claim, "metadata", "annotations", _BOUND)):
+                self._serve(claim, claim["spec"].get("volumeName") or promised.get(key))
+
+    def _serve(self, claim: Json, name: str | None) -> None:
+        if name:
+            volume = self._store.find(VOLUME, name)
+            if volume and dig(volume, "spec", "claimRef", "name") in (None, claim["metadata"]["name"]):
+                self._bind(claim, volume)
+            return None
+        storage_class = self._store.find(values.STORAGE_CLASS, claim["spec"].get("storageClassName", ""))
+        node = self._store.find(NODE, dig(claim, "metadata", "annotations", _SELECTED_NODE) or "")
+        if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer":
+            if suitable := [found for found in self._store.objects[VOLUME].values() if _suits(found, claim)]:
+                self._bind(claim, min(suitable, key=lambda found: _size(found, "capacity")))
+                return
+        elif node is None:
+            return None
+        if (
+            self.provisions
+            and storage_class
+            and not storage_class.get("provisioner", "").endswith("/no-provisioner")
+        ):
+            self._bind(claim, self._provision(claim, storage_class, node))
+
+    def _provision(self, claim: Json, storage_class: Json, node: Json | None) -> Json:
+        name, driver = f"pvc-{claim['metadata']['uid']}", storage_class.get("provisioner", "")
+        spec = {
+            key: claim["spec"][key]
+            for key in ("accessModes", "storageClassName", "volumeMode")
+            if key in claim["spec"]
+        }
+        spec["capacity"] = dig(claim, "spec", "resources", "requests") or {}
+        spec["csi"] = {"driver": driver, "volumeHandle": name}
+        if node:
+            drivers = (
+                dig(self._store.find(values.CSI_NODE, node["metadata"]["name"]), "spec", "drivers") or ()
+            )
+            keys = next((d.get("topologyKeys") for d in drivers if d.get("name") == driver), None) or [_ZONE]
+            labels = node["metadata"].get("labels", {})
+            if terms := [{"key": k, "operator": "In", "values": [labels[k]]} for k in keys if k in labels]:
+                spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": terms}]}}
+        volume = {"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec}
+        return self._store.find(VOLUME, name) or self._server.add(clone(volume))
+
+    def _bind(self, claim: Json, volume: Json) -> None:
+        metadata = claim["metadata"]
+        reference = {"kind": CLAIM, **{key: metadata[key] for key in ("namespace", "name", "uid")}}
+        self._server.write(
+            with_fields(with_fields(volume, "spec", claimRef=reference), "status", phase="Bound")
+        )
+        claim = with_fields(claim, "metadata", annotations={**metadata.get("annotations", {}), _BOUND: "yes"})
+        claim = with_fields(claim, "spec", volumeName=volume["metadata"]["name"])
+        self._server.write(
+            with_fields(claim, "status", phase="Bound", capacity=volume["spec"].get("capacity"))
+        )
+
+
+def _size(obj: Json, *path: str) -> Fraction:
+    return parse_quantity(dig(obj, "spec", *path, "storage") or 0)
+
+
+def _suits(volume: Json, claim: Json) -> bool:
+    offered, wanted = volume["spec"], claim["spec"]
+    return (
+        "claimRef" not in offered
+        and all(offered.get(key, "") == wanted.get(key, "") for key in ("storageClassName", "volumeMode"))
+        and set(wanted.get("accessModes", ())) <= set(offered.get("accessModes", ()))
+        and values.selects(wanted.get("selector", {}), volume)
+        and _size(volume, "capacity") >= _size(claim, "resources", "requests")
+    )

@@ -1,0 +1,93 @@
+"""A stand-in for every node's kubelet: bound pods run, end and go."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from muster.model.objects import timestamp
+from muster.offline import values
+from muster.offline.server import MemoryServer
+from muster.offline.store import Change, Clock
+from muster.offline.values import NODE, POD, Json, dig, with_condition, with_fields
+
+Termination = Literal["instant", "grace", "manual"]
+
+# The sandbox's node simulator reads the same annotations.
+RUN_SECONDS = "sandbox.muster.dev/run-seconds"
+EXIT_CODE = "sandbox.muster.dev/exit-code"
+STOP_SECONDS = "sandbox.muster.dev/stop-seconds"
+_ORPHANED_POD_SECONDS = 60
+
+
+class Kubelets:
+    """A node whose Ready condition is there and not true does nothing."""
+
+    def __init__(self, server: MemoryServer, clock: Clock, termination: Termination) -> None:
+        self.termination = termination
+        self.pods_finish = True
+        self._server, self._store, self._clock = server, server.store, clock
+
+    def observe(self, change: Change) -> None:
+        kind, old, new = change
+        if kind == POD and new and new["spec"].get("nodeName"):
+            self._tend(new["metadata"]["uid"])
+            if values.is_deleting(new) and not (old and values.is_deleting(old)):
+                self._stop(new)
+            if new["status"]["phase"] == "Running" and not (old and old["status"]["phase"] == "Running"):
+                self._plan_end(new)
+        elif kind == NODE and old and not new:
+            self._clock.after(_ORPHANED_POD_SECONDS, lambda: self._sweep(old["metadata"]["name"]))
+        elif kind == NODE and old and _is_up(new) and not _is_up(old):
+            for pod in self._pods_on(old["metadata"]["name"]):
+                self._tend(pod["metadata"]["uid"])
+                if values.is_deleting(pod):
+                    self._stop(pod)
+
+    def _pods_on(self, node: str) -> list[Json]:
+        return [pod for pod in self._store.objects[POD].values() if pod["spec"].get("nodeName") == node]
+
+    def _sweep(self, node: str) -> None:
+        if not self._store.find(NODE, node):
+            for pod in self._pods_on(node):
+                self._server.delete(pod, 0)
+
+    def _reachable(self, uid: str) -> Json | None:
+        pod = self._store.by_uid.get(uid)
+        return pod if pod and _is_up(self._store.find(NODE, pod["spec"]["nodeName"])) else None
+
+    def _later(self, seconds: float, pod: Json, action: Callable[[Json], object]) -> None:
+        uid = pod["metadata"]["uid"]
+        self._clock.after(seconds, lambda: (current := self._reachable(uid)) and action(current))
+
+    def _tend(self, uid: str) -> None:
+        pod = self._reachable(uid)
+        if pod and pod["status"]["phase"] == "Pending" and not values.is_deleting(pod):
+            now = self._clock.now
+            running = with_fields(pod, "status", phase="Running", startTime=timestamp(now))
+            self._store.save(with_condition(running, "Ready", True, now))
+
+    def _plan_end(self, pod: Json) -> None:
+        if not self.pods_finish:
+            return
+        notes = pod["metadata"].get("annotations", {})
+        if RUN_SECONDS in notes:
+            failed = notes.get(EXIT_CODE, "0") != "0"
+            self._later(float(notes[RUN_SECONDS]), pod, lambda p: finish(self._server, p, failed))
+        if limit := pod["spec"].get("activeDeadlineSeconds"):
+            self._later(limit, pod, lambda p: finish(self._server, p, True, "DeadlineExceeded"))
+
+    def _stop(self, pod: Json) -> None:
+        if self.termination != "manual":
+            grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+            declared = dig(pod, "metadata", "annotations", STOP_SECONDS) if self.pods_finish else None
+            seconds = float(declared or (grace if self.termination == "grace" else 0))
+            self._later(min(seconds, grace), pod, lambda p: self._server.delete(p, 0))
+
+
+def _is_up(node: Json | None) -> bool:
+    return node is not None and values.condition(node, "Ready").get("status", "True") == "True"
+
+
+def finish(server: MemoryServer, pod: Json, failed: bool, reason: str | None = None) -> None:
+    if not values.is_finished(pod):
+        pod = with_fields(pod, "status", phase="Failed" if failed else "Succeeded", reason=reason)
+        server.write(with_condition(pod, "Ready", False, server.clock()))
