@@ -86,7 +86,7 @@ def quotas(queues: int) -> Figures:
 
 
 def soak(lifecycles: int = 1_000_000) -> Figures:
-    """Waves of lone pods and gangs of ever new sizes and labels, under 20 tenants' quotas, which they exceed."""
+    """Waves of lone pods and gangs of ever new sizes and labels, more than 20 tenants' quotas admit."""
     core = _started([*nodes(500), *_tenants(20, cpu=20)])
     waves = _waves()
     alive = list(islice(waves, 40))

@@ -6,6 +6,7 @@ import re
 import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ _RUN_SECONDS = 900
 # The events of a scheduler that has written none for this long are taken to be lost.
 _EVENT_SILENCE_SECONDS = 10
 _POD_NAME = re.compile(rb"pod-\d{7}")
+# As protobuf writes them: `spec.nodeName`, and the length of the `resourceVersion` that follows the UID.
+_BOUND = re.compile(rb"\x52\x0anode-\d{5}")
+_VERSION = re.compile(rb"\x2a\x24[0-9a-f-]{36}\x32(.)", re.DOTALL)
 _CANARY = 9_999_999
 
 
@@ -99,10 +103,7 @@ class _Binds:
 
     async def start(self, api: Api) -> None:
         version = (await api.request("GET", "/api/v1/pods?limit=1"))["metadata"]["resourceVersion"]
-        query = {"watch": "true", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
-        reply = await self._session.get("/api/v1/pods", params=query, ssl=self._plane.ssl)
-        reply.raise_for_status()
-        self._task = asyncio.create_task(self._follow(reply.content))
+        self._task = asyncio.create_task(self._follow(version))
 
     async def wait(self, count: int, child: Child | None = None) -> None:
         deadline = time.monotonic() + _RUN_SECONDS
@@ -113,11 +114,19 @@ class _Binds:
                 raise RuntimeError(f"saw only {len(self.times)} of {count} binds")
             await asyncio.sleep(0.05)
 
-    async def _follow(self, stream: aiohttp.StreamReader) -> None:
+    async def _follow(self, version: str) -> None:
+        # The server hangs up on a watcher that falls behind in a burst.
         while True:
-            frame = await stream.readexactly(int.from_bytes(await stream.readexactly(4)))
-            if name := _POD_NAME.search(frame):
-                self.times.setdefault(name[0].decode(), time.monotonic())
+            query = {"watch": "true", "resourceVersion": version}
+            async with self._session.get("/api/v1/pods", params=query, ssl=self._plane.ssl) as reply:
+                reply.raise_for_status()
+                with suppress(asyncio.IncompleteReadError):
+                    while frame := await reply.content.readexactly(int.from_bytes(await reply.content.readexactly(4))):
+                        found = _VERSION.search(frame)
+                        assert found, f"not a pod: {frame!r}"
+                        version = frame[found.end() : found.end() + found[1][0]].decode()
+                        if _BOUND.search(frame) and (name := _POD_NAME.search(frame)):
+                            self.times.setdefault(name[0].decode(), time.monotonic())
 
 
 async def _settle(api: Api) -> None:

@@ -1,4 +1,4 @@
-"""Results as Markdown tables and a plot. Each figure is a median, with the lowest and highest run beside it."""
+"""Results as Markdown tables and a plot: medians, with the lowest and highest run beside them."""
 
 from pathlib import Path
 from statistics import median
