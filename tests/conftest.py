@@ -10,6 +10,7 @@ from muster.sandbox.control_plane import SYSTEM_NAMESPACE, ControlPlane
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.reset import Baseline
 from muster.sandbox.scheduler import Scheduler
+from tests.support.offline import make_sim, sim  # noqa: F401
 from tests.support.proxy import Proxy
 
 _SCHEDULERS = pytest.StashKey[list]()

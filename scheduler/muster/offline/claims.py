@@ -103,7 +103,7 @@ class Claims:
             volume = self._store.find(VOLUME, name)
             if volume and dig(volume, "spec", "claimRef", "name") in (None, claim["metadata"]["name"]):
                 self._bind(claim, volume)
-            return None
+            return
         storage_class = self._store.find(values.STORAGE_CLASS, claim["spec"].get("storageClassName", ""))
         node = self._store.find(NODE, dig(claim, "metadata", "annotations", _SELECTED_NODE) or "")
         if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer":
@@ -111,7 +111,7 @@ class Claims:
                 self._bind(claim, min(suitable, key=lambda found: _size(found, "capacity")))
                 return
         elif node is None:
-            return None
+            return
         if (
             self.provisions
             and storage_class
