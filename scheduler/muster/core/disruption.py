@@ -1,60 +1,238 @@
-"""The one check and the one way by which running pods are taken away."""
+"""The one check and the one way by which running pods are taken away, and the holds on their room."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from muster.framework.disruption import Cause
-from muster.framework.units import Rejection
-from muster.model.calls import Call
-from muster.model.kinds import POD
+from prometheus_client import Counter, Histogram
+
+from muster.core.budgets import BUDGET, Allowance
+from muster.core.cycle import OpenAttempt
+from muster.core.evictions import Evictions, Obstacle
+from muster.core.plugin_set import Slot
+from muster.core.victims import VictimSearch
+from muster.framework.cluster import Attempt
+from muster.framework.disruption import Cause, Clearance
+from muster.framework.events import (
+    Event,
+    HoldChanged,
+    ObjectChanged,
+    PlacementChanged,
+    PodChanged,
+    UnitChanged,
+)
+from muster.framework.nodes import Mask
+from muster.framework.plugin import Plugin
+from muster.framework.units import Hold, Plan, Rejection, Unit
 from muster.model.objects import AnyKind
 from muster.model.pod import Pod
 
 if TYPE_CHECKING:
     from muster.core.engine import Engine
 
+_PURPOSE = "preemption"
+# A hold outlasts the pods that it waits for by this much, so that its owner has time to take the room.
+_SPARE_SECONDS = 15
+_WAITING = "It waits for the pods that are being stopped to make room for it."
+
 
 class Disruptions:
-    watches: Sequence[AnyKind] = ()
+    """`muster.framework.Disruption` documents every public member."""
+
+    watches: Sequence[AnyKind] = (BUDGET,)
 
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
+        evictions = self._evictions = Evictions(engine)
+        self.recent = evictions.recent
+        self.whole = evictions.whole
+        self.leaving = evictions.leaving
+        self.remove = evictions.remove
+        # The UIDs of the pods that each unit waits for, and the reverse.
+        self._awaited: dict[str, list[str]] = {}
+        self._awaiting: dict[str, set[str]] = {}
+        self._slot = Slot(_Listener(self._observe, evictions), 0, engine.room.nodes)
+        for topic in _Listener.observes:
+            engine.plugins.observers.setdefault(topic, []).append(self._slot)
+        self._attempts = Counter(
+            "scheduler_preemption_attempts", "Preemptions begun.", registry=engine.registry
+        )
+        self._victims = Histogram(
+            "scheduler_preemption_victims",
+            "Victims of each preemption.",
+            buckets=[2**power for power in range(7)],
+            registry=engine.registry,
+        )
 
-    def whole(self, victims: Iterable[Pod]) -> list[Pod]:
-        plugins = self._engine.plugins
-        fallen = {pod.uid: pod for pod in victims}
-        while True:
-            before = len(fallen)
-            for slot in plugins.with_hook["falls_with"]:
-                fallen.update([(pod.uid, pod) for pod in plugins.call(slot, slot.plugin.falls_with, fallen)])
-            if len(fallen) == before:
-                return list(fallen.values())
+    def objection(
+        self, victims: Sequence[Pod], *, force: bool = False, attempt: Attempt | None = None
+    ) -> Rejection | None:
+        obstacle = self._evictions.obstacle(victims, force)
+        if obstacle is None:
+            return None
+        if attempt is not None:
+            self._wake_on(attempt, obstacle.subjects)
+        return Rejection(obstacle.message)
 
-    def objection(self, victims: Sequence[Pod]) -> Rejection | None:
-        for pod in victims:
-            if pod.shape.spec.scheduler_name not in self._engine.config.scheduler_names:
-                return Rejection(f"pod {pod.key} belongs to another scheduler")
-            if pod.uid in self._engine.room.assumed:
-                return Rejection(f"pod {pod.key} is being bound")
-        return None
+    async def evict(self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]) -> str | None:
+        return await self._evictions.begin(victims, cause)
 
-    async def evict(self, victims: Sequence[Pod], cause: Cause) -> str | None:
-        left = {pod.uid: pod for pod in victims}
-        work = []
-        for slot in self._engine.plugins.with_hook["stop"]:
-            for stop in slot.plugin.stop(list(left.values()), cause):
-                work.append(stop.run())
-                for pod in stop.pods:
-                    left.pop(pod.uid, None)
-        work += map(self._evict_one, left.values())
-        return next(filter(None, await self._engine.tasks.gather(work)), None)
+    async def search(
+        self,
+        attempt: Attempt,
+        candidates: Callable[[], Iterable[Pod]],
+        *,
+        nodes: Mask | None = None,
+        force: bool = False,
+        explain: bool = True,
+    ) -> Clearance | Rejection | None:
+        search = VictimSearch(self._engine, self._evictions, attempt, candidates, nodes, force)
+        found = await search.run(explain)
+        if not isinstance(found, Clearance):
+            self._wake_on(attempt, search.subjects)
+        return Rejection(found.message) if isinstance(found, Obstacle) else found
 
-    async def _evict_one(self, pod: Pod) -> str | None:
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        reply = await self._engine.tasks.send(Call("POST", POD, pod.namespace, pod.name, "eviction", body))
-        return None if reply.ok or reply.status == 404 else reply.message
+    def preempt(self, attempt: Attempt, clearance: Clearance, cause: Cause | Callable[[Pod], Cause]) -> None:
+        engine, unit = self._engine, attempt.unit
+        if clearance.victims:
+            self._attempts.inc()
+            self._victims.observe(len(clearance.victims))
+            stopping = self._evictions.begin(clearance.victims, cause)
+            engine.tasks.spawn(stopping, lambda problem, error: self._stopped(clearance, problem, error))
+        self._hold(clearance.plan, (*clearance.victims, *clearance.leaving))
+        _opened(attempt).notes[_WAITING] = None
+        for node in {placement.node for placement in clearance.plan.placements}:
+            for hold in list(engine.holds.on_node[node].values()):
+                if hold.owner != unit.key and engine.holds.lends(hold, unit):
+                    engine.queue.wake(hold.owner, "HoldBorrowed")
+
+    def under_way(self, attempt: Attempt) -> bool:
+        unit = attempt.unit
+        if unit.key not in self._awaited:
+            return False
+        by_uid = self._engine.room.by_uid
+        leaving = [by_uid[uid] for uid in self._awaited[unit.key] if uid in by_uid]
+        leaving = [placement for placement in leaving if self.leaving(placement.pod)]
+        with attempt.what_if() as what_if:
+            for placement in leaving:
+                what_if.remove(placement)
+            plan = attempt.place() if leaving else None
+        if plan is None:
+            self._engine.holds.release(unit.key)
+            return False
+        self._hold(plan, [placement.pod for placement in leaving])
+        _opened(attempt).notes[_WAITING] = None
+        return True
+
+    def resume(self) -> None:
+        engine = self._engine
+        nominated = [
+            unit
+            for unit in engine.queue.waiting(None)
+            if unit.key not in engine.holds.by_owner and any(pod.nominated_node for pod in unit.pods)
+        ]
+        leaving = [p for uid in self._evictions.due if (p := engine.room.by_uid.get(uid))]
+        for unit in nominated:
+            nodes = engine.room.nodes.mask(*(pod.nominated_node for pod in unit.pods))
+            # Victims on other nodes may have been freeing quota or a topology domain.
+            for awaited in ([p for p in leaving if nodes[p.row]], leaving):
+                with engine.room.what_if() as what_if:
+                    for placement in awaited:
+                        what_if.remove(placement)
+                    plan = engine.planner.place(unit, nodes)
+                if isinstance(plan, Plan):
+                    self._hold(plan, [placement.pod for placement in awaited])
+                    break
+
+    def _hold(self, plan: Plan, awaited: Sequence[Pod]) -> None:
+        engine, unit = self._engine, plan.unit
+        priority, lane = unit.standing.priority, unit.standing.lane
+        now, due = engine.timers.now(), self._evictions.due
+        expires = max((due.get(pod.uid, now) for pod in awaited), default=now) + _SPARE_SECONDS
+
+        def within_lane(other: Unit) -> bool:
+            return other.standing.lane == lane and other.standing.priority > priority
+
+        lends_to = within_lane if lane else None
+        self._forget(unit.key)
+        engine.holds.put(
+            Hold(unit.key, plan.placements, priority, expires, _PURPOSE, lends_to, nominate=True)
+        )
+        self._awaited[unit.key] = [pod.uid for pod in awaited]
+        for pod in awaited:
+            self._awaiting.setdefault(pod.uid, set()).add(unit.key)
+
+    def _forget(self, key: str) -> None:
+        for uid in self._awaited.pop(key, ()):
+            self._awaiting[uid].discard(key)
+            if not self._awaiting[uid]:
+                del self._awaiting[uid]
+
+    def _stopped(self, clearance: Clearance, problem: str | None, error: Exception | None) -> None:
+        if error is not None:
+            self._engine.faults.report("disruption", "evict", error)
+        if problem or error:
+            # Each finds that its plan is no longer true, and gives up its hold.
+            for pod in clearance.victims:
+                self._wake_awaiting(pod.uid, "EvictionRefused")
+
+    def _wake_awaiting(self, uid: str, label: str) -> None:
+        for key in sorted(self._awaiting.get(uid, ())):
+            self._engine.queue.wake(key, label)
+
+    def _wake_on(self, attempt: Attempt, subjects: Iterable[Hashable]) -> None:
+        _opened(attempt).findings.blockers.update(map(self._slot.ask, subjects))
+
+    def _observe(self, event: Event) -> None:
+        if type(event) is PlacementChanged:
+            old, new = event.old, event.new
+            if new is not None:
+                if new.pod.deleting and not new.held_for and not (old and old.pod.deleting):
+                    self._evictions.expect_gone(new.pod)
+            elif old is not None and not old.held_for:
+                self._evictions.gone(old.pod.uid)
+                if old.pod.uid in self._awaiting:
+                    self._wake_awaiting(old.pod.uid, "VictimGone")
+        elif type(event) is UnitChanged:
+            if event.new and event.new.waits and event.new.key in self._awaited:
+                self._engine.holds.release(event.new.key)
+        elif type(event) is HoldChanged:
+            if event.old and (event.new is None or event.new.purpose != _PURPOSE):
+                self._forget(event.old.owner)
+        elif type(event) is ObjectChanged:
+            self._evictions.budgets.changed(event.old, event.new)
+
+
+class _Listener(Plugin[Hashable]):
+    """Hears events and gives hints as a plugin does, so that a reopened budget wakes waiters in turn."""
+
+    observes = (PlacementChanged, UnitChanged, HoldChanged, BUDGET)
+    wakes_on = (PodChanged, PlacementChanged, BUDGET)
+
+    def __init__(self, observe: Callable[[Event], None], evictions: Evictions) -> None:
+        self.name = "disruption"
+        self._observe = observe
+        self._budgets = evictions.budgets
+
+    def observe(self, event: Event) -> None:
+        self._observe(event)
+
+    def hints(self, demands: Collection[Hashable], event: Event) -> Iterable[Hashable]:
+        if isinstance(event, ObjectChanged):
+            return [d for d in demands if isinstance(d, Allowance) and self._budgets.eased(d)]
+        if isinstance(event, PlacementChanged) and event.old:
+            return (event.old.pod.uid,)
+        if not isinstance(event, PodChanged) or event.old is None:
+            return ()
+        old, new = event.old, event.new
+        exempt = new is None or new.deleting or new.finished or old.ready > new.ready
+        if old.node and not old.deleting and (exempt or (new and new.shape.labels != old.shape.labels)):
+            return [
+                old.uid,
+                *(d for d in demands if isinstance(d, Allowance) and self._budgets.covers(d.key, old)),
+            ]
+        return (old.uid,)
+
+
+def _opened(attempt: Attempt) -> OpenAttempt:
+    assert isinstance(attempt, OpenAttempt)
+    return attempt

@@ -1,16 +1,22 @@
 """The one way in which remedies take running pods away."""
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from muster.framework.units import Rejection
+from muster.framework.nodes import Mask
+from muster.framework.units import Plan, Rejection
 from muster.model.pod import Pod
+
+if TYPE_CHECKING:
+    from muster.framework.cluster import Attempt
 
 
 class Cause(NamedTuple):
     # One word from a small set, for events and metrics: "Priority", "InCohortReclamation", "Move".
     reason: str
     message: str
+    # Delete the pods whatever their PodDisruptionBudgets say.
+    force: bool = False
 
 
 class Stop(NamedTuple):
@@ -21,12 +27,82 @@ class Stop(NamedTuple):
     run: Callable[[], Coroutine[Any, Any, str | None]]
 
 
+class Clearance(NamedTuple):
+    """Where a unit fits once some pods are gone. It stays true only until the next `await`."""
+
+    plan: Plan
+    # The pods to stop, with all that fall with them. There may be none.
+    victims: tuple[Pod, ...]
+    # The pods that it also waits for, which are on their way out already.
+    leaving: tuple[Pod, ...] = ()
+
+
+class Disrupted(NamedTuple):
+    """A pod that was stopped."""
+
+    time: float
+    pod: str
+    node: str
+    cause: Cause
+
+
 class Disruption(Protocol):
+    @property
+    def recent(self) -> Sequence[Disrupted]:
+        """The last few hundred, oldest first."""
+
     def whole(self, victims: Iterable[Pod]) -> list[Pod]:
         """The victims and all pods that fall with them."""
 
-    def objection(self, victims: Sequence[Pod]) -> Rejection | None:
-        """Why these cannot all be stopped now: another scheduler's pod, an open commit, a budget."""
+    def leaving(self, pod: Pod) -> bool:
+        """Whether the pod is terminating or being evicted, and is not overdue."""
 
-    async def evict(self, victims: Sequence[Pod], cause: Cause) -> str | None:
-        """Stop them. Returns what went wrong, or None."""
+    def objection(
+        self, victims: Sequence[Pod], *, force: bool = False, attempt: "Attempt | None" = None
+    ) -> Rejection | None:
+        """Why these cannot all be stopped now: another scheduler's pod, an open commit, a budget.
+
+        With `attempt`, its unit is woken when the objection may have ended.
+        """
+
+    def under_way(self, attempt: "Attempt") -> bool:
+        """Whether room is already being cleared for the unit. Ask this before you search.
+
+        It checks the plan again, and drops the hold if the plan is no longer true.
+        """
+
+    async def search(
+        self,
+        attempt: "Attempt",
+        candidates: Callable[[], Iterable[Pod]],
+        *,
+        nodes: Mask | None = None,
+        force: bool = False,
+        explain: bool = True,
+    ) -> Clearance | Rejection | None:
+        """Remove candidates in order until the unit fits on `nodes`, then spare all that can be, last first.
+
+        `candidates` may be called several times. It is read inside the what-if, with earlier victims
+        gone from the ledgers. Pods that are leaving (those on `nodes`, if given) count as gone.
+        A `Rejection` means that the unit would fit but for that objection; `explain=False` saves the
+        work of finding this out. Either way the unit is woken when an objection ends. The caller's own
+        hint must tell when its candidates change. None means that nothing helps.
+        """
+
+    def preempt(
+        self, attempt: "Attempt", clearance: Clearance, cause: Cause | Callable[[Pod], Cause]
+    ) -> None:
+        """Hold the plan's room, nominate its pods and stop the victims, in the background.
+
+        The hold lends only to higher priorities, and a tenant's only within its lane. If an eviction
+        is refused, the hold is released and the unit is tried again without that victim.
+        """
+
+    def resume(self) -> None:
+        """Hold again the room that an earlier leader cleared, as the nominated nodes show."""
+
+    async def evict(self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]) -> str | None:
+        """Stop them, through plugins' `stop` where one applies. Returns what went wrong, or None."""
+
+    async def remove(self, pod: Pod, cause: Cause) -> str | None:
+        """Evict one pod, or if forced mark and delete it. It asks no plugin, so a `Stop` may use it."""
