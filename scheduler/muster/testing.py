@@ -70,5 +70,5 @@ class Harness(Simulation):
                 plugins = ", ".join(sorted({ask.slot.name for ask in entry.cohort.cause.blockers}))
                 raise MissedWakeUp(
                     f"{first.pod.key} waits, though it now fits on {first.node}. Check `hint`, `wakes_on` "
-                    f"and `reads` of: {plugins}. It was refused with: {entry.failure and entry.failure.message}"
+                    f"and `reads` of: {plugins}. It was told: {entry.failure and entry.failure.message}"
                 )

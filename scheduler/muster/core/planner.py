@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from muster.core.search import Findings, Search
 from muster.core.verdicts import Verdicts
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
+from muster.framework.plugin import Plugin
 from muster.framework.units import SCHEDULER_ERROR, Failure, Hold, Member, Option, Plan, Rejection, Unit
 
 # Placements that one call may try: enough for several passes over a gang, and a few tenths of a second more.
@@ -40,6 +41,8 @@ class Planner:
         self._plugins = plugins
         self._verdicts = verdicts
         self._faults = faults
+        # The nodes, and each pod's preferred one, of the plan that is being made.
+        self._scope: tuple[Mask, Mapping[str, str]] | None = None
 
     def place(self, unit: Unit, nodes: Mask | None = None) -> Plan | Failure:
         findings = Findings()
@@ -68,6 +71,15 @@ class Planner:
                 if plan := self._plan(unit, nodes, entitled.nodes, findings):
                     return Found(plan, entitled.placements, lenders)
         return None
+
+    def fits(self, plugin: Plugin[Any], unit: Unit, option: Option) -> bool:
+        assert self._scope is not None, "fits is for use inside admit"
+        slots = self._plugins.with_hook["admit"]
+        later = slots[slots.index(self._plugins.by_name[plugin.name]) + 1 :]
+        findings = Findings(explain=False)
+        budget = _BASE_BUDGET + _BUDGET_PER_POD * len(option.members)
+        search = Search(self._room, self._plugins, self._verdicts, findings, *self._scope, budget)
+        return any(search.run(each) is not None for each in self._admitted(unit, option, later, findings))
 
     @contextmanager
     def without_usable_holds(self, unit: Unit) -> Iterator[WhatIf]:
@@ -115,12 +127,16 @@ class Planner:
         if findings.diagnosis is None:
             findings.need = unit.need
         whole = Option(tuple(map(Member, unit.pods)), unit.need)
-        for option in self._admitted(unit, whole, self._plugins.with_hook["admit"], findings):
-            placements = search.run(option)
-            if placements is not None:
-                return Plan(unit, option, tuple(placements))
-            if search.exhausted and findings.out_of_budget:
-                break
+        outer, self._scope = self._scope, (within, preferred)
+        try:
+            for option in self._admitted(unit, whole, self._plugins.with_hook["admit"], findings):
+                placements = search.run(option)
+                if placements is not None:
+                    return Plan(unit, option, tuple(placements))
+                if search.exhausted and findings.out_of_budget:
+                    break
+        finally:
+            self._scope = outer
         return None
 
     def _admitted(

@@ -136,7 +136,7 @@ class Room:
 
     def give_back(self, uids: Iterable[str]) -> None:
         """Free the room of those assumed pods that were not bound."""
-        unbound = [uid for uid in uids if self.assumed.get(uid) is False]
+        unbound = [uid for uid in dict.fromkeys(uids) if self.assumed.get(uid) is False]
         if unbound:
             for uid in unbound:
                 del self.assumed[uid]

@@ -44,6 +44,7 @@ class ClusterView:
         self.sleep = engine.tasks.sleep
         self.until = engine.tasks.until
         self.place = engine.planner.place
+        self.fits = engine.planner.fits
         self.standing = engine.intake.standing
         self.alone = engine.intake.alone
         self.hold = engine.holds.put

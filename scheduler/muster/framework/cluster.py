@@ -10,7 +10,7 @@ from muster.framework.binding import Binder
 from muster.framework.disruption import Disruption
 from muster.framework.nodes import Counts, Mask, Nodes
 from muster.framework.placement import Placement
-from muster.framework.units import Failure, Hold, Plan, Rejection, Standing, Unit
+from muster.framework.units import Failure, Hold, Option, Plan, Rejection, Standing, Unit
 from muster.model.calls import Call, Reply
 from muster.model.config import Config
 from muster.model.objects import AnyKind, Kind, Metadata
@@ -149,6 +149,9 @@ class Cluster(Protocol):
 
     def place(self, unit: Unit, nodes: Mask | None = None) -> Plan | Failure:
         """Admit, filter, score and assign, using the holds that the unit may. It changes nothing."""
+
+    def fits(self, plugin: "Plugin[Any]", unit: Unit, option: Option) -> bool:
+        """Inside the plugin's `admit`: would later plugins and the nodes take this option if it gave it?"""
 
     def alone(self, pod: Pod) -> Unit:
         """The unit that this pod would be by itself."""
