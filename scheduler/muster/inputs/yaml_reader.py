@@ -112,6 +112,8 @@ def _documents(parser: Any, source: str) -> Iterator[tuple[Any, int]]:
                 resolved = known.get(value, known)
                 if resolved is known:
                     resolved = known[value] = _resolve(value)
+                if resolved is None and top is not None and top.all_text:
+                    resolved = ""
                 if type(resolved) is str or resolved is None or top is None or not _wants_text(top):
                     value = resolved
             if event.anchor is not None:

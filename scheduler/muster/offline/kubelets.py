@@ -30,7 +30,8 @@ class Kubelets:
         kind, old, new = change
         if kind == POD and new and new["spec"].get("nodeName"):
             self._tend(new["metadata"]["uid"])
-            if values.is_deleting(new) and not (old and values.is_deleting(old)):
+            # A pod that is already terminating in a dump keeps its room: it may be stuck.
+            if old and values.is_deleting(new) and not values.is_deleting(old):
                 self._stop(new)
             if new["status"]["phase"] == "Running" and not (old and old["status"]["phase"] == "Running"):
                 self._plan_end(new)

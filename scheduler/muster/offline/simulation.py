@@ -102,7 +102,7 @@ class Simulation:
     def apply(self, *manifests: Json | str) -> None:
         """Create objects, with any status they have, or change them as kubectl would. Text is YAML."""
         objects = [obj for manifest in manifests for obj in _objects(manifest)]
-        for obj in sorted(objects, key=lambda obj: values.kind_of(obj) not in values.ADMISSION_KINDS):
+        for obj in sorted(objects, key=values.creation_order):
             if old := self.find(obj):
                 given = {**obj, "metadata": {k: v for k, v in obj["metadata"].items() if k != "uid"}}
                 last = self._applied.get(old["metadata"]["uid"], {})

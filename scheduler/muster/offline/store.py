@@ -84,6 +84,7 @@ class Store:
         self.by_uid: dict[str, Json] = {}
         self.changes: deque[Change] = deque()
         self.version = 0
+        self.uid_series = 0
         self._dependents: dict[str, dict[str, None]] = {}
         self._serial = itertools.count(1)
 
@@ -94,7 +95,7 @@ class Store:
         return [self.by_uid[dependent] for dependent in self._dependents.get(uid, ())]
 
     def new_uid(self) -> str:
-        while (uid := f"00000000-0000-4000-8000-{next(self._serial):012x}") in self.by_uid:
+        while (uid := f"{self.uid_series:08x}-0000-4000-8000-{next(self._serial):012x}") in self.by_uid:
             pass
         return uid
 

@@ -63,6 +63,10 @@ def id_of(kind: AnyKind) -> str:
     return kind_id(kind.api_version, kind.name)
 
 
+def creation_order(obj: Json) -> tuple[bool, bool]:
+    return kind_of(obj) != NAMESPACE, kind_of(obj) not in ADMISSION_KINDS
+
+
 def is_built_in(kind: str) -> bool:
     return kind.partition(".")[2] in _BUILT_IN_GROUPS
 
