@@ -89,6 +89,7 @@ ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ("a:\n\tb: 1", "f:2: invalid YAML: a tab is used for indentation"),
         ("a:\n\xa0\xa0b: 1", r"f:2: the key '\xa0\xa0b' has a non-breaking"),
         ("é: 1\nb: \x1b", "f:2: invalid YAML: control characters"),
+        ("a:\xa01\nb: 2", "f:1: invalid YAML: a non-breaking space follows the colon"),
         (YAML + YAML, "f:7: the key 'apiVersion' appears twice; is a --- line missing"),
         ('{"a": {"a": 1},\n"a": 2}', "f:2: the key 'a' appears twice"),
         ('{"a": 1,\n"b" 2}', "f:2: invalid JSON: Expecting ':'"),

@@ -66,6 +66,8 @@ def test_names_cannot_drive_the_terminal():
     [
         (pod("p", "two"), "f.yaml:13: spec.containers[0].resources.requests.cpu: 'two' is not a quantity"),
         (node("n", -1), "status.capacity.cpu: '-1' is negative"),
+        (pod("p") | {"kind": "pod"}, "kind: unknown kind; did you mean 'Pod'?"),
+        (deployment("d") | {"apiVersion": "v1"}, "apiVersion: a Deployment is in the API group apps"),
         (pod(""), "metadata.name: this Pod has no name"),
         (pod("p", containers="x"), "spec.containers: expected a list, found the text 'x'"),
         (pod("p", containers=[]), "a pod needs at least one container"),

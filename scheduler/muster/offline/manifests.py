@@ -1,5 +1,6 @@
 """Checks the objects in users' files, so that a mistake is reported with its place."""
 
+import unicodedata
 from typing import Annotated, Any
 
 import msgspec
@@ -151,6 +152,19 @@ def checked(document: Document, watched: AnyKind | None) -> Document:
         if not spec.get("containers"):
             raise document.error("a pod needs at least one container", *path, "containers")
     return document
+
+
+def refuse_misspelt_kind(document: Document, known: list[str]) -> None:
+    """Skipping `kind: pod` as a kind that muster does not read would lose the pod."""
+    group = values.kind_of({**document.value, "kind": ""}).removeprefix(".")
+    written = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", document.value["kind"]))).lower()
+    for name, _, its_group in (kind.partition(".") for kind in known):
+        if written not in (name.lower(), f"{name.lower()}s"):
+            continue
+        if its_group == group:
+            raise document.error(f"unknown kind; did you mean {name!r}?", "kind")
+        if values.is_built_in(f"{name}.{group}") and f"{name}.{its_group}" in SCHEMAS:
+            raise document.error(f"a {name} is in the API group {its_group or 'core (v1)'}", "apiVersion")
 
 
 def pod_specs(obj: Json) -> list[tuple[tuple[str, ...], Json]]:

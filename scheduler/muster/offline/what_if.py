@@ -10,7 +10,7 @@ from muster.inputs import Document
 from muster.model.config import Config
 from muster.offline import values
 from muster.offline.defaults import SYSTEM_PRIORITIES
-from muster.offline.manifests import SCHEMAS, checked, pod_specs, pods_wanted
+from muster.offline.manifests import SCHEMAS, checked, pod_specs, pods_wanted, refuse_misspelt_kind
 from muster.offline.simulation import Simulation
 from muster.offline.store import START, ApiError
 from muster.offline.values import JOB, NODE, POD, Json, dig
@@ -62,6 +62,7 @@ class WhatIf:
         for document in documents:
             kind = values.kind_of(document.value)
             if kind not in watched and kind not in SCHEMAS:
+                refuse_misspelt_kind(document, [*watched, *SCHEMAS])
                 ignored[f"{document.value['kind']} ({document.value['apiVersion']})"] += 1
                 continue
             document = checked(document, watched.get(kind))
