@@ -37,8 +37,8 @@ async def store(data: Path, manifests: list[Manifest], start_from: Path | None =
     """Save etcd's files with these objects in them, so that every run starts from the same bytes."""
     with ControlPlane(controllers=False, data=start_from) as plane:
         async with Api(plane) as api:
-            await _each([each for each in manifests if each["kind"] != "Pod"], api.create)
-            await _each([each for each in manifests if each["kind"] == "Pod"], api.create)
+            await each([m for m in manifests if m["kind"] != "Pod"], api.create)
+            await each([m for m in manifests if m["kind"] == "Pod"], api.create)
         plane.save_data(data)
 
 
@@ -121,7 +121,9 @@ class _Binds:
             async with self._session.get("/api/v1/pods", params=query, ssl=self._plane.ssl) as reply:
                 reply.raise_for_status()
                 with suppress(asyncio.IncompleteReadError):
-                    while frame := await reply.content.readexactly(int.from_bytes(await reply.content.readexactly(4))):
+                    while frame := await reply.content.readexactly(
+                        int.from_bytes(await reply.content.readexactly(4))
+                    ):
                         found = _VERSION.search(frame)
                         assert found, f"not a pod: {frame!r}"
                         version = frame[found.end() : found.end() + found[1][0]].decode()
@@ -133,7 +135,7 @@ async def _settle(api: Api) -> None:
     """The API server fills its caches after it says that it is ready. No contender should pay for that."""
     for resource in ("pods", "nodes"):
         await api.request("GET", f"/api/v1/{resource}?resourceVersion=0&labelSelector=nothing")
-    servers = [each for each in psutil.Process().children(recursive=True) if each.name() == "kube-apiserver"]
+    servers = [p for p in psutil.Process().children(recursive=True) if p.name() == "kube-apiserver"]
     for _ in range(40):
         if sum(server.cpu_percent(0.25) for server in servers) < 20:
             break
@@ -160,7 +162,7 @@ async def _bind_blindly(api: Api, pods: list[Manifest], size: int) -> None:
         body = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target}
         await api.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", body)
 
-    await _each(enumerate(pods), bind)
+    await each(enumerate(pods), bind)
 
 
 async def _arrive(api: Api, work: Work, binds: _Binds, child: Child) -> Figures:
@@ -173,7 +175,7 @@ async def _arrive(api: Api, work: Work, binds: _Binds, child: Child) -> Figures:
         created[numbered[1]["metadata"]["name"]] = time.monotonic()
         await api.create(numbered[1])
 
-    await _each(enumerate(work.arrivals), create)
+    await each(enumerate(work.arrivals), create)
     await binds.wait(len(work.arrivals), child)
     waits = statistics.quantiles([binds.times[name] - moment for name, moment in created.items()], n=100)
     seconds = max(binds.times.values()) - first
@@ -212,7 +214,7 @@ def _cost(child: Child) -> Figures:
     return {"cpu_seconds": sum(process.cpu_times()[:4]), "peak_mib": int(peak[1]) / 1024}
 
 
-async def _each(items: Iterable[Any], action: Callable[[Any], Awaitable[object]]) -> None:
+async def each(items: Iterable[Any], action: Callable[[Any], Awaitable[object]]) -> None:
     remaining = iter(items)
 
     async def work() -> None:

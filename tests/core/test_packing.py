@@ -1,0 +1,75 @@
+import random
+from collections import Counter
+
+import pytest
+
+from benchmarks import race, trace
+from benchmarks.bare import BareCore
+from muster.sandbox.cluster import Cluster
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.scheduler import Scheduler
+from tests.support import eventually, shared
+from tests.support.builders import node, pod
+
+
+def test_pods_fill_one_node_before_the_next(sim):
+    sim.apply(node("n1"), node("n2"), node("n3"), *(pod(f"p{i}") for i in range(6)))
+    sim.settle()
+    assert Counter(sim.placed().values()) == {"n1": 4, "n2": 2}
+
+
+def test_spreading_is_a_choice(make_sim):
+    sim = make_sim({"plugins": {"args": {"resources": {"strategy": "Spread"}}}})
+    sim.apply(node("n1"), node("n2"), node("n3"), *(pod(f"p{i}") for i in range(6)))
+    sim.settle()
+    assert Counter(sim.placed().values()) == {"n1": 2, "n2": 2, "n3": 2}
+
+
+@pytest.mark.parametrize("gpu", ["nvidia.com/gpu", "amd.com/gpu", "google.com/tpu"])
+def test_a_pod_without_accelerators_leaves_free_ones_usable(sim, gpu):
+    sim.apply(node("accelerated", 16, resources={gpu: 8}), node("plain", 64))
+    sim.apply(pod("a", 12, "60Gi", requests={gpu: 7}, node="accelerated"), pod("p", 4))
+    sim.settle()
+    assert sim.node_of("p") == "plain"
+
+
+def test_whole_gpu_nodes_stay_whole(sim):
+    sim.apply(node("whole", 32, gpu=8), node("begun", 32, gpu=8), pod("a", 1, gpu=1, node="begun"))
+    sim.apply(*(pod(f"p{i}", 2, gpu=1) for i in range(7)), pod("large", 8, gpu=8))
+    sim.settle()
+    assert sim.node_of("large") == "whole"
+
+
+def test_gpus_are_not_stranded_behind_used_up_cpu(sim):
+    sim.apply(node("few-cpus", 16, gpu=2), node("many-cpus", 64, gpu=2), pod("hungry", 16, gpu=1))
+    sim.settle()
+    assert sim.node_of("hungry") == "many-cpus"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_production_trace_is_placed_whole_in_other_orders(seed):
+    nodes, pods = trace.load(shared("traces"))
+    random.Random(seed).shuffle(nodes)
+    random.Random(seed).shuffle(pods)
+    core = BareCore([*nodes, *pods])
+    assert core.calls["binding"] == 6800
+
+
+@pytest.mark.timeout(600)
+async def test_the_production_trace_is_placed_whole_on_the_real_server():
+    nodes, pods = trace.load(shared("traces"))
+    # A control plane of its own is quicker to throw away than 8,000 objects are to delete.
+    with ControlPlane(controllers=False) as plane:
+        async with Cluster(plane) as cluster:
+            await race.each([*nodes, *pods], cluster.create)
+            muster = Scheduler(plane)
+            await muster.start()
+
+            async def all_tried():
+                return await muster.metric("scheduler_schedule_attempts_total") >= 6800
+
+            await eventually(all_tried, timeout=400)
+            assert await muster.metric("scheduler_schedule_attempts_total", result="scheduled") == 6800
+            muster.kill()
+            assert await cluster.list("Pod", fields="spec.nodeName=") == []
+            await cluster.assert_no_node_overfilled()
