@@ -45,9 +45,9 @@ class Queue:
         self._faults = faults
         self._emit = emit
         self.entries: dict[str, Entry] = {}
-        self._active = Lanes(self._order)
+        self._active = Lanes(self.order)
         # Only those that a hint woke. After an error an entry has its timer and nothing else.
-        self._backoff = Lanes(self._order)
+        self._backoff = Lanes(self.order)
         self.pool = Pool(nodes, holds, faults, self._woken)
         self._serials = count()
         self.log: list[tuple[Topic, Event]] | None = None
@@ -121,7 +121,7 @@ class Queue:
             entry = self._active.first()
             if self._backoff and self._may_try_early():
                 rival = self._backoff.first()
-                if (self._order(rival.unit), rival.rank) < (self._order(entry.unit), entry.rank):
+                if (self.order(rival.unit), rival.rank) < (self.order(entry.unit), entry.rank):
                     entry, early = rival, True
         elif self._backoff:
             entry = self._backoff.first()
@@ -257,7 +257,7 @@ class Queue:
         self._early_credit, self._credited_at = min(self._early_credit + earned, _EARLY_BURST_SECONDS), now
         return self._early_credit > 0
 
-    def _order(self, unit: Unit) -> tuple[float, ...]:
+    def order(self, unit: Unit) -> tuple[float, ...]:
         order: tuple[float, ...] = ()
         for slot in self._plugins.with_hook["order"]:
             try:

@@ -47,6 +47,7 @@ class ClusterView:
         self.fits = engine.planner.fits
         self.standing = engine.intake.standing
         self.alone = engine.intake.alone
+        self.order = engine.queue.order
         self.hold = engine.holds.put
         self.release = engine.holds.release
 

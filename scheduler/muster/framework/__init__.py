@@ -2,7 +2,7 @@
 
 from muster.framework.binding import Binder, BindResult, Fate
 from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
-from muster.framework.disruption import Cause, Disruption, Stop
+from muster.framework.disruption import Cause, Clearance, Disrupted, Disruption, Stop
 from muster.framework.events import (
     Event,
     HoldChanged,
@@ -61,12 +61,14 @@ __all__ = [
     "Binder",
     "Call",
     "Cause",
+    "Clearance",
     "Cluster",
     "Column",
     "Condition",
     "Config",
     "Container",
     "Counts",
+    "Disrupted",
     "Disruption",
     "Event",
     "Failure",

@@ -164,6 +164,9 @@ class Cluster(Protocol):
 
     def standing(self, pod: Pod) -> Standing: ...
 
+    def order(self, unit: Unit) -> tuple[float, ...]:
+        """What the plugins' `order` hooks say of it."""
+
     def imagine(self, manifest: Mapping[str, Any]) -> Pod:
         """A pod that does not exist. Give it a namespace, a name and a UID of your own making."""
 

@@ -25,6 +25,7 @@ class Scheduler:
         leader_elect: bool = False,
         arguments: Sequence[str] = (),
         env: dict[str, str] | None = None,
+        python: str | Path = sys.executable,
     ) -> None:
         self._supervisor = plane.supervisor
         self._env = env
@@ -35,8 +36,8 @@ class Scheduler:
             text = json.dumps({"apiVersion": "muster.dev/v1alpha1", "kind": "Config", **(config or {})})
             config = plane.directory / f"{self.name}.json"
             config.write_text(text)
-        self._command = [
-            *(sys.executable, "-m", "muster", "run"),
+        self._command: list[str | Path] = [
+            *(python, "-m", "muster", "run"),
             f"--kubeconfig={kubeconfig or plane.kubeconfig}",
             f"--config={config}",
             f"--listen=127.0.0.1:{port}",
