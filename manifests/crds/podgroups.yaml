@@ -1,0 +1,194 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.muster.dev
+spec:
+  group: muster.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    singular: podgroup
+    shortNames: [mpg]
+    categories: [muster]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Min, type: integer, jsonPath: .spec.schedulingPolicy.gang.minCount}
+        - {name: Members, type: integer, jsonPath: .status.members}
+        - {name: Bound, type: integer, jsonPath: .status.bound}
+        - {name: Attempt, type: integer, jsonPath: .status.attempt}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Queue, type: string, jsonPath: .spec.queueName, priority: 1}
+        - {name: Position, type: integer, jsonPath: .status.position, priority: 1}
+        - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: Pods that are scheduled together. A pod joins with the label muster.dev/pod-group.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: How the group is scheduled, and what happens when a member fails.
+              type: object
+              required: [schedulingPolicy]
+              properties:
+                schedulingPolicy:
+                  description: Either gang or basic.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.gang) != has(self.basic)
+                      message: "set exactly one of gang and basic, as in {gang: {minCount: 4}} or {basic: {}}"
+                  properties:
+                    gang:
+                      description: No member is bound until minCount of them fit together.
+                      type: object
+                      required: [minCount]
+                      properties:
+                        minCount:
+                          description: How many members must start together. Further ones bind as room allows.
+                          type: integer
+                          format: int32
+                          minimum: 1
+                    basic:
+                      description: Members are placed one by one.
+                      type: object
+                queueName:
+                  description: The LocalQueue that is charged. It overrides the members' own.
+                  type: string
+                  maxLength: 253
+                  pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                priorityClassName:
+                  description: A WorkloadPriorityClass. Without one the group has its lowest member's priority.
+                  type: string
+                  maxLength: 253
+                  pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                minResources:
+                  description: Room for the whole group, held from admission for members that do not exist yet.
+                  type: object
+                  maxProperties: 32
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    anyOf: [{type: integer}, {type: string}]
+                    minimum: 0
+                    maxLength: 64
+                    pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                scheduleTimeoutSeconds:
+                  description: A group that has not started this long after its creation is Cancelled.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                maxRunSeconds:
+                  description: The group is stopped, and Failed, this long after it starts. Allows backfill.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                memberFailurePolicy:
+                  description: >-
+                    What happens when a member fails, vanishes or loses its node. RestartMember, the default,
+                    waits for a replacement. RestartGroup stops all members and begins a new attempt.
+                    FailGroup stops all members for good.
+                  type: string
+                  enum: [RestartMember, RestartGroup, FailGroup]
+                topology:
+                  description: Keeps the members on nodes that share one value of a label.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.required) != has(self.preferred)
+                      message: "set exactly one of required and preferred, as in {required: topology.kubernetes.io/zone}"
+                  properties:
+                    required:
+                      description: A node label. The group waits until one domain has room.
+                      type: string
+                      maxLength: 317
+                      pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                    preferred:
+                      description: A node label. The group spans domains if no single one has room.
+                      type: string
+                      maxLength: 317
+                      pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+            status:
+              description: Written by muster alone.
+              type: object
+              properties:
+                phase:
+                  description: Where the group is in its life.
+                  type: string
+                  enum: [PendingGroup, WaitingCapacity, Feasible, Bound, Running, Succeeded, Failed, Cancelled]
+                attempt: {type: integer, description: Rises each time that the whole group is restarted or evicted.}
+                reason: {type: string, description: "Why it is in this phase, in one word."}
+                message: {type: string, description: The same for people.}
+                lastTransitionTime: {type: string, format: date-time, description: When the phase or attempt changed.}
+                observedGeneration: {type: integer, format: int64, description: The spec that this status is about.}
+                minCount: {type: integer, description: The minCount that this attempt is held to.}
+                members: {type: integer, description: "Pods of this attempt that wait, run or have succeeded."}
+                feasible: {type: integer, description: Members that had a place at the last try.}
+                bound: {type: integer, description: Members that are on a node and have not ended.}
+                running: {type: integer, description: Members that run on a ready node.}
+                succeeded: {type: integer, description: Members that have succeeded.}
+                failed: {type: integer, description: Failed members that still exist.}
+                position: {type: integer, description: "Its place in its queue's line, from 1. Approximate beyond 10."}
+                projectedStart: {type: string, format: date-time, description: When declared run times leave room for it.}
+                startTime: {type: string, format: date-time, description: When this attempt became whole.}
+                degradedSince: {type: string, format: date-time, description: When it fell below minCount.}
+                domain: {type: string, description: The value of the topology label on its nodes.}
+                commit:
+                  description: The journal of binds under way, from which a new leader finishes or undoes them.
+                  type: object
+                  required: [pods, need, deadline]
+                  properties:
+                    pods: {type: array, items: {type: string}, description: The UIDs of the pods.}
+                    need: {type: integer, description: How many of them make the gang whole.}
+                    deadline: {type: string, format: date-time, description: By then it is whole or being undone.}
+                eviction:
+                  description: The journal of members that are being stopped.
+                  type: object
+                  required: [pods, reason]
+                  properties:
+                    pods: {type: array, items: {type: string}, description: The UIDs of the pods.}
+                    reason: {type: string, description: "Why, in one word."}
+                    message: {type: string, description: The same for people.}
+                backoff:
+                  description: Set by a rollback, until the group starts.
+                  type: object
+                  required: [rollbacks, until]
+                  properties:
+                    rollbacks: {type: integer, description: How many commits in a row were rolled back.}
+                    until: {type: string, format: date-time, description: It is not tried before then.}
+                    bindFirst: {type: string, description: "The member that failed, which is bound first next time."}
+                conditions:
+                  description: Admitted and Healthy.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+                history:
+                  description: The latest changes of phase or attempt, oldest first.
+                  type: array
+                  maxItems: 16
+                  items:
+                    type: object
+                    required: [phase, attempt, reason, time]
+                    properties:
+                      phase: {type: string}
+                      attempt: {type: integer}
+                      reason: {type: string}
+                      time: {type: string, format: date-time}

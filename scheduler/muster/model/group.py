@@ -1,0 +1,118 @@
+"""The PodGroup: pods that start together, and the status that journals what is done to them."""
+
+from datetime import datetime
+from typing import Literal
+
+from muster.model.objects import Condition, Fields, Kind, Object
+from muster.model.quantity import Quantity
+
+GROUP_LABEL = "muster.dev/pod-group"
+ATTEMPT_LABEL = "muster.dev/attempt"
+
+Phase = Literal[
+    "", "PendingGroup", "WaitingCapacity", "Feasible", "Bound", "Running", "Succeeded", "Failed", "Cancelled"
+]
+
+
+class GangPolicy(Fields, frozen=True):
+    min_count: int = 1
+
+
+class SchedulingPolicy(Fields, frozen=True):
+    # None for a basic group.
+    gang: GangPolicy | None = None
+
+
+class Topology(Fields, frozen=True):
+    required: str = ""
+    preferred: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.required or self.preferred
+
+
+class PodGroupSpec(Fields, frozen=True):
+    scheduling_policy: SchedulingPolicy = SchedulingPolicy()
+    queue_name: str = ""
+    priority_class_name: str = ""
+    min_resources: dict[str, Quantity] = {}
+    schedule_timeout_seconds: int | None = None
+    max_run_seconds: int | None = None
+    member_failure_policy: Literal["RestartMember", "RestartGroup", "FailGroup"] = "RestartMember"
+    topology: Topology = Topology()
+
+    @property
+    def min_count(self) -> int:
+        gang = self.scheduling_policy.gang
+        return gang.min_count if gang else 1
+
+
+class OpenCommit(Fields, frozen=True):
+    """Binds that may be under way. `need` of the pods, given by UID, make the gang whole."""
+
+    pods: tuple[str, ...]
+    need: int
+    deadline: datetime
+
+
+class OpenEviction(Fields, frozen=True):
+    """Pods, by UID, that are to be stopped. It stays until every one is terminating or gone."""
+
+    pods: tuple[str, ...]
+    reason: str
+    message: str = ""
+
+
+class Backoff(Fields, frozen=True, omit_defaults=True):
+    rollbacks: int
+    until: datetime
+    # The name of the member whose bind failed.
+    bind_first: str = ""
+
+
+class Transition(Fields, frozen=True):
+    phase: Phase
+    attempt: int
+    reason: str
+    time: datetime
+
+
+class PodGroupStatus(Fields, frozen=True, omit_defaults=True):
+    phase: Phase = ""
+    attempt: int = 0
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+    observed_generation: int = 0
+    # The minCount that this attempt is held to.
+    min_count: int = 0
+    # Counts are None only before the first write, so that a zero is shown.
+    members: int | None = None
+    feasible: int | None = None
+    bound: int | None = None
+    running: int | None = None
+    succeeded: int | None = None
+    failed: int | None = None
+    position: int | None = None
+    projected_start: datetime | None = None
+    # Set for as long as this attempt has started.
+    start_time: datetime | None = None
+    degraded_since: datetime | None = None
+    domain: str | None = None
+    commit: OpenCommit | None = None
+    eviction: OpenEviction | None = None
+    backoff: Backoff | None = None
+    conditions: tuple[Condition, ...] = ()
+    history: tuple[Transition, ...] = ()
+
+    def condition(self, name: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == name), None)
+
+
+class PodGroup(Object, frozen=True):
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+
+POD_GROUP = Kind("muster.dev/v1alpha1", "PodGroup", "podgroups", PodGroup)
