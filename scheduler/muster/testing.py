@@ -51,7 +51,7 @@ class Harness(Simulation):
     def check(self) -> None:
         engine = self.core
         engine.validate()
-        if engine.metrics.rescued.collect()[0].samples[0].value:
+        if engine.registry.get_sample_value("muster_flush_rescued_pods_total"):
             raise MissedWakeUp("the periodic flush placed a pod that no hint had woken")
         if not engine.ready or engine.intake.behind:
             return
