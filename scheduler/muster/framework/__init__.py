@@ -1,6 +1,7 @@
 """The plugin API. What this module exports is public; the modules that it comes from are not."""
 
 from muster.framework.binding import Binder, BindResult, Fate
+from muster.framework.census import Census, Domains, Tally
 from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
 from muster.framework.disruption import Cause, Clearance, Disrupted, Disruption, Stop
 from muster.framework.events import (
@@ -17,6 +18,7 @@ from muster.framework.events import (
 from muster.framework.nodes import Column, Counts, Label, Mask, Nodes, Scores
 from muster.framework.placement import Ledger, Placement
 from muster.framework.plugin import Plugin, Reads, Refusals
+from muster.framework.pod_query import PodQuery, QueryIndex, Scope
 from muster.framework.units import Failure, Hold, Member, Option, Plan, Rejection, Standing, Unit
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Rank, Reply
 from muster.model.config import Config, Settings
@@ -61,6 +63,7 @@ __all__ = [
     "Binder",
     "Call",
     "Cause",
+    "Census",
     "Clearance",
     "Cluster",
     "Column",
@@ -70,6 +73,7 @@ __all__ = [
     "Counts",
     "Disrupted",
     "Disruption",
+    "Domains",
     "Event",
     "Failure",
     "Fate",
@@ -99,9 +103,11 @@ __all__ = [
     "Pod",
     "PodAffinityTerm",
     "PodChanged",
+    "PodQuery",
     "PodSpec",
     "Quantity",
     "QuantityError",
+    "QueryIndex",
     "Rank",
     "Reads",
     "Reconciler",
@@ -111,6 +117,7 @@ __all__ = [
     "Requirement",
     "Resources",
     "Retry",
+    "Scope",
     "Scores",
     "Selector",
     "Settings",
@@ -119,6 +126,7 @@ __all__ = [
     "Standing",
     "Stop",
     "Taint",
+    "Tally",
     "Toleration",
     "Topic",
     "Transaction",
