@@ -1,0 +1,48 @@
+# Usage is counted from the annotation muster.dev/charge, so only muster may write it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-quota-charge
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # A write to the status can change annotations too.
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/status]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [jobs, jobs/status]
+  matchConditions:
+    - name: has-a-charge
+      expression: >-
+        object.metadata.?annotations[?'muster.dev/charge'].hasValue() ||
+        (oldObject != null && oldObject.metadata.?annotations[?'muster.dev/charge'].hasValue())
+    - name: not-muster
+      expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+  variables:
+    - name: charge
+      expression: object.metadata.?annotations[?'muster.dev/charge'].orValue('')
+    - name: earlier
+      expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'muster.dev/charge'].orValue('')"
+  validations:
+    - expression: variables.charge == variables.earlier
+      message: only muster may set, change or remove the annotation muster.dev/charge
+      reason: Forbidden
+    - expression: >-
+        variables.earlier == '' ||
+        ['muster.dev/queue', 'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class'].all(key,
+          object.metadata.?labels[?key].orValue('') == oldObject.metadata.?labels[?key].orValue(''))
+      message: work that is charged to a queue cannot change its queue or priority class
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-quota-charge
+spec:
+  policyName: muster-quota-charge
+  validationActions: [Deny]

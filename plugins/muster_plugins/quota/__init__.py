@@ -1,0 +1,200 @@
+"""Tenants' quotas: admission, fair order, reclaim and status, with Kueue's objects and meaning."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+
+from muster.framework import (
+    JSON_PATCH,
+    NAMESPACE,
+    POD,
+    Call,
+    Cluster,
+    Event,
+    NodeChanged,
+    ObjectChanged,
+    Option,
+    Placement,
+    PlacementChanged,
+    Plugin,
+    Pod,
+    Rank,
+    Rejection,
+    Selector,
+    Settings,
+    Shape,
+    Standing,
+    Unit,
+    UnitChanged,
+    object_key,
+)
+from muster_plugins.quota.admission import Admission
+from muster_plugins.quota.catalog import NOT_FOUND, Catalog
+from muster_plugins.quota.devices import CLAIM, TEMPLATE
+from muster_plugins.quota.flavors import Flavors
+from muster_plugins.quota.ledger import QuotaLedger
+from muster_plugins.quota.lines import Lines
+from muster_plugins.quota.objects import kinds_of
+from muster_plugins.quota.order import Order
+from muster_plugins.quota.stamp import CHARGE, stamp_of
+from muster_plugins.quota.subjects import Setup, helped, matters
+
+QUEUE_LABEL = "muster.dev/queue"
+KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
+DEFAULT_QUEUE = "default"
+_WATCH_LAG_SECONDS = 2
+
+
+class QuotaArgs(Settings, frozen=True):
+    # Requests for resources that begin with one of these are not charged.
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    # The labels of the ClusterQueues and Cohorts that belong to this install.
+    queue_selector: dict[str, str] = {}
+
+
+class Quota(Plugin[Any]):
+    Args = QuotaArgs
+    position = 440
+
+    def __init__(self, name: str, cluster: Cluster, args: QuotaArgs) -> None:
+        super().__init__(name, cluster, args)
+        kinds = kinds_of(cluster.config.quotas.api_group)
+        self.watches = (*kinds, CLAIM, TEMPLATE)
+        self.wakes_on = (*self.watches, NAMESPACE, PlacementChanged, NodeChanged)
+        self.observes = (*kinds, NAMESPACE, PlacementChanged, UnitChanged)
+        self.ledger = ledger = QuotaLedger(cluster)
+        self._require_queue = cluster.config.quotas.require_queue
+        self._catalog = catalog = Catalog(cluster, kinds, ledger, Selector.of(args.queue_selector))
+        self._flavors = Flavors(cluster, catalog, args.exclude_resource_prefixes)
+        self._lines = Lines()
+        self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
+        self._order = Order(cluster, catalog, self._admission)
+
+    def standing(self, pod: Pod, standing: Standing) -> Standing:
+        catalog, labels = self._catalog, pod.shape.labels
+        name = standing.queue or labels.get(QUEUE_LABEL) or labels.get(KUEUE_QUEUE_LABEL) or ""
+        priority_class = standing.priority_class or labels.get(PRIORITY_CLASS_LABEL, "")
+        if not (name or priority_class or catalog.local_queues or pod.node):
+            return standing
+        placement = self.cluster.placement(pod.uid)
+        if placement is None and not pod.node:
+            local = catalog.local_queues.get(object_key(pod.namespace, name or DEFAULT_QUEUE))
+            name, lane = (local.metadata.name, local.spec.cluster_queue) if local else (name, "")
+        elif stamp := stamp_of((placement.pod if placement else pod).shape):
+            name, lane, priority_class = stamp.local_queue, stamp.cluster_queue, stamp.priority_class
+        else:
+            lane = ""
+        known = catalog.priority_classes.get(priority_class)
+        priority = known.value if known else standing.priority
+        return standing._replace(priority=priority, queue=name, priority_class=priority_class, lane=lane)
+
+    def order(self, unit: Unit) -> tuple[float, ...]:
+        return self._order.of(unit) if self._catalog.cluster_queues else ()
+
+    def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
+        standing = unit.standing
+        if standing.priority_class and standing.priority_class not in self._catalog.priority_classes:
+            message = f"WorkloadPriorityClass {standing.priority_class} does not exist"
+            return (Rejection(message, reason="PriorityClassNotFound", subject=Setup("", "")),)
+        if standing.queue:
+            return self._admission.options(unit, option)
+        if self._require_queue:
+            namespace = unit.pods[0].namespace
+            message = f"a queue is required: set the label {QUEUE_LABEL}, or make a LocalQueue named default"
+            return (Rejection(message, reason=NOT_FOUND, subject=Setup(namespace, "")),)
+        for member in option.members:
+            if member.pod.shape.annotations.get(CHARGE):
+                return (self._without_forged_stamps(option),)
+        return (option,)
+
+    def demand(self, shape: Shape) -> bool | None:
+        """Only a pod that its flavor gives tolerations needs preparing."""
+        stamp = stamp_of(shape)
+        return True if stamp and stamp.tolerates else None
+
+    async def prepare(self, demand: bool, placement: Placement) -> str | None:
+        pods, planned = self.cluster.pods, placement.pod
+        pod = pods.get(planned.uid)
+        if pod is None:
+            return None
+        present = pod.shape.spec.tolerations
+        missing = [wanted for wanted in planned.shape.spec.tolerations if wanted not in present]
+        if not missing:
+            return None
+        patch: list[dict[str, Any]] = [{"op": "test", "path": "/metadata/uid", "value": pod.uid}]
+        if not present:
+            patch.append({"op": "add", "path": "/spec/tolerations", "value": []})
+        patch += ({"op": "add", "path": "/spec/tolerations/-", "value": msgspec.to_builtins(t)} for t in missing)
+        reply = await self.cluster.send(
+            Call("PATCH", POD, pod.namespace, pod.name, body=patch, content_type=JSON_PATCH, rank=Rank.BIND)
+        )
+        if not reply.ok:
+            return f"cannot add its flavor's tolerations: {reply.message}"
+        # A bind names the pod's version, so it would be refused until the watch brings the new one.
+        await self.cluster.until(lambda: pods.get(pod.uid) is not pod, POD, pod.key, timeout=_WATCH_LAG_SECONDS)
+        return None
+
+    def hints(self, demands: Collection[Any], event: Event) -> Iterable[Any]:
+        return helped(self._catalog, demands, event)
+
+    def observe(self, event: Event) -> None:
+        if type(event) is UnitChanged:
+            self._unit_changed(event)
+        elif type(event) is PlacementChanged:
+            if self._catalog.cluster_queues:
+                self._placement_changed(event)
+        elif type(event) is ObjectChanged and matters(event):
+            self._object_changed(event)
+
+    def _unit_changed(self, event: UnitChanged) -> None:
+        self._lines.change(event.old, event.new)
+        old = event.old
+        if old is not None and old.standing.lane:
+            self._admission.resigned.discard(old.key)
+            self._wake_head(old.standing.lane)
+
+    def _placement_changed(self, event: PlacementChanged) -> None:
+        for placement in (event.old, event.new):
+            stamp = stamp_of(placement.pod.shape) if placement else None
+            queue = self._catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
+            if queue is not None:
+                self._order.charged(queue, fell=placement is event.old)
+
+    def _object_changed(self, event: ObjectChanged[Any]) -> None:
+        kinds = self._catalog.kinds
+        changed: Any = event.new or event.old
+        if event.kind == kinds.priority_class:
+            for namespace in self._lines.by_namespace:
+                self._refresh(namespace)
+        elif event.kind == kinds.local_queue:
+            self._refresh(changed.metadata.namespace)
+            self._wake_head(changed.spec.cluster_queue)
+        elif event.kind is NAMESPACE:
+            units = self._lines.by_namespace.get(changed.metadata.name, {})
+            for lane in {unit.standing.lane for unit in units.values()}:
+                self._wake_head(lane)
+        else:
+            self._catalog.outdate()
+            self._flavors.outdate()
+            self._order.outdate()
+
+    def _wake_head(self, lane: str) -> None:
+        """Under StrictFIFO, whoever has become the head was refused for not being it."""
+        source = self._catalog.cluster_queues.get(lane)
+        if source and source.spec.queueing_strategy == "StrictFIFO":
+            queue = self._catalog.forest.queues.get(lane)
+            if queue and (head := self._admission.head(queue)):
+                self.cluster.wake(head)
+
+    def _refresh(self, namespace: str) -> None:
+        for unit in self._lines.by_namespace.get(namespace, {}).values():
+            self.cluster.refresh(unit.pods)
+            if unit.group:
+                self.cluster.regroup(self, unit.group)
+
+    def _without_forged_stamps(self, option: Option) -> Option:
+        vary = self.cluster.vary
+        members = tuple(m._replace(pod=vary(m.pod, annotations={CHARGE: ""})) for m in option.members)
+        return option._replace(members=members)

@@ -1,0 +1,158 @@
+"""Which flavors a kind of pod may have in a queue, and what each choice makes of the pod."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.framework import Cluster, Mask, Member, PodSpec, Rejection, Selector, Shape, untolerated
+from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.devices import devices_of
+from muster_plugins.quota.limits import Usage
+from muster_plugins.quota.objects import FlavorSpec
+from muster_plugins.quota.stamp import CHARGE, PODS, Stamp
+
+_MAX_KEPT = 20_000
+
+
+class Choice(NamedTuple):
+    """One flavor for the resources of one group, and what one pod is then charged."""
+
+    flavor: str
+    usage: Usage
+
+
+class Menu(NamedTuple):
+    """What a queue offers a kind of pod."""
+
+    # Pods with equal keys form a pod set.
+    key: Hashable
+    # For each resource group that the pod draws on, the flavors that suit it, best first.
+    groups: tuple[tuple[Choice, ...], ...]
+    devices: dict[str, int]
+    # Why the queue can never admit it.
+    refusal: str = ""
+
+
+class Flavors:
+    def __init__(self, cluster: Cluster, catalog: Catalog, excluded: tuple[str, ...]) -> None:
+        self._cluster = cluster
+        self._catalog = catalog
+        self._excluded = excluded
+        self._menus: dict[tuple[Queue, Shape], Menu] = {}
+        self._variants: dict[Hashable, Shape] = {}
+        self._masks: dict[tuple[str, ...], tuple[Mask, Rejection] | None] = {}
+        self._masks_at = (0, 0)
+
+    def outdate(self) -> None:
+        self._menus.clear()
+        self._variants.clear()
+        self._masks.clear()
+
+    def menu(self, queue: Queue, shape: Shape) -> Menu:
+        """Raises MissingClaim."""
+        menu = self._menus.get((queue, shape))
+        if menu is None:
+            menu = self._menu(queue, shape)
+            # Claims come and go, and a pod that has any has a shape of its own.
+            if not shape.spec.resource_claims:
+                if len(self._menus) >= _MAX_KEPT:
+                    self._menus.clear()
+                self._menus[queue, shape] = menu
+        return menu
+
+    def stamped(self, members: Sequence[Member], stamp: Stamp) -> list[Member]:
+        """The members with the stamp and the flavors' tolerations, and kept to the flavors' nodes."""
+        text = stamp.text()
+        confinement = self._confinement(tuple(dict.fromkeys(stamp.flavors.values())))
+        # Members that shared a mask must go on sharing one, as the search tells them apart by it.
+        masks: dict[int, Mask] = {}
+        result = []
+        for pod, nodes, elsewhere in members:
+            shape = self._variants.get((pod.shape, text))
+            if shape is None:
+                if len(self._variants) >= _MAX_KEPT:
+                    self._variants.clear()
+                spec = self._tolerating(pod.shape.spec, stamp.tolerates)
+                shape = self._cluster.vary(pod, annotations={CHARGE: text}, spec=spec).shape
+                self._variants[pod.shape, text] = shape
+            if confinement is None:
+                result.append(Member(replace(pod, shape=shape), nodes, elsewhere))
+                continue
+            mask, outside = confinement
+            if nodes is not None:
+                if id(nodes) not in masks:
+                    masks[id(nodes)] = nodes & mask
+                mask = masks[id(nodes)]
+                if elsewhere is not None:
+                    outside = elsewhere._replace(message=f"{elsewhere.message} or {outside.message}")
+            result.append(Member(replace(pod, shape=shape), mask, outside))
+        return result
+
+    def spec(self, flavor: str) -> FlavorSpec:
+        return self._catalog.flavors[flavor].spec
+
+    def agree(self, one: str, other: str) -> bool:
+        """Whether one node could be of both flavors."""
+        labels = self.spec(one).node_labels
+        return all(labels.get(key, value) == value for key, value in self.spec(other).node_labels.items())
+
+    def _tolerating(self, spec: PodSpec, flavors: tuple[str, ...]) -> PodSpec | None:
+        wanted = dict.fromkeys(toleration for name in flavors for toleration in self.spec(name).tolerations)
+        added = [toleration for toleration in wanted if toleration not in spec.tolerations]
+        return replace(spec, tolerations=(*spec.tolerations, *added)) if added else None
+
+    def _confinement(self, flavors: tuple[str, ...]) -> tuple[Mask, Rejection] | None:
+        nodes = self._cluster.nodes
+        if self._masks_at != (nodes.revision, nodes.size):
+            self._masks_at = nodes.revision, nodes.size
+            self._masks.clear()
+        if flavors not in self._masks:
+            bound = [name for name in flavors if self.spec(name).node_labels]
+            labels = {key: value for name in bound for key, value in self.spec(name).node_labels.items()}
+            outside = Rejection(f"node(s) were not of flavor {' and '.join(bound)}")
+            self._masks[flavors] = (nodes.matching(Selector.of(labels)), outside) if bound else None
+        return self._masks[flavors]
+
+    def _menu(self, queue: Queue, shape: Shape) -> Menu:
+        devices = devices_of(self._cluster, shape) if shape.spec.resource_claims else {}
+        wanted = {
+            resource: amount
+            for resource, amount in {**shape.requests, **devices, PODS: 1}.items()
+            if amount and not resource.startswith(self._excluded)
+        }
+        groups = []
+        for group in queue.spec.resource_groups:
+            amounts = {name: wanted.pop(name) for name in group.covered_resources if name in wanted}
+            if not amounts:
+                continue
+            faults = {flavor.name: _unsuited(self.spec(flavor.name), shape.spec) for flavor in group.flavors}
+            if all(faults.values()):
+                reasons = "; ".join(f"{name} {fault}" for name, fault in list(faults.items())[:8])
+                return Menu(None, (), {}, f"no flavor of ClusterQueue {queue.name} suits the pod: {reasons}")
+            suited = (name for name, fault in faults.items() if not fault)
+            groups.append(tuple(Choice(name, {(name, r): a for r, a in amounts.items()}) for name in suited))
+        if uncovered := sorted(wanted.keys() - {PODS}):
+            return Menu(None, (), {}, f"ClusterQueue {queue.name} has no quota for {', '.join(uncovered)}")
+        key = tuple(item for choices in groups for choice in choices for item in choice.usage.items())
+        return Menu(key, tuple(groups), devices)
+
+
+def _unsuited(flavor: FlavorSpec, pod: PodSpec) -> str:
+    hard = (taint for taint in flavor.node_taints if taint.hard)
+    if taints := untolerated(hard, pod.tolerations + flavor.tolerations):
+        return f"has the untolerated taint {taints[0].key}"
+    if flavor.node_labels and not _may_match(flavor.node_labels, pod):
+        return "does not match its node selector or affinity"
+    return ""
+
+
+def _may_match(labels: Mapping[str, str], pod: PodSpec) -> bool:
+    """Only the flavor's own keys are judged. The nodes decide the rest."""
+    if any(labels.get(key, value) != value for key, value in pod.node_selector.items()):
+        return False
+    required = pod.affinity.node_affinity.required
+    return required is None or any(
+        all(rule.accepts(labels[rule.key]) for rule in term.match_expressions if rule.key in labels)
+        for term in required.node_selector_terms
+    )

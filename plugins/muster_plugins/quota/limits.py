@@ -1,0 +1,130 @@
+"""A queue's or cohort's spec as numbers, with the checks that Kueue leaves to its webhook."""
+
+from typing import NamedTuple
+
+from muster.framework import Quantity, QuantityError, parse_quantity, to_amount
+from muster_plugins.quota.objects import (
+    DRAIN,
+    MAY_STOP_SEARCH,
+    NEVER,
+    TRY_NEXT_FLAVOR,
+    ClusterQueueSpec,
+    CohortSpec,
+    ResourceGroup,
+    ResourceQuota,
+)
+
+# A flavor and a resource. Each pair has a quota of its own.
+Pair = tuple[str, str]
+Usage = dict[Pair, int]
+
+_MAX_GROUPS = 16
+_MAX_NAMES = 256
+_MAX_PAIRS_IN_GROUP = 512
+_LEAST_WEIGHT = parse_quantity("1n")
+
+
+class InvalidSpec(ValueError):
+    pass
+
+
+class Limits(NamedTuple):
+    nominal: Usage
+    borrowing: Usage
+    lending: Usage
+    weight: float = 1
+
+
+NO_LIMITS = Limits({}, {}, {})
+
+
+def read_limits(spec: ClusterQueueSpec | CohortSpec) -> Limits:
+    """Raises InvalidSpec."""
+    is_queue = isinstance(spec, ClusterQueueSpec)
+    if isinstance(spec, ClusterQueueSpec):
+        _check_policies(spec)
+        parent, parent_field = spec.cohort_name, "cohortName"
+    else:
+        parent, parent_field = spec.parent_name, "parentName"
+    _check_groups(spec.resource_groups)
+    limits = Limits({}, {}, {}, _weight(spec.fair_sharing.weight))
+    for group in spec.resource_groups:
+        for flavor in group.flavors:
+            for quota in flavor.resources:
+                try:
+                    _read_quota(limits, (flavor.name, quota.name), quota, is_queue=is_queue)
+                except (InvalidSpec, QuantityError) as error:
+                    raise InvalidSpec(f"{quota.name} in flavor {flavor.name}: {error}") from None
+    if not parent and (limits.borrowing or limits.lending):
+        raise InvalidSpec(f"a borrowingLimit or lendingLimit needs {parent_field}")
+    return limits
+
+
+def _read_quota(limits: Limits, pair: Pair, quota: ResourceQuota, *, is_queue: bool) -> None:
+    if quota.nominal_quota is None:
+        raise InvalidSpec("nominalQuota is missing")
+    limits.nominal[pair] = to_amount(quota.name, quota.nominal_quota)
+    if quota.borrowing_limit is not None:
+        limits.borrowing[pair] = to_amount(quota.name, quota.borrowing_limit)
+    if quota.lending_limit is not None:
+        limits.lending[pair] = to_amount(quota.name, quota.lending_limit)
+        if is_queue and limits.lending[pair] > limits.nominal[pair]:
+            raise InvalidSpec("lendingLimit is above nominalQuota")
+
+
+def _weight(text: Quantity) -> float:
+    try:
+        weight = parse_quantity(text)
+    except QuantityError as error:
+        raise InvalidSpec(f"fairSharing.weight: {error}") from None
+    if weight != 0 and weight <= _LEAST_WEIGHT:
+        raise InvalidSpec("fairSharing.weight must be 0 or above 1e-9")
+    return float(weight)
+
+
+def _check_groups(groups: tuple[ResourceGroup, ...]) -> None:
+    if len(groups) > _MAX_GROUPS:
+        raise InvalidSpec(f"there are more than {_MAX_GROUPS} resource groups")
+    _check_names("resource", [name for group in groups for name in group.covered_resources])
+    _check_names("flavor", [flavor.name for group in groups for flavor in group.flavors])
+    for group in groups:
+        if not group.covered_resources or not group.flavors:
+            raise InvalidSpec("a resource group needs coveredResources and flavors")
+        if len(group.covered_resources) * len(group.flavors) > _MAX_PAIRS_IN_GROUP:
+            raise InvalidSpec(f"a resource group has more than {_MAX_PAIRS_IN_GROUP} quotas")
+        for flavor in group.flavors:
+            if tuple(quota.name for quota in flavor.resources) != group.covered_resources:
+                raise InvalidSpec(f"flavor {flavor.name} must list the coveredResources, in their order")
+
+
+def _check_names(what: str, names: list[str]) -> None:
+    if len(names) > _MAX_NAMES:
+        raise InvalidSpec(f"there are more than {_MAX_NAMES} {what}s")
+    for name in names:
+        if names.count(name) > 1:
+            raise InvalidSpec(f"{what} {name} is listed more than once")
+
+
+def _check_policies(spec: ClusterQueueSpec) -> None:
+    """The API server checks these too, but manifests given to `muster simulate` never meet it."""
+    preemption, fungibility = spec.preemption, spec.flavor_fungibility
+    lower, search = "LowerPriority", (MAY_STOP_SEARCH, TRY_NEXT_FLAVOR)
+    for field, value, allowed in (
+        ("queueingStrategy", spec.queueing_strategy, ("BestEffortFIFO", "StrictFIFO")),
+        ("stopPolicy", spec.stop_policy, ("None", "Hold", DRAIN)),
+        ("withinClusterQueue", preemption.within_cluster_queue, (NEVER, lower, "LowerOrNewerEqualPriority")),
+        ("reclaimWithinCohort", preemption.reclaim_within_cohort, (NEVER, lower, "Any")),
+        ("borrowWithinCohort.policy", preemption.borrow_within_cohort.policy, (NEVER, lower)),
+        ("whenCanBorrow", fungibility.when_can_borrow, search),
+        ("whenCanPreempt", fungibility.when_can_preempt, search),
+        ("preference", fungibility.preference, ("BorrowingOverPreemption", "PreemptionOverBorrowing")),
+    ):
+        if value and value not in allowed:
+            raise InvalidSpec(f"{field} is {value!r}, not one of {', '.join(allowed)}")
+    if preemption.borrow_within_cohort.policy != NEVER and preemption.reclaim_within_cohort == NEVER:
+        raise InvalidSpec("borrowWithinCohort needs reclaimWithinCohort")
+    if fungibility.preference and MAY_STOP_SEARCH in (
+        fungibility.when_can_borrow,
+        fungibility.when_can_preempt,
+    ):
+        raise InvalidSpec("preference needs whenCanBorrow and whenCanPreempt to be TryNextFlavor")

@@ -1,0 +1,88 @@
+"""Whose turn it is, among the heads of the tenants' lanes."""
+
+from muster.framework import Cluster, Rejection, Unit
+from muster.framework import Member
+from muster_plugins.quota.admission import Admission
+from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.limits import Usage
+from muster_plugins.quota.tree import Tenant
+
+_NOMINAL = (0.0,)
+_NO_QUEUE = (2.0,)
+# A cohort's share ranks every lane below it, so it is brought up to date only in steps of this size.
+_STEP = 0.01
+
+
+class Order:
+    def __init__(self, cluster: Cluster, catalog: Catalog, admission: Admission) -> None:
+        self._cluster = cluster
+        self._catalog = catalog
+        self._admission = admission
+        self._fair = cluster.config.quotas.fair_sharing
+        self._seen: dict[Tenant, Usage] = {}
+
+    def outdate(self) -> None:
+        self._seen.clear()
+        self._cluster.reorder()
+
+    def of(self, unit: Unit) -> tuple[float, ...]:
+        queue = self._catalog.forest.queues.get(unit.standing.lane)
+        if queue is None or queue.problem:
+            return _NO_QUEUE
+        request = self._request(queue, unit)
+        if request is None:
+            return _NOMINAL
+        ranks: list[float] = []
+        for tenant in queue.path:
+            if not self._fair and (tenant.parent is None or tenant.within_quota(request)):
+                return 1, tenant.height
+            if self._fair and tenant.parent:
+                ranks.append(tenant.share(request, None if tenant is queue else self._usage(tenant)))
+            request = tenant.passed_up(request)
+        return 1, *reversed(ranks)
+
+    def charged(self, queue: Queue, *, fell: bool) -> None:
+        if fell:
+            self._cluster.reorder(queue.name)
+        for cohort in queue.path[1:-1]:
+            seen = self._seen.get(cohort)
+            if not self._fair:
+                outdated = fell
+            else:
+                outdated = seen is not None and any(
+                    abs(amount - seen.get(pair, 0)) > _STEP * cohort.root.quota.get(pair, 0)
+                    for pair, amount in cohort.usage.items()
+                )
+            if outdated:
+                self._seen.pop(cohort, None)
+                for tenant in cohort.below():
+                    if isinstance(tenant, Queue):
+                        self._cluster.reorder(tenant.name)
+
+    def _usage(self, cohort: Tenant) -> Usage:
+        if cohort not in self._seen:
+            self._seen[cohort] = dict(cohort.usage)
+        return self._seen[cohort]
+
+    def _request(self, queue: Queue, unit: Unit) -> Usage | None:
+        """What the unit would be charged, or None if its queue's nominal quota has room for it."""
+        members = [Member(pod) for pod in unit.pods[: unit.need]]
+        sets = self._admission.pod_sets(queue, unit, members, len(members))
+        if isinstance(sets, Rejection):
+            return {}
+        own = self._cluster.holds.get(unit.key)
+        if own is not None and queue.within_quota(dict.fromkeys(queue.usage, 0)):
+            return None  # its hold has already charged the queue
+        request: Usage = {}
+        nominal = True
+        for menu, alike in sets:
+            for choices in menu.groups:
+                for choice in choices:
+                    more = {p: request.get(p, 0) + len(alike) * amount for p, amount in choice.usage.items()}
+                    if queue.within_quota(more):
+                        break
+                else:
+                    nominal = False
+                    more = {p: request.get(p, 0) + len(alike) * a for p, a in choices[0].usage.items()}
+                request.update(more)
+        return None if nominal else request

@@ -1,0 +1,115 @@
+"""What a refused unit waits for, and whether an event may have brought it."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from muster.framework import NAMESPACE, Event, Object, ObjectChanged, Placement, PlacementChanged
+from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.devices import CLAIM, TEMPLATE
+from muster_plugins.quota.limits import Pair
+from muster_plugins.quota.stamp import stamp_of
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """A change to the quota objects or the namespace."""
+
+    namespace: str
+    local_queue: str
+    # Tells apart units that one change need not help alike.
+    demand: Hashable = None
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    namespace: str
+    unit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    """Any one of these amounts of unused quota."""
+
+    queue: str
+    amounts: tuple[tuple[Pair, int], ...]
+    demand: Hashable
+
+
+@dataclass(frozen=True, slots=True)
+class Victims:
+    """A better chance to preempt."""
+
+    queue: str
+    # There were candidates, but too few: room that comes free anywhere may make up the difference.
+    had_candidates: bool
+    demand: Hashable
+
+
+Subject = Setup | Claims | Shortage | Victims
+
+
+def matters(event: ObjectChanged[Any]) -> bool:
+    """False for a write to a status."""
+    return event.old is None or event.new is None or _meaning(event.old) != _meaning(event.new)
+
+
+def helped(catalog: Catalog, subjects: Collection[object], event: Event) -> list[Subject]:
+    if isinstance(event, ObjectChanged):
+        return _helped_by_object(catalog, subjects, event) if matters(event) else []
+    if isinstance(event, PlacementChanged):
+        return _helped_by_placement(catalog, subjects, event)
+    return [subject for subject in subjects if type(subject) is Victims and subject.had_candidates]
+
+
+def _helped_by_object(catalog: Catalog, subjects: Collection[object], event: ObjectChanged[Any]) -> list[Subject]:
+    changed: Any = event.new or event.old
+    metadata = changed.metadata
+    if event.kind in (CLAIM, TEMPLATE):
+        return [s for s in subjects if type(s) is Claims and s.namespace == metadata.namespace]
+    if event.kind is NAMESPACE:
+        return [s for s in subjects if type(s) is Setup and s.namespace == metadata.name]
+    if event.kind == catalog.kinds.local_queue:
+        return [s for s in subjects if type(s) is Setup and s.namespace == metadata.namespace]
+    return [subject for subject in subjects if isinstance(subject, Subject)]
+
+
+def _helped_by_placement(catalog: Catalog, subjects: Collection[object], event: PlacementChanged) -> list[Subject]:
+    freed, taker = _queue_of(catalog, event.old), _queue_of(catalog, event.new)
+    queues = catalog.forest.queues
+    found: list[Subject] = []
+    for subject in subjects:
+        if type(subject) is Shortage:
+            if freed and (queue := queues.get(subject.queue)) and queue.root is freed.root:
+                # Some of the holds may be open to the waiter, so all are taken to be.
+                held = queue.root.held
+                for pair, amount in subject.amounts:
+                    if queue.available(pair) + held.get(pair, 0) >= amount:
+                        found.append(subject)
+                        break
+        elif type(subject) is Victims and (queue := queues.get(subject.queue)):
+            if (event.old and (subject.had_candidates or freed is queue)) or _offers_victims(queue, event, taker, freed):
+                found.append(subject)
+    return found
+
+
+def _offers_victims(queue: Queue, event: PlacementChanged, taker: Queue | None, freed: Queue | None) -> bool:
+    if freed is not None and len(queue.path) > 2 and freed.path[-2:] == queue.path[-2:]:
+        return True  # the share of a cohort above the waiter has fallen
+    if event.new is None:
+        return False
+    if taker is None:
+        return True
+    if not queue.spec.preemption.enabled:
+        return False
+    return taker is queue or (taker.root is queue.root and taker.borrows(taker.usage))
+
+
+def _queue_of(catalog: Catalog, placement: Placement | None) -> Queue | None:
+    stamp = stamp_of(placement.pod.shape) if placement else None
+    return catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
+
+
+def _meaning(value: Object) -> object:
+    metadata = value.metadata
+    return getattr(value, "spec", None), getattr(value, "value", None), metadata.labels, metadata.deleting
