@@ -126,14 +126,18 @@ class Quota(Plugin[Any]):
         patch: list[dict[str, Any]] = [{"op": "test", "path": "/metadata/uid", "value": pod.uid}]
         if not present:
             patch.append({"op": "add", "path": "/spec/tolerations", "value": []})
-        patch += ({"op": "add", "path": "/spec/tolerations/-", "value": msgspec.to_builtins(t)} for t in missing)
+        patch += (
+            {"op": "add", "path": "/spec/tolerations/-", "value": msgspec.to_builtins(t)} for t in missing
+        )
         reply = await self.cluster.send(
             Call("PATCH", POD, pod.namespace, pod.name, body=patch, content_type=JSON_PATCH, rank=Rank.BIND)
         )
         if not reply.ok:
             return f"cannot add its flavor's tolerations: {reply.message}"
         # A bind names the pod's version, so it would be refused until the watch brings the new one.
-        await self.cluster.until(lambda: pods.get(pod.uid) is not pod, POD, pod.key, timeout=_WATCH_LAG_SECONDS)
+        await self.cluster.until(
+            lambda: pods.get(pod.uid) is not pod, POD, pod.key, timeout=_WATCH_LAG_SECONDS
+        )
         return None
 
     def hints(self, demands: Collection[Any], event: Event) -> Iterable[Any]:

@@ -49,19 +49,23 @@ class Admission:
         problem = catalog.stop(queue, namespace, standing.queue)
         if problem and not (problem.reason == STOPPED and self._continues(unit)):
             return _refusal(problem, Setup(namespace, standing.queue))
-        if queue.strict and unit.key in self._lines and self.head(queue) != unit.key:
-            if not self._continues(unit):
-                message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
-                return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
+        behind = queue.strict and unit.key in self._lines and self.head(queue) != unit.key
+        if behind and not self._continues(unit):
+            message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
+            return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
         return queue
 
     def head(self, queue: Queue) -> str | None:
         def is_open(namespace: str, name: str) -> bool:
-            return self._catalog.route(namespace, name) is queue and not self._catalog.stop(queue, namespace, name)
+            return self._catalog.route(namespace, name) is queue and not self._catalog.stop(
+                queue, namespace, name
+            )
 
         return self._lines.head(queue.name, is_open)
 
-    def pod_sets(self, queue: Queue, unit: Unit, members: Sequence[Member], need: int) -> list[PodSet] | Rejection:
+    def pod_sets(
+        self, queue: Queue, unit: Unit, members: Sequence[Member], need: int
+    ) -> list[PodSet] | Rejection:
         sets: dict[object, PodSet] = {}
         refusal, shape, pod_set = "", None, None
         try:
@@ -79,7 +83,9 @@ class Admission:
             subject = Setup(unit.pods[0].namespace, unit.standing.queue, refusal)
             return Rejection(refusal, reason=UNREACHABLE, subject=subject)
         if _is_gang(unit):
-            return [PodSet(self._like_siblings(queue, unit, menu), members) for menu, members in sets.values()]
+            return [
+                PodSet(self._like_siblings(queue, unit, menu), members) for menu, members in sets.values()
+            ]
         return list(sets.values())
 
     def assignments(self, sets: Sequence[PodSet], need: int, room: Room) -> Assignments:
@@ -120,7 +126,10 @@ class Admission:
         """Whether the unit's flavors may have been cut short, for a remedy to try preemption first."""
         fungibility = queue.spec.flavor_fungibility
         return (
-            (fungibility.when_can_preempt == MAY_STOP_SEARCH or fungibility.preference == "PreemptionOverBorrowing")
+            (
+                fungibility.when_can_preempt == MAY_STOP_SEARCH
+                or fungibility.preference == "PreemptionOverBorrowing"
+            )
             and queue.spec.preemption.enabled
             and unit.key in self._lines
             and unit.key not in self.resigned
@@ -160,14 +169,18 @@ class Admission:
         members: list[Member] = []
         for pod_set, choices, count in zip(sets, assignment.choices, assignment.counts, strict=True):
             usage = {pair: amount for choice in choices for pair, amount in choice.usage.items()}
-            members += self._flavors.stamped(pod_set.members[:count], self.stamp(queue, unit, pod_set.menu, usage))
+            members += self._flavors.stamped(
+                pod_set.members[:count], self.stamp(queue, unit, pod_set.menu, usage)
+            )
         if len(sets) > 1:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}
             members.sort(key=lambda member: position[member.pod.uid])
         note = "Nominal" if queue.within_quota(assignment.request) else "Borrowing"
         return Option(tuple(members), option.need, {**option.notes, self._name: note})
 
-    def _shortage(self, queue: Queue, unit: Unit, sets: Sequence[PodSet], need: int, short: Usage) -> Rejection:
+    def _shortage(
+        self, queue: Queue, unit: Unit, sets: Sequence[PodSet], need: int, short: Usage
+    ) -> Rejection:
         """The message leaves out what is free now, or every change would rewrite every waiter's condition."""
         demand = need, tuple((pod_set.menu.key, len(pod_set.members)) for pod_set in sets)
         ever = self.assignments(sets, need, queue.ceiling)

@@ -82,9 +82,13 @@ class Catalog:
         queue = self.forest.queues.get(target)
         if queue is None:
             fault = "is outside this scheduler's queueSelector" if target in self.cluster_queues else ""
-            return Problem(NOT_FOUND, f"ClusterQueue {target} of LocalQueue {name} {fault or 'does not exist'}")
+            return Problem(
+                NOT_FOUND, f"ClusterQueue {target} of LocalQueue {name} {fault or 'does not exist'}"
+            )
         if queue.selector is None:
-            return Problem(CLOSED, f"ClusterQueue {target} has no namespaceSelector, so it admits no namespace")
+            return Problem(
+                CLOSED, f"ClusterQueue {target} has no namespaceSelector, so it admits no namespace"
+            )
         if queue.selector.requirements and not queue.selector.matches(self._labels(namespace)):
             return Problem(
                 CLOSED, f"namespace {namespace} does not match the namespaceSelector of ClusterQueue {target}"

@@ -18,9 +18,7 @@ class Account:
 
     @property
     def reserved(self) -> Usage:
-        return {
-            pair: self.running.get(pair, 0) + self.held.get(pair, 0) for pair in self.running | self.held
-        }
+        return {pair: self.running.get(pair, 0) + self.held.get(pair, 0) for pair in self.running | self.held}
 
 
 class QuotaLedger(Ledger):

@@ -1,7 +1,6 @@
 """Whose turn it is, among the heads of the tenants' lanes."""
 
-from muster.framework import Cluster, Rejection, Unit
-from muster.framework import Member
+from muster.framework import Cluster, Member, Rejection, Unit
 from muster_plugins.quota.admission import Admission
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.limits import Usage

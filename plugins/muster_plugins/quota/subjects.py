@@ -62,7 +62,9 @@ def helped(catalog: Catalog, subjects: Collection[object], event: Event) -> list
     return [subject for subject in subjects if type(subject) is Victims and subject.had_candidates]
 
 
-def _helped_by_object(catalog: Catalog, subjects: Collection[object], event: ObjectChanged[Any]) -> list[Subject]:
+def _helped_by_object(
+    catalog: Catalog, subjects: Collection[object], event: ObjectChanged[Any]
+) -> list[Subject]:
     changed: Any = event.new or event.old
     metadata = changed.metadata
     if event.kind in (CLAIM, TEMPLATE):
@@ -74,7 +76,9 @@ def _helped_by_object(catalog: Catalog, subjects: Collection[object], event: Obj
     return [subject for subject in subjects if isinstance(subject, Subject)]
 
 
-def _helped_by_placement(catalog: Catalog, subjects: Collection[object], event: PlacementChanged) -> list[Subject]:
+def _helped_by_placement(
+    catalog: Catalog, subjects: Collection[object], event: PlacementChanged
+) -> list[Subject]:
     freed, taker = _queue_of(catalog, event.old), _queue_of(catalog, event.new)
     queues = catalog.forest.queues
     found: list[Subject] = []
@@ -88,7 +92,8 @@ def _helped_by_placement(catalog: Catalog, subjects: Collection[object], event: 
                         found.append(subject)
                         break
         elif type(subject) is Victims and (queue := queues.get(subject.queue)):
-            if (event.old and (subject.had_candidates or freed is queue)) or _offers_victims(queue, event, taker, freed):
+            eased = event.old is not None and (subject.had_candidates or freed is queue)
+            if eased or _offers_victims(queue, event, taker, freed):
                 found.append(subject)
     return found
 

@@ -97,7 +97,9 @@ class Tenant:
         if not self.kept:
             return request
         beyond = {pair: self.usage.get(pair, 0) - self.kept.get(pair, 0) for pair in request}
-        return {pair: max(0, beyond[pair] + amount) - max(0, beyond[pair]) for pair, amount in request.items()}
+        return {
+            pair: max(0, beyond[pair] + amount) - max(0, beyond[pair]) for pair, amount in request.items()
+        }
 
     def seen_from(self, ancestor: "Tenant", request: Usage) -> Usage:
         """How much the usage of an ancestor, or its own, would change with the request."""
