@@ -205,7 +205,8 @@ spec:
                           type: integer
                           format: int32
                   x-kubernetes-validations:
-                    - rule: self.reclaimWithinCohort != 'Never' || self.borrowWithinCohort.policy == 'Never'
+                    - rule: self.?reclaimWithinCohort.orValue('Never') != 'Never' || self.?borrowWithinCohort.?policy.orValue('Never')
+                        == 'Never'
                       message: borrowWithinCohort needs reclaimWithinCohort
                 flavorFungibility:
                   description: When to pass over a flavor for a later one.
