@@ -4,7 +4,18 @@ import pytest
 
 from tests.support import condition
 from tests.support.builders import GPU, container, manifest, namespace, node, pod
-from tests.support.quotas import API, CHARGE, charge, cluster_queue, cohort, flavor, group, local_queue, queued, tenant
+from tests.support.quotas import (
+    API,
+    CHARGE,
+    charge,
+    cluster_queue,
+    cohort,
+    flavor,
+    group,
+    local_queue,
+    queued,
+    tenant,
+)
 
 
 @pytest.fixture
@@ -46,9 +57,24 @@ def test_a_finished_pod_frees_its_quota_once(sim, failed):
 @pytest.mark.parametrize(
     ("objects", "why", "saying", "repair"),
     [
-        ([cluster_queue("a", 1)], "QueueNotFound", "LocalQueue a does not exist in namespace default", local_queue("a")),
-        ([local_queue("a")], "QueueNotFound", "ClusterQueue a of LocalQueue a does not exist", cluster_queue("a", 1)),
-        (tenant("a", 1, namespaceSelector=None), "NamespaceNotAllowed", "admits no namespace", cluster_queue("a", 1)),
+        (
+            [cluster_queue("a", 1)],
+            "QueueNotFound",
+            "LocalQueue a does not exist in namespace default",
+            local_queue("a"),
+        ),
+        (
+            [local_queue("a")],
+            "QueueNotFound",
+            "ClusterQueue a of LocalQueue a does not exist",
+            cluster_queue("a", 1),
+        ),
+        (
+            tenant("a", 1, namespaceSelector=None),
+            "NamespaceNotAllowed",
+            "admits no namespace",
+            cluster_queue("a", 1),
+        ),
         (
             tenant("a", 1, namespaceSelector={"matchLabels": {"team": "a"}}),
             "NamespaceNotAllowed",
@@ -61,8 +87,18 @@ def test_a_finished_pod_frees_its_quota_once(sim, failed):
             "cycle: x -> y -> x",
             cohort("x"),
         ),
-        (tenant("a", [group(spot={"cpu": 1})]), "QueueInactive", "missing ResourceFlavor: spot", flavor("spot")),
-        (tenant("a", 1, stopPolicy="Hold"), "QueueInactive", "ClusterQueue a is stopped", cluster_queue("a", 1)),
+        (
+            tenant("a", [group(spot={"cpu": 1})]),
+            "QueueInactive",
+            "missing ResourceFlavor: spot",
+            flavor("spot"),
+        ),
+        (
+            tenant("a", 1, stopPolicy="Hold"),
+            "QueueInactive",
+            "ClusterQueue a is stopped",
+            cluster_queue("a", 1),
+        ),
         (
             [cluster_queue("a", 1), local_queue("a", stopPolicy="Hold")],
             "QueueInactive",
@@ -75,7 +111,12 @@ def test_a_finished_pod_frees_its_quota_once(sim, failed):
             "admission checks",
             cluster_queue("a", 1),
         ),
-        (tenant("a", "500m", "c"), "QuotaUnreachable", "1 cpu in flavor default (at most 500m)", cohort("c", 1)),
+        (
+            tenant("a", "500m", "c"),
+            "QuotaUnreachable",
+            "1 cpu in flavor default (at most 500m)",
+            cohort("c", 1),
+        ),
         (tenant("a", {GPU: 1}), "QuotaUnreachable", "has no quota for cpu", cluster_queue("a", 1)),
     ],
 )
@@ -116,7 +157,13 @@ def test_a_chain_of_cohorts_past_the_limit_is_refused(sim):
 def test_labels_and_the_default_queue(sim):
     run(sim, pod("free"), *tenant("a", 9), *tenant("b", 9), cluster_queue("c", 9))
     kueue = {"kueue.x-k8s.io/queue-name": "b"}
-    run(sim, local_queue("default", "c"), queued("own", "a", labels=kueue), pod("kueue", labels=kueue), pod("plain"))
+    run(
+        sim,
+        local_queue("default", "c"),
+        queued("own", "a", labels=kueue),
+        pod("kueue", labels=kueue),
+        pod("plain"),
+    )
     assert charge(sim.get("free")) is None
     assert [charge(sim.get(name))["clusterQueue"] for name in ("own", "kueue", "plain")] == ["a", "b", "c"]
 
@@ -131,7 +178,13 @@ def test_require_queue(make_sim):
 
 def test_a_forged_stamp_on_a_waiting_pod_counts_for_nothing(sim):
     forged = {CHARGE: '{"clusterQueue":"b","flavors":{"cpu":"default"}}'}
-    run(sim, *tenant("a", 1), *tenant("b", 1), queued("p", "a", annotations=forged), pod("q", annotations=forged))
+    run(
+        sim,
+        *tenant("a", 1),
+        *tenant("b", 1),
+        queued("p", "a", annotations=forged),
+        pod("q", annotations=forged),
+    )
     run(sim, queued("r", "b"), queued("s", "a", annotations=forged))
     assert charge(sim.get("p"))["clusterQueue"] == "a"
     assert charge(sim.get("q")) is None
@@ -150,7 +203,9 @@ def test_pods_are_counted_only_where_covered_and_prefixes_can_be_excluded(make_s
     sim = make_sim({"plugins": {"args": {"quota": {"excludeResourcePrefixes": ["memory"]}}}})
     run(sim, node("n1"), flavor(), *tenant("a", {"cpu": 9, "pods": 2}))
     run(sim, *(queued(f"p{index}", "a", memory="1Gi") for index in range(3)))
-    assert list(sim.pending().values()) == ["ClusterQueue a has too little unused quota for 1 pods in flavor default"]
+    assert list(sim.pending().values()) == [
+        "ClusterQueue a has too little unused quota for 1 pods in flavor default"
+    ]
 
 
 def test_a_workload_priority_class_orders_the_queue_and_must_exist(sim):
@@ -162,7 +217,9 @@ def test_a_workload_priority_class_orders_the_queue_and_must_exist(sim):
     assert list(sim.placed()) == ["new"]
 
 
-@pytest.mark.parametrize(("strategy", "placed"), [("BestEffortFIFO", ["first", "small"]), ("StrictFIFO", ["first"])])
+@pytest.mark.parametrize(
+    ("strategy", "placed"), [("BestEffortFIFO", ["first", "small"]), ("StrictFIFO", ["first"])]
+)
 def test_only_strict_fifo_blocks_behind_its_head(sim, strategy, placed):
     run(sim, *tenant("a", 3, queueingStrategy=strategy), queued("first", "a", 2))
     run(sim, queued("large", "a", 2), queued("small", "a"))

@@ -43,7 +43,9 @@ def cluster_queue(name, quota, cohort=None, **spec):
 
 
 def local_queue(name, target=None, namespace="default", **spec):
-    return manifest(API, "LocalQueue", name, namespace=namespace, spec={"clusterQueue": target or name, **spec})
+    return manifest(
+        API, "LocalQueue", name, namespace=namespace, spec={"clusterQueue": target or name, **spec}
+    )
 
 
 def tenant(name, quota, cohort=None, **spec):
@@ -61,7 +63,10 @@ def queued(name, queue, cpu=1, labels=None, **options):
 
 
 def gang(name, queue, size, cpu=1, need=None, **options):
-    marks = {"labels": {"muster.dev/pod-group": name}, "annotations": {"muster.dev/min-count": str(need or size)}}
+    marks = {
+        "labels": {"muster.dev/pod-group": name},
+        "annotations": {"muster.dev/min-count": str(need or size)},
+    }
     return [queued(f"{name}-{index}", queue, cpu, **marks, **options) for index in range(size)]
 
 
