@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-1.32 lint bench clean
 
 demo: .venv/installed
 	$(BIN)/muster demo
 
 test: lint
 	$(BIN)/pytest -q -n 3
+
+# The main end-to-end tests on the oldest supported Kubernetes.
+test-1.32: .venv/installed
+	MUSTER_SANDBOX_VERSION=1.32 $(BIN)/pytest -q -n 3 -m "end_to_end and not needs_1_34"
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -18,6 +25,7 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q scheduler plugins
 	touch $@
 
 clean:

@@ -16,6 +16,13 @@ from tests.support.proxy import Proxy
 _SCHEDULERS = pytest.StashKey[list]()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "start_muster" in item.fixturenames:
+            item.add_marker("end_to_end")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

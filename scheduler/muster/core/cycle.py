@@ -196,6 +196,8 @@ class Cycle:
         unit, failure = attempt.unit, attempt.failure
         self._metrics.attempt("unschedulable", _scheduler(unit), self._now() - started)
         if entry.state is State.GONE:
+            if unit.key not in self._queue.entries:
+                self._holds.release(unit.key)
             return
         if attempt.notes:
             failure.message = " ".join([failure.message, *attempt.notes])
