@@ -1,0 +1,117 @@
+import gc
+import json
+import random
+
+import pytest
+
+from muster.core.node_table import NodeTable
+from muster.framework import (
+    POD,
+    Call,
+    NodeSelector,
+    NodeSelectorTerm,
+    QuantityError,
+    Requirement,
+    format_amount,
+    to_amount,
+)
+from muster.model.node import decode_node
+from muster.model.pod_decoding import PodDecoder
+from tests.support.builders import node, pod
+
+
+@pytest.mark.parametrize(
+    ("resource", "quantity", "amount"),
+    [
+        ("cpu", "1", 1000), ("cpu", 0.1, 100), ("cpu", ".5", 500), ("cpu", "5.", 5000), ("cpu", "0.1m", 1),
+        ("cpu", "1n", 1), ("cpu", "+2", 2000), ("cpu", 1e-05, 1), ("memory", "1.5Gi", 1536 * 2**20),
+        ("memory", "1k", 1000), ("memory", "1E3", 1000), ("memory", "1E", 10**18), ("memory", "100m", 1),
+        ("memory", "100Ei", 2**63 - 1), ("memory", "1e999999999", 2**63 - 1), ("cpu", "1e-999999999", 1),
+    ],
+)  # fmt: skip
+def test_quantities_are_exact_and_round_up(resource, quantity, amount):
+    assert to_amount(resource, quantity) == amount
+
+
+@pytest.mark.parametrize("text", ["", "1K", "1 Gi", "1GB", "1,5", "Gi", "-1", "1e", "0x10", "٣", "9" * 500])
+def test_what_is_no_quantity_is_refused(text):
+    with pytest.raises(QuantityError):
+        to_amount("memory", text)
+
+
+@pytest.mark.parametrize(
+    ("resource", "text"), [("cpu", "1500m"), ("cpu", "2"), ("memory", "1536Mi"), ("x/y", "1024")]
+)
+def test_amounts_are_shown_as_people_write_them(resource, text):
+    assert format_amount(resource, to_amount(resource, text)) == text
+
+
+def encoded(manifest):
+    return json.dumps(manifest).encode()
+
+
+def test_pods_that_differ_only_in_name_node_and_token_volume_share_a_shape():
+    def token(name):
+        return [{"name": name, "projected": {"sources": []}}]
+
+    decoder = PodDecoder()
+    first = decoder.decode(encoded(pod("a", volumes=token("kube-api-access-aaaaa"))))
+    second = decoder.decode(encoded(pod("b", node="n1", volumes=token("kube-api-access-bbbbb"))))
+    assert first.shape is second.shape
+    assert (first.node, second.node) == ("", "n1")
+    assert decoder.decode(encoded(pod("c", 2))).shape is not first.shape
+
+
+def test_shapes_do_not_outlive_their_pods():
+    decoder = PodDecoder()
+    for index in range(100):
+        decoder.decode(encoded(pod("p", index + 1)))
+    gc.collect()
+    assert len(decoder._shapes) == len(decoder._specs) == 0
+
+
+def test_fields_that_a_plugin_names_are_kept_and_tell_shapes_apart():
+    decoder = PodDecoder(("spec.runtimeClassName",))
+    plain, sandboxed = (
+        decoder.decode(encoded(each)) for each in (pod("a"), pod("b", runtimeClassName="gvisor"))
+    )
+    assert plain.shape.extra == {"spec.runtimeClassName": None}
+    assert sandboxed.shape.extra == {"spec.runtimeClassName": "gvisor"}
+
+
+def test_a_heartbeat_decodes_to_an_equal_node():
+    before, after = node("n1"), node("n1")
+    after["metadata"]["resourceVersion"] = "99"
+    after["status"]["conditions"][0]["lastHeartbeatTime"] = "2026-01-01T00:00:10Z"
+    assert decode_node(encoded(before)) == decode_node(encoded(after))
+
+
+def test_a_name_cannot_reach_another_path():
+    assert Call("GET", POD, "..", "a/../b?x").path == "/api/v1/namespaces/%2E%2E/pods/a%2F..%2Fb%3Fx"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_node_tables_masks_agree_with_matching_each_node(seed):
+    rng = random.Random(seed)
+    table, values = NodeTable({}), ["1", "2", "10", "x", ""]
+
+    def requirement(keys):
+        operator = rng.choice(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
+        return Requirement(rng.choice(keys), operator, tuple(rng.sample([*values, "n3"], rng.randrange(3))))
+
+    for _ in range(200):
+        name = f"n{rng.randrange(30)}"
+        labels = {key: rng.choice(values) for key in rng.sample("abc", rng.randrange(4))}
+        table.set(
+            table.claim_row(name), rng.choice([decode_node(encoded(node(name, labels=labels)))] * 3 + [None])
+        )
+        terms = (
+            NodeSelectorTerm(
+                tuple(requirement("abc") for _ in range(rng.randrange(3))),
+                tuple(requirement(["metadata.name"]) for _ in range(rng.randrange(4) // 3)),
+            )
+            for _ in range(rng.randrange(3))
+        )
+        selector = NodeSelector(tuple(terms))
+        expected = table.mask(*(each.name for each in table if selector.matches(each.name, each.labels)))
+        assert (table.matching(selector) == expected).all()
