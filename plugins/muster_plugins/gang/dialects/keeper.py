@@ -16,6 +16,8 @@ from muster_plugins.gang.dialects.translation import SPEC_FIELDS, Untranslatable
 
 DIALECT_LABEL = "muster.dev/dialect"
 NOTES = "muster.dev/notes"
+# Which of several installs looks after the group.
+SCHEDULER = "muster.dev/scheduler"
 # A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
 _LINGER_SECONDS = 60
 # If another controller undoes a status, it is not written again sooner than this.
@@ -86,13 +88,16 @@ class Keeper:
                 await self._create(key, members, memory)
             elif DIALECT_LABEL not in group.metadata.labels:
                 self._report(memory, group.metadata, "; ".join(overruled(group, members)))
-            elif not group.metadata.deleting:
+            elif not group.metadata.deleting and self._is_ours(group):
                 await self._maintain(key, group, members, memory)
         finally:
             if key not in self._groups:
                 self._show_why(key, members, memory)
                 if key not in self._directory.members and key not in self._directory.sources:
                     del self._memories[key]
+
+    def _is_ours(self, group: Plain) -> bool:
+        return group.metadata.annotations.get(SCHEDULER) in (None, *self._cluster.config.scheduler_names)
 
     async def _create(self, key: str, members: Members, memory: _Memory) -> None:
         try:
@@ -102,7 +107,12 @@ class Keeper:
         if wish is None or (wish.subject and wish.subject[1].deleting):
             return
         namespace, _, name = key.partition("/")
-        metadata = {"name": name, "labels": {DIALECT_LABEL: wish.dialect.value}, **_metadata(wish)}
+        metadata: dict[str, Any] = {
+            "name": name,
+            "labels": {DIALECT_LABEL: wish.dialect.value},
+            **_metadata(wish),
+        }
+        metadata["annotations"][SCHEDULER] = self._cluster.config.scheduler_names[0]
         body = {
             "apiVersion": POD_GROUP.api_version,
             "kind": "PodGroup",
