@@ -45,6 +45,7 @@ _VERDICT_SECONDS = 5
 # A look costs a pass over the pods, so a large Workload's changes are taken together.
 _SECONDS_PER_POD = 0.0001
 _SMALL = 100
+_LONGEST_REFUSAL_SECONDS = 15
 
 
 @dataclass(slots=True)
@@ -56,6 +57,9 @@ class _Memory:
     # When each pod was created that the watch has not shown yet.
     unseen: dict[str, float] = field(default_factory=dict)
     refusal: str = ""
+    # Its own status writes wake it, so the work queue's backoff would not slow down refused creations.
+    refusals: int = 0
+    refused_until: float = 0
     lost_since: float | None = None
 
 
@@ -190,7 +194,7 @@ class Workloads(Plugin[None]):
             memory.lost_since = None
             self._set_refusal(workload, memory, "")
             return
-        due = status.retry_time.timestamp() if status.retry_time else 0
+        due = max(status.retry_time.timestamp() if status.retry_time else 0, memory.refused_until)
         if (status.start_time or failed) and not manifests.replaces_members(workload):
             if memory.lost_since is None:
                 memory.lost_since = now
@@ -246,7 +250,11 @@ class Workloads(Plugin[None]):
             )
             if failures := [refusal for refusal in refusals if refusal is not None]:
                 self._set_refusal(workload, memory, next(filter(None, failures), memory.refusal))
-                raise Retry
+                delay = min(0.25 * 2**memory.refusals, _LONGEST_REFUSAL_SECONDS)
+                memory.refusals, memory.refused_until = min(memory.refusals + 1, 10), self.cluster.now() + delay
+                self._queue.mark(metadata.key, delay)
+                return
+        memory.refusals = 0
         self._set_refusal(workload, memory, "")
         if memory.unseen:
             self._queue.mark(metadata.key, _WATCH_PATIENCE_SECONDS)
@@ -269,8 +277,7 @@ class Workloads(Plugin[None]):
 
     def _set_refusal(self, workload: Workload, memory: _Memory, refusal: str) -> None:
         if refusal != memory.refusal:
-            # A message that differs each time must not turn the backoff into a busy loop.
-            self._queue.mark(workload.metadata.key, 1 if refusal and memory.refusal else 0)
+            self._queue.mark(workload.metadata.key)
             memory.refusal = refusal
 
     async def _confirm(self, workload: Workload) -> None:
