@@ -151,15 +151,11 @@ class Keeper:
         owners = {owner.uid for owner in group.metadata.owner_references}
         if source and owners and source[1].metadata.uid not in owners:
             await self._delete(group)
-        elif group.status.get("phase") in ENDED and not members.renewed_for.issuperset(members.waiting):
-            waiting = set(members.waiting)
-            await self._delete(group)
-            members.renewed_for = waiting
-        else:
-            if group.status.get("phase") not in ENDED:
-                await self._update(group, wish, memory)
-            if source:
-                await self._mirror(key, *source, group, members, memory)
+            return
+        if members.live or group.status.get("phase") not in ENDED:
+            await self._update(group, wish, memory)
+        if source:
+            await self._mirror(key, *source, group, members, memory)
 
     async def _update(self, group: Plain, wish: Wish, memory: _Memory) -> None:
         old = group.metadata

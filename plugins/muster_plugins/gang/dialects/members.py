@@ -20,8 +20,6 @@ class Members:
         self.first_created: dict[Marker, float] = {}
         self.phases: Counter[str] = Counter()
         self.waiting: Counter[str] = Counter()  # by UID; 2 while one version replaces another
-        # The waiting pods for whose sake an ended group has already been made anew.
-        self.renewed_for: set[str] = set()
 
     def add(self, pod: Pod, marker: Marker, *, ours: bool) -> None:
         if not ours:

@@ -15,9 +15,9 @@ def status_changes(kind: AnyKind, source: Plain, group: Plain, members: Members)
     counts = {phase.lower(): members.phases[phase] for phase in ("Running", "Succeeded", "Failed")}
     wanted: dict[str, Any] = {}
     if kind is VOLCANO:
-        wanted = {"phase": _volcano_phase(source, group, members), **counts}
+        wanted = {"phase": _volcano_phase(source, group), **counts}
     elif kind is COSCHEDULING:
-        wanted = {"phase": _coscheduling_phase(group, members), **counts}
+        wanted = {"phase": _coscheduling_phase(group), **counts}
     elif kind in NATIVE and (condition := _native_condition(kind, source, group)):
         return {"conditions": [condition]}
     return {key: value for key, value in wanted.items() if value != source.status.get(key, 0)}
@@ -36,11 +36,11 @@ def status_patch(kind: AnyKind, source: Plain, changes: dict[str, Any], now: flo
     return Call("PATCH", kind, metadata.namespace, metadata.name, subresource, body, MERGE_PATCH)
 
 
-def _volcano_phase(source: Plain, group: Plain, members: Members) -> str:
+def _volcano_phase(source: Plain, group: Plain) -> str:
     phase = group.status.get("phase")
     if phase in _STARTED:
         return "Running"
-    if phase in ENDED and not members.waiting:
+    if phase in ENDED:
         return "Completed"
     # Operators create no pods before Inqueue, and may stop looking after them if it is taken back.
     admitted = (
@@ -51,9 +51,9 @@ def _volcano_phase(source: Plain, group: Plain, members: Members) -> str:
     return "Inqueue" if admitted else "Pending"
 
 
-def _coscheduling_phase(group: Plain, members: Members) -> str:
+def _coscheduling_phase(group: Plain) -> str:
     phase = group.status.get("phase")
-    if phase in ENDED and not members.waiting:
+    if phase in ENDED:
         return "Finished" if phase == "Succeeded" else "Failed"
     if phase == "Running":
         return "Running"

@@ -18,7 +18,7 @@ from muster.controllers.workloads.objects import (
     WorkloadStatus,
     from_ranges,
 )
-from muster.controllers.workloads.progress import BACKOFF, Progress, WorkloadArgs
+from muster.controllers.workloads.progress import BACKOFF, Progress, WorkloadArgs, is_excused
 from muster.framework import (
     MERGE_PATCH,
     POD,
@@ -201,7 +201,7 @@ class Workloads(Plugin[None]):
             due = max(due, memory.lost_since + _VERDICT_SECONDS)
         if now < due:
             self._queue.mark(metadata.key, due - now)
-        elif settled := [pod for pod in failed if pod.disruption or pod.uid == status.replacing]:
+        elif settled := [pod for pod in failed if is_excused(pod, status)]:
             await self._delete(settled, ())
         elif missing:
             await self._make_pods(workload, memory, missing)
@@ -251,7 +251,10 @@ class Workloads(Plugin[None]):
             if failures := [refusal for refusal in refusals if refusal is not None]:
                 self._set_refusal(workload, memory, next(filter(None, failures), memory.refusal))
                 delay = min(0.25 * 2**memory.refusals, _LONGEST_REFUSAL_SECONDS)
-                memory.refusals, memory.refused_until = min(memory.refusals + 1, 10), self.cluster.now() + delay
+                memory.refusals, memory.refused_until = (
+                    min(memory.refusals + 1, 10),
+                    self.cluster.now() + delay,
+                )
                 self._queue.mark(metadata.key, delay)
                 return
         memory.refusals = 0

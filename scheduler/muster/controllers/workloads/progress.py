@@ -67,9 +67,12 @@ class Progress:
         if seen.phase == "Failed":
             return self.failed(seen.reason or "GroupFailed", said)
         if seen.attempt > status.attempt:
-            return self.interrupted(said)
-        if seen.phase == "Succeeded":
-            return self.become("Succeeded", "Succeeded", said or "its PodGroup succeeded")
+            at_fault = [pod.name for pod in pods if pod.phase == "Failed" and not is_excused(pod, status)]
+            return (
+                self.failed("MemberFailed", f"pod {at_fault[0]} failed")
+                if at_fault
+                else self.interrupted(said)
+            )
         if status.start_time is None and seen.phase in ("Bound", "Running"):
             self._status = status = replace(status, start_time=_moment(self._now))
         phase = RUNNING if status.start_time else PENDING
@@ -110,6 +113,11 @@ class Progress:
         args = self._args
         delay = min(args.initial_backoff_seconds * 2 ** min(status.retries, 30), args.max_backoff_seconds)
         return replace(status, retries=status.retries + 1, retry_time=_moment(ceil(self._now + delay)))
+
+
+def is_excused(pod: Pod, status: WorkloadStatus) -> bool:
+    """Whether this failed pod costs no retry: it was stopped from outside, or has cost one already."""
+    return bool(pod.disruption) or pod.deleting or pod.uid == status.replacing
 
 
 def _moment(seconds: float) -> datetime:
