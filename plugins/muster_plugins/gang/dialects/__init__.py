@@ -47,6 +47,11 @@ class Dialects:
         key = object_key(pod.namespace, self.group_name(pod) or "")
         return Rejection(self._keeper.why_missing(key), reason=_WAITING_FOR_GROUP)
 
+    def why_stale(self, pod: Pod) -> Rejection | None:
+        """Why the pod's PodGroup, though it exists, must not be acted on yet. It may ask for too few."""
+        why = self._keeper.why_stale(object_key(pod.namespace, self.group_name(pod) or ""))
+        return Rejection(why, reason=_WAITING_FOR_GROUP) if why else None
+
     def observe(self, event: Event) -> None:
         if type(event) is PodChanged:
             for key in self._directory.pod_changed(event.old, event.new):
@@ -54,6 +59,8 @@ class Dialects:
         elif type(event) is ObjectChanged:
             for key in self._affected(event):
                 self._keeper.mark(key)
+                if event.kind is not POD_GROUP:
+                    self._keeper.recompose(key)
 
     def _affected(self, event: ObjectChanged[Any]) -> list[str]:
         kind, old, new = event.kind, event.old, event.new

@@ -53,6 +53,11 @@ class Keeper:
         if self._leading:
             self._queue.mark(key)
 
+    def recompose(self, key: str) -> None:
+        if members := self._directory.members.get(key):
+            # One member is enough to have the whole group composed again.
+            self._cluster.refresh([self._cluster.pods[uid] for uid in islice(members.waiting, 1)])
+
     def why_missing(self, key: str) -> str:
         name = key.partition("/")[2]
         try:
@@ -66,6 +71,20 @@ class Keeper:
         if (memory := self._memories.get(key)) and memory.refusal:
             return f"PodGroup {name!r} could not be created: {memory.refusal}"
         return f"PodGroup {name!r} is being created"
+
+    def why_stale(self, key: str) -> str | None:
+        group = self._groups.get(key)
+        if group is None or DIALECT_LABEL not in group.metadata.labels or not self._is_ours(group):
+            return None
+        try:
+            wish = self._directory.wish(key)
+        except Untranslatable as problem:
+            return str(problem)
+        if wish is None or not (_spec_patch(group, wish) or _is_superseded(group, wish)):
+            return None
+        stale = f"PodGroup {group.metadata.name!r} is not yet in step with its source"
+        memory = self._memories.get(key)
+        return f"{stale}: {memory.refusal}" if memory and memory.refusal else stale
 
     async def _survey(self, _: None) -> None:
         # No event tells of a CRD that has no objects yet.
@@ -91,10 +110,11 @@ class Keeper:
             elif not group.metadata.deleting and self._is_ours(group):
                 await self._maintain(key, group, members, memory)
         finally:
-            if key not in self._groups:
-                self._show_why(key, members, memory)
-                if key not in self._directory.members and key not in self._directory.sources:
-                    del self._memories[key]
+            self._show_why(key, members, memory)
+            if not any(
+                key in known for known in (self._groups, self._directory.members, self._directory.sources)
+            ):
+                del self._memories[key]
 
     def _is_ours(self, group: Plain) -> bool:
         return group.metadata.annotations.get(SCHEDULER) in (None, *self._cluster.config.scheduler_names)
@@ -138,18 +158,15 @@ class Keeper:
         source = self._directory.source(group.metadata.namespace, origin) if origin else None
         try:
             wish = self._directory.wish(key)
-        except Untranslatable as problem:
+        except Untranslatable:
             if origin and origin.source and source is None:
                 await self._delete_with_source(group, source_kinds(origin), origin.source)
-            else:
-                self._report(memory, group.metadata, f"{problem}; the group stays as it was")
             return
         if wish is None:
             await self._retire(key, group, members, memory)
             return
         memory.unwanted_since = None
-        owners = {owner.uid for owner in group.metadata.owner_references}
-        if source and owners and source[1].metadata.uid not in owners:
+        if _is_superseded(group, wish):
             await self._delete(group)
             return
         if members.live or group.status.get("phase") not in ENDED:
@@ -159,7 +176,7 @@ class Keeper:
 
     async def _update(self, group: Plain, wish: Wish, memory: _Memory) -> None:
         old = group.metadata
-        spec = _difference({key: group.spec[key] for key in SPEC_FIELDS if key in group.spec}, wish.spec)
+        spec = _spec_patch(group, wish)
         wanted = _metadata(wish)
         metadata: dict[str, Any] = {}
         if old.annotations.get(NOTES) != (notes := wanted["annotations"].get(NOTES)):
@@ -173,6 +190,7 @@ class Keeper:
         reply = await self._cluster.send(
             Call("PATCH", POD_GROUP, old.namespace, old.name, "", body, MERGE_PATCH)
         )
+        memory.refusal = "" if _is_passing(reply) else reply.message
         if reply.ok and "annotations" in metadata:
             self._announce(wish, old)
         self._check(reply, memory, old, "could not be kept in step with its source")
@@ -219,11 +237,13 @@ class Keeper:
 
     async def _delete_with_source(self, group: Plain, kinds: tuple[Kind[Plain], ...], name: str) -> None:
         # The garbage collector would do it, but is slow to learn of new CRDs. A watch may lag, so ask.
-        for kind in filter(self._cluster.serves, kinds):
+        served = list(filter(self._cluster.serves, kinds))
+        for kind in served:
             reply = await self._cluster.send(Call("GET", kind, group.metadata.namespace, name))
             if reply.status != 404:
                 raise Retry
-        await self._delete(group)
+        if served:
+            await self._delete(group)
 
     async def _delete(self, group: Plain) -> None:
         metadata = group.metadata
@@ -237,7 +257,7 @@ class Keeper:
     def _check(self, reply: Reply, memory: _Memory, group: Metadata, what: str) -> None:
         if reply.ok:
             return
-        if reply.status not in (404, 409, 429) and not reply.uncertain:
+        if not _is_passing(reply):
             self._report(memory, group, f"{what}: {reply.message}", "WriteRefused")
         raise Retry
 
@@ -252,10 +272,26 @@ class Keeper:
             self._cluster.record(POD_GROUP, group, reason, note, warning=True)
 
     def _show_why(self, key: str, members: Members, memory: _Memory) -> None:
-        if members.waiting and (why := self.why_missing(key)) != memory.shown:
+        if not members.waiting:
+            return
+        why = (self.why_stale(key) or "") if key in self._groups else self.why_missing(key)
+        if why != memory.shown:
             memory.shown = why
-            # One member is enough to have the whole group composed again.
-            self._cluster.refresh([self._cluster.pods[uid] for uid in islice(members.waiting, 1)])
+            self.recompose(key)
+
+
+def _is_passing(reply: Reply) -> bool:
+    return reply.ok or reply.uncertain or reply.status in (404, 409, 429)
+
+
+def _is_superseded(group: Plain, wish: Wish) -> bool:
+    """Whether it was made for an earlier foreign object of the same name."""
+    owner = group.metadata.controller
+    return owner is not None and any(each.controller and each.uid != owner.uid for each in wish.owners)
+
+
+def _spec_patch(group: Plain, wish: Wish) -> dict[str, Any]:
+    return _difference({key: group.spec[key] for key in SPEC_FIELDS if key in group.spec}, wish.spec)
 
 
 def _metadata(wish: Wish) -> dict[str, Any]:

@@ -120,10 +120,12 @@ class Workloads(Plugin[None]):
             self._queue.mark(new.metadata.key)
         elif old and self._is_ours(old):
             self._queue.mark(old.metadata.key)
-            status = old.status
-            note = f"deleted in phase {status.phase or 'Pending'}, attempt {status.attempt}: {status.message}"
-            self.cluster.record(WORKLOAD, old.metadata, "Deleted", note)
-            self._removals.mark(old.metadata.uid)
+            # Every object seems to go when its API stops being served, which may be a passing fault.
+            if self.cluster.serves(WORKLOAD):
+                status = old.status
+                note = f"deleted in phase {status.phase or 'Pending'}, attempt {status.attempt}: {status.message}"
+                self.cluster.record(WORKLOAD, old.metadata, "Deleted", note)
+                self._removals.mark(old.metadata.uid)
 
     def _is_ours(self, workload: Workload) -> bool:
         return manifests.scheduler_name(workload) in self.cluster.config.scheduler_names
