@@ -1,3 +1,10 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: []
+resources:
+  - clusterqueues.yaml
+  - cohorts.yaml
+  - localqueues.yaml
+  - podgroups.yaml
+  - resourceflavors.yaml
+  - workloadpriorityclasses.yaml
+  - workloads.yaml

@@ -1,0 +1,7 @@
+apiVersion: muster.dev/v1alpha1
+kind: Config
+schedulerNames: [muster-pool-b]
+nodeSelector: {muster.dev/pool: b}
+plugins:
+  # It spans the whole cluster, so only one install runs it.
+  disabled: [image-retention]

@@ -1,0 +1,132 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster
+  namespace: muster-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster
+rules:
+  # Placing, preempting and moving pods. `patch` adds a flavor's tolerations.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+
+  # Gangs, in every dialect. Volcano's PodGroup has no status subresource.
+  - apiGroups: [muster.dev]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [muster.dev]
+    resources: [podgroups/status]
+    verbs: [update]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [get, list, watch, patch]
+
+  # Quotas. Kueue's own objects are only ever read.
+  - apiGroups: [muster.dev, kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloadpriorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [muster.dev]
+    resources: [clusterqueues/status, cohorts/status, localqueues/status]
+    verbs: [patch]
+
+  # Suspended Jobs, and what the API server will add to their pods.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+
+  # Volumes.
+  - apiGroups: [""]
+    resources: [persistentvolumes, persistentvolumeclaims]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+
+  # Devices. From Kubernetes 1.36 an allocation also needs resourceclaims/binding.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
+
+  # Workloads and image retention. What they create is in muster-pod-creator.
+  - apiGroups: [muster.dev]
+    resources: [workloads, imageretentions]
+    verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [workloads/status, imageretentions/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions, replicasets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster}
+subjects:
+  - {kind: ServiceAccount, name: muster, namespace: muster-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-leader-election
+  namespace: muster-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-leader-election
+  namespace: muster-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-leader-election}
+subjects:
+  - {kind: ServiceAccount, name: muster, namespace: muster-system}

@@ -1,0 +1,16 @@
+{{- if .Values.shared }}
+{{- $folders := list "rbac/scheduler.yaml" "rbac/tenants.yaml" "admission/*.yaml" "flow-control/*.yaml" }}
+{{- if .Values.podCreator }}{{ $folders = append $folders "rbac/pod-creator.yaml" }}{{ end }}
+{{- if dig "plugins" "args" "provisioning" "enabled" false .Values.config }}
+{{- $folders = append $folders "rbac/provisioning.yaml" }}
+{{- end }}
+{{- if .Values.routing }}{{ $folders = append $folders "routing/*.yaml" }}{{ end }}
+{{- $maxSize := dig "gangs" "maxSize" 10000 .Values.config | int | toString }}
+{{- range $folders }}
+{{- range $path, $_ := $.Files.Glob . }}
+{{- $text := $.Files.Get $path | replace "muster-system" $.Release.Namespace }}
+---
+{{ if eq $path "admission/gangs.yaml" }}{{ replace "10000" $maxSize $text }}{{ else }}{{ $text }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
