@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from muster.controllers.jobs import summary
 from muster.inputs import Document
 from muster.model.config import Config
 from muster.offline import values
@@ -189,21 +190,10 @@ class WhatIf:
             self._warn(f"bound to a node that is not in the input: {_some(pinned)}")
 
     def _report_owners(self, before: dict[str, Json]) -> None:
-        said = {dig(event, "regarding", "uid"): event.get("note", "") for event in self.simulation.events()}
         for key, job in self._store.objects[JOB].items():
-            old, note = before.get(key, job)["spec"], said.get(job["metadata"]["uid"])
-            if job["spec"]["suspend"]:
-                self._outcome.jobs[key] = f"suspended: {note}" if note else "suspended"
-            elif old["suspend"]:
-                sizes = [
-                    (
-                        spec["parallelism"],
-                        [c.get("resources") for c in spec["template"]["spec"]["containers"]],
-                    )
-                    for spec in (old, job["spec"])
-                ]
-                state = "resumed" if sizes[0] == sizes[1] else "resized and resumed"
-                self._outcome.jobs[key] = f"{state}: {note}" if note else state
+            if job["spec"]["suspend"] or before.get(key, job)["spec"]["suspend"]:
+                line = summary(job, self.simulation.core.cluster)
+                self._outcome.jobs[key] = line or "stays suspended: it does not name muster as its scheduler"
         for key, group in self._store.objects["PodGroup.muster.dev"].items():
             self._outcome.groups[key] = dig(group, "status", "phase") or "PendingGroup"
         for uid, cause in self.simulation.owners.refused.items():
