@@ -46,6 +46,7 @@ class Disruptions:
         self.recent = evictions.recent
         self.whole = evictions.whole
         self.leaving = evictions.leaving
+        self.evict = evictions.begin
         self.remove = evictions.remove
         # The UIDs of the pods that each unit waits for, and the reverse.
         self._awaited: dict[str, list[str]] = {}
@@ -72,9 +73,6 @@ class Disruptions:
         if attempt is not None:
             self._wake_on(attempt, obstacle.subjects)
         return Rejection(obstacle.message)
-
-    async def evict(self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]) -> str | None:
-        return await self._evictions.begin(victims, cause)
 
     async def search(
         self,

@@ -184,7 +184,8 @@ class Evictions:
             else:
                 self._stopped.labels(cause.reason).inc()
                 self.recent.append(Disrupted(self._now(), pod.key, pod.node, cause))
-                self._engine.cluster.record(POD, pod, "Preempted", cause.message)
+                reason = "Moved" if cause.reason == "Move" else "Preempted"
+                self._engine.cluster.record(POD, pod, reason, cause.message)
         if problem:
             self._spare(stop.pods)
         return problem

@@ -101,8 +101,13 @@ class Disruption(Protocol):
     def resume(self) -> None:
         """Hold again the room that an earlier leader cleared, as the nominated nodes show."""
 
-    async def evict(self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]) -> str | None:
-        """Stop them, through plugins' `stop` where one applies. Returns what went wrong, or None."""
+    def evict(
+        self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]
+    ) -> Coroutine[Any, Any, str | None]:
+        """Stop them, through plugins' `stop` where one applies. Returns what went wrong, or None.
+
+        They are leaving, and their budgets are spent, from the call on. Await or spawn the result.
+        """
 
     async def remove(self, pod: Pod, cause: Cause) -> str | None:
         """Evict one pod, or if forced mark and delete it. It asks no plugin, so a `Stop` may use it."""
