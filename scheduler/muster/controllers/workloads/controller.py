@@ -18,7 +18,14 @@ from muster.controllers.workloads.objects import (
     WorkloadStatus,
     from_ranges,
 )
-from muster.controllers.workloads.progress import BACKOFF, Progress, WorkloadArgs, is_excused
+from muster.controllers.workloads.progress import (
+    BACKOFF,
+    PENDING,
+    RUNNING,
+    Progress,
+    WorkloadArgs,
+    is_excused,
+)
 from muster.framework import (
     MERGE_PATCH,
     POD,
@@ -123,7 +130,9 @@ class Workloads(Plugin[None]):
             # Every object seems to go when its API stops being served, which may be a passing fault.
             if self.cluster.serves(WORKLOAD):
                 status = old.status
-                note = f"deleted in phase {status.phase or 'Pending'}, attempt {status.attempt}: {status.message}"
+                note = (
+                    f"deleted in phase {status.phase or PENDING}, attempt {status.attempt}: {status.message}"
+                )
                 self.cluster.record(WORKLOAD, old.metadata, "Deleted", note)
                 self._removals.mark(old.metadata.uid)
 
@@ -308,7 +317,7 @@ class Workloads(Plugin[None]):
         refused = status.reason.endswith("Refused")
         if status.phase != old.phase or (refused and status.reason != old.reason):
             warning = refused or status.phase in (BACKOFF, "Failed", "Cancelled")
-            reason = "Started" if status.phase == "Running" and not refused else status.reason
+            reason = "Started" if status.phase == RUNNING and not refused else status.reason
             self.cluster.record(WORKLOAD, metadata, reason, status.message, warning=warning)
         return True
 
