@@ -1,5 +1,11 @@
 """Binding one pod, to a certain outcome."""
 
+import math
+from collections.abc import Sequence
+
+import msgspec
+
+from muster.core.commit import Commit
 from muster.core.conditions import condition, status_patch
 from muster.core.faults import Faults
 from muster.core.outbox import Note, Outbox
@@ -8,10 +14,10 @@ from muster.core.room import Room
 from muster.core.store import Store
 from muster.core.tasks import Tasks
 from muster.core.timers import Clock
-from muster.framework.binding import BindResult, Fate
+from muster.framework.binding import BindResult, Fate, Intent, Journal
 from muster.framework.placement import Placement
 from muster.framework.units import SCHEDULER_ERROR, Plan
-from muster.model.calls import Call, Rank
+from muster.model.calls import STRATEGIC_PATCH, Call, Rank, Reply
 from muster.model.kinds import POD
 from muster.model.objects import timestamp
 from muster.model.pod import Pod
@@ -19,7 +25,14 @@ from muster.model.pod import Pod
 _TRIES = 3
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2
+_PAGE = 500
 _BOUND = BindResult(Fate.BOUND)
+_GONE = "the pod was deleted, or bound by someone else"
+
+
+class _Page(msgspec.Struct):
+    items: list[msgspec.Raw] | None = None
+    metadata: dict[str, object] = {}
 
 
 class PodBinder:
@@ -48,6 +61,30 @@ class PodBinder:
         problems = await self._tasks.gather(map(self._commit_one, plan.placements))
         return next(filter(None, problems), None)
 
+    async def commit_together(
+        self, placements: Sequence[Placement], need: int, journal: Journal, timeout: float
+    ) -> str | None:
+        return await self._commit(journal, need, timeout).run(placements)
+
+    async def recover(self, intent: Intent, journal: Journal, timeout: float) -> None:
+        await self._commit(journal, intent.need, timeout).recover(intent)
+
+    @property
+    def backlog(self) -> int:
+        """How many binds wait to be sent."""
+        return len(self._outbox.binds)
+
+    def prepares(self, placement: Placement) -> bool:
+        return bool(self._plugins.profile(placement.pod.shape).preparers)
+
+    async def rehearse(self, placement: Placement) -> str | None:
+        """A dry run of the bind. Returns why it would be refused, or None."""
+        pod = self._store.pods.get(placement.pod.uid)
+        if pod is None:
+            return _GONE
+        reply = await self._insist(self.binding(placement, pod, dry_run=True))
+        return None if reply.ok else f"binding rejected: {reply.message}"
+
     async def prepare(self, placement: Placement) -> str | None:
         for ask in self._plugins.profile(placement.pod.shape).preparers:
             try:
@@ -65,40 +102,87 @@ class PodBinder:
             except Exception as error:
                 self._faults.report(ask.slot.name, "unprepare", error)
 
-    async def bind(self, placement: Placement) -> BindResult:
+    async def bind(self, placement: Placement, deadline: float = math.inf) -> BindResult:
+        """Past the deadline it sends no further bind."""
         pod = planned = self._store.pods.get(placement.pod.uid)
         # Whether a bind of this version of the pod may still be on its way to the store.
-        in_doubt = False
+        in_doubt = unanswered = False
         problem = ""
         for tries in range(_TRIES):
-            if (result := self._settled(placement, planned, pod)) is not None and not in_doubt:
-                return result
-            if result is not None or pod is None:
+            if pod is None or self._settled(placement, planned, pod) is not None:
                 break
             if tries and in_doubt:
                 await self._tasks.sleep(_FIRST_PAUSE_SECONDS * 2**tries)
+            if tries and self._now() >= deadline:
+                break
             reply = await self._tasks.send(self.binding(placement, pod))
             if reply.ok:
                 return self._bound(placement)
             problem = reply.message
             in_doubt = in_doubt or reply.uncertain
+            unanswered = unanswered or reply.uncertain
             if not in_doubt and reply.status not in (404, 409):
                 return BindResult(Fate.REFUSED, f"binding rejected: {problem}")
             sent, pod = pod, await self._read(pod)
             in_doubt = in_doubt and pod is not None and pod.resource_version == sent.resource_version
         if in_doubt and pod is not None:
-            pod = await self._void(pod, problem)
+            pod = await self._void(pod, f"binding rejected: {problem}")
+        if pod is None and unanswered:
+            return BindResult(Fate.VANISHED, _GONE)
         return self._settled(placement, planned, pod) or BindResult(
             Fate.REFUSED, f"binding rejected: {problem}"
         )
 
+    async def fence(self, pod: Pod, why: str) -> Pod | None:
+        """Void every bind that was ever sent for the pod. Returns it as it then is, or None if it is gone."""
+        stored = pod if pod.node else await self._read(pod)
+        return stored if stored is None or stored.node else await self._void(stored, why)
+
+    async def revoke(self, pods: Sequence[Pod], reason: str, message: str) -> str | None:
+        mark = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": timestamp(self._now()),
+        }
+
+        async def announce(pod: Pod) -> None:
+            body = {"metadata": {"uid": pod.uid}, "status": {"conditions": [mark]}}
+            await self._insist(
+                Call("PATCH", POD, pod.namespace, pod.name, "status", body, STRATEGIC_PATCH, rank=Rank.BIND)
+            )
+
+        async def delete(pod: Pod) -> str | None:
+            body = {"preconditions": {"uid": pod.uid}}
+            reply = await self._insist(
+                Call("DELETE", POD, pod.namespace, pod.name, body=body, rank=Rank.BIND)
+            )
+            return None if reply.ok or reply.status in (404, 409) else f"{pod.name}: {reply.message}"
+
+        # All are marked before any goes, so that the survivors of a crash show what was under way.
+        await self._tasks.gather(announce(pod) for pod in pods if not pod.disruption)
+        return next(filter(None, await self._tasks.gather(map(delete, pods))), None)
+
+    async def stored(self, namespace: str) -> list[Pod] | None:
+        pods: list[Pod] = []
+        query = {"limit": str(_PAGE)}
+        while (reply := await self._insist(Call("GET", POD, namespace, query=query))).ok:
+            try:
+                page = reply.decode(_Page)
+                pods += map(self._store.decoder.decode, page.items or ())
+            except ValueError:
+                break
+            if not page.metadata.get("continue"):
+                return pods
+            query = {**query, "continue": str(page.metadata["continue"])}
+        return None
+
     def binding(self, placement: Placement, pod: Pod, *, dry_run: bool = False) -> Call:
         """The version is a precondition, so any later write to the pod voids a bind that is adrift."""
-        metadata: dict[str, object] = {
-            "name": pod.name,
-            "uid": pod.uid,
-            "resourceVersion": pod.resource_version,
-        }
+        metadata: dict[str, object] = {"name": pod.name, "uid": pod.uid}
+        if not dry_run:
+            metadata["resourceVersion"] = pod.resource_version
         if placement.pod.shape is not pod.shape:
             wanted = placement.pod.shape.annotations.items()
             if stamps := {key: value for key, value in wanted if pod.shape.annotations.get(key) != value}:
@@ -111,8 +195,20 @@ class PodBinder:
         }
         return Call("POST", POD, pod.namespace, pod.name, "binding", body, dry_run=dry_run, rank=Rank.BIND)
 
+    def _commit(self, journal: Journal, need: int, timeout: float) -> Commit:
+        return Commit(self, self._store, self._room, self._tasks, self._now, journal, need, timeout)
+
+    async def _insist(self, call: Call) -> Reply:
+        """Send a call that is safe to repeat, a few times if the server is in trouble."""
+        for tries in range(1, _TRIES):
+            reply = await self._tasks.send(call)
+            if not reply.uncertain and reply.status != 429:
+                return reply
+            await self._tasks.sleep(_FIRST_PAUSE_SECONDS * 2**tries)
+        return await self._tasks.send(call)
+
     async def _commit_one(self, placement: Placement) -> str | None:
-        if not self._plugins.profile(placement.pod.shape).preparers:
+        if not self.prepares(placement):
             return (await self.bind(placement)).message or None
         problem = await self.prepare(placement) or (await self.bind(placement)).message
         if problem:
@@ -124,7 +220,7 @@ class PodBinder:
         if pod is not None and pod.node == placement.node:
             return self._bound(placement)
         if pod is None or planned is None or pod.node or pod.deleting or pod.finished:
-            return BindResult(Fate.GONE, "the pod was deleted, or bound by someone else")
+            return BindResult(Fate.GONE, _GONE, pod.node if pod else "")
         if self._room.nodes.get(placement.node) is None:
             return BindResult(Fate.OUTDATED, f"node {placement.node} went away before the bind")
         if (pod.shape.labels, pod.shape.requests) != (planned.shape.labels, planned.shape.requests):
@@ -133,7 +229,7 @@ class PodBinder:
 
     def _bound(self, placement: Placement) -> BindResult:
         pod = placement.pod
-        if pod.uid in self._room.assumed:
+        if pod.uid in self._room.assumed and self._room.by_uid[pod.uid].node == placement.node:
             self._room.assumed[pod.uid] = True
         text = f"Successfully assigned {pod.namespace}/{pod.name} to {placement.node}"
         about = POD, pod.namespace, pod.name, pod.uid
@@ -160,10 +256,10 @@ class PodBinder:
             await self._tasks.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
-    async def _void(self, pod: Pod, problem: str) -> Pod | None:
+    async def _void(self, pod: Pod, why: str) -> Pod | None:
         """Change the pod until its version moves on. Returns it as it then is."""
         while True:
-            change = condition(pod, SCHEDULER_ERROR, f"binding rejected: {problem}", self._now())
+            change = condition(pod, SCHEDULER_ERROR, why, self._now())
             call = status_patch(pod, {"conditions": [{**change, "lastProbeTime": timestamp(self._now())}]})
             call.rank = Rank.BIND
             await self._tasks.send(call)

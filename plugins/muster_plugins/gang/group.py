@@ -1,0 +1,213 @@
+"""What this process knows of one PodGroup, and the count of its members."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from muster.framework import Cluster, Failure, OwnerReference, Placement, Pod, Rejection, epoch
+from muster.model.group import ATTEMPT_LABEL, PodGroup, PodGroupSpec, PodGroupStatus
+
+PREFIX = "podgroup/"
+# How long a member that is being evicted alone counts as gone, if the watch does not show it go.
+_DISMISSAL_SECONDS = 30
+
+
+class Loss(NamedTuple):
+    reason: str
+    message: str
+    owner: OwnerReference | None = None
+
+
+@dataclass(slots=True)
+class Census:
+    """The members of the current attempt, by what has become of them."""
+
+    waiting: list[Pod] = field(default_factory=list)
+    # On a node, and neither ended nor on their way out.
+    bound: list[Pod] = field(default_factory=list)
+    failed: list[Pod] = field(default_factory=list)
+    succeeded: int = 0
+
+    @property
+    def counted(self) -> int:
+        """How many count towards minCount."""
+        return len(self.bound) + self.succeeded
+
+
+class Group:
+    def __init__(self, cluster: Cluster, stored: PodGroup) -> None:
+        self.cluster = cluster
+        self.key = PREFIX + stored.metadata.key
+        # The newest version seen, from the watch or in a reply: never older than this process's last write.
+        self.stored = stored
+        self.deleted = False
+        self.priority = 0
+        self.size = 0
+        self.lane = ""
+        # While either is set, that task alone writes the status.
+        self.committing = self.evicting = False
+        # Why its members are not tried, and why they did not fit when they were.
+        self.blocked: Rejection | None = None
+        self.failure: Failure | None = None
+        self.position: int | None = None
+        # It has started, and is below minCount.
+        self.short = False
+        # Members that are bound though the watch has yet to show it.
+        self.landed: set[str] = set()
+        # Members that are being evicted alone, and since when.
+        self.dismissed: dict[str, float] = {}
+        # The member that a dry run last refused, which goes last when there is a choice.
+        self.refused = ""
+        self.quiet_writes = 0
+        self.written_at = cluster.now()
+        self.doomed = _doomed(stored)
+        self._succeeded: set[str] = set()
+        self._census: Census | None = None
+        self._begin_attempt()
+
+    def _begin_attempt(self) -> None:
+        # A loss that the failure policy has yet to act on.
+        self.loss: Loss | None = None
+        self.most_counted = 0
+        self.node_missing_since: dict[str, float] = {}
+        # What is left of minResources. None until this process has held it.
+        self.slices: list[Placement] | None = None
+        # Members that succeeded and have been deleted since.
+        self._departed = 0
+
+    @property
+    def name(self) -> str:
+        return self.stored.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.stored.metadata.namespace
+
+    @property
+    def spec(self) -> PodGroupSpec:
+        return self.stored.spec
+
+    @property
+    def status(self) -> PodGroupStatus:
+        return self.stored.status
+
+    @property
+    def members(self) -> Mapping[str, Pod]:
+        return {} if self.deleted else self.cluster.members(self.key)
+
+    @property
+    def basic(self) -> bool:
+        return self.spec.scheduling_policy.gang is None
+
+    @property
+    def first_attempt(self) -> int:
+        return _attempt(self.stored.metadata.labels) or 1
+
+    @property
+    def attempt(self) -> int:
+        return self.status.attempt or self.first_attempt
+
+    @property
+    def ended(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed", "Cancelled")
+
+    @property
+    def started(self) -> bool:
+        return self.status.start_time is not None and not self.ended
+
+    @property
+    def admitted_at(self) -> float | None:
+        admitted = self.status.condition("Admitted")
+        return epoch(admitted.last_transition_time) if admitted and admitted.status == "True" else None
+
+    @property
+    def min_count(self) -> int:
+        """Raising it must not turn a gang that runs into one that has failed."""
+        wanted = self.spec.min_count
+        return min(wanted, self.status.min_count or wanted) if self.started else wanted
+
+    @property
+    def cancel_at(self) -> float | None:
+        timeout = self.spec.schedule_timeout_seconds
+        if timeout is None or self.status.start_time or self.attempt > self.first_attempt:
+            return None
+        return self.stored.metadata.created + timeout
+
+    def adopt(self, stored: PodGroup) -> bool:
+        """False if it is no newer than the version in hand."""
+        new, old = stored.metadata.resource_version, self.stored.metadata.resource_version
+        if (len(new), new) <= (len(old), old):
+            return False
+        before = self.status
+        self.stored, self.doomed, self._census = stored, _doomed(stored), None
+        reopened = before.start_time and not self.status.start_time
+        if reopened or before.attempt not in (0, self.status.attempt):
+            self._begin_attempt()
+        return True
+
+    def stale(self, pod: Pod) -> bool:
+        return 0 < _attempt(pod.shape.labels) < self.attempt
+
+    def member_changed(self, old: Pod, new: Pod | None) -> Loss | None:
+        """The loss that this change is, if the member was running and muster did not stop it."""
+        self._census = None
+        uid = old.uid
+        was_bound = bool(old.node) or uid in self.landed
+        expected = uid in self.doomed or self.is_dismissed(uid) or self.stale(old)
+        if new is None or new.node:
+            self.landed.discard(uid)
+        if new is None:
+            self.dismissed.pop(uid, None)
+            if uid in self._succeeded:
+                self._succeeded.remove(uid)
+                self._departed += self.started
+        elif new.phase == "Succeeded" and not old.deleting:
+            self._succeeded.add(uid)
+            return None
+        if expected or not was_bound or old.deleting or old.finished:
+            return None
+        if new is not None and new.phase == "Failed":
+            return failure_of(new)
+        if new is None or new.deleting:
+            return Loss("MemberVanished", f"member {old.name} was deleted", old.shape.owner)
+        return None
+
+    def is_dismissed(self, uid: str) -> bool:
+        return uid in self.dismissed and self.cluster.now() < self.dismissed[uid] + _DISMISSAL_SECONDS
+
+    def census(self, *, kept: bool = False) -> Census:
+        """With `kept`, the last one if no member has changed since."""
+        if kept and self._census is not None:
+            return self._census
+        census = self._census = Census()
+        later = self.attempt > 1
+        for uid, pod in self.members.items():
+            if uid in self.doomed or (later and self.stale(pod)):
+                continue
+            if pod.phase == "Succeeded":
+                # A pod that exits cleanly because it is being deleted has not done its work.
+                if not pod.deleting or uid in self._succeeded:
+                    self._succeeded.add(uid)
+                    census.succeeded += 1
+            elif pod.phase == "Failed":
+                census.failed.append(pod)
+            elif not pod.deleting:
+                (census.bound if pod.node or uid in self.landed else census.waiting).append(pod)
+        if self.started:
+            self._departed = max(self._departed, (self.status.succeeded or 0) - census.succeeded)
+            census.succeeded += self._departed
+        return census
+
+
+def failure_of(pod: Pod) -> Loss:
+    cause = f" ({pod.reason})" if pod.reason else ""
+    return Loss("MemberFailed", f"member {pod.name} failed{cause}", pod.shape.owner)
+
+
+def _attempt(labels: Mapping[str, str]) -> int:
+    text = labels.get(ATTEMPT_LABEL, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def _doomed(stored: PodGroup) -> frozenset[str]:
+    return frozenset(stored.status.eviction.pods if stored.status.eviction else ())

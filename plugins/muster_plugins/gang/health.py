@@ -1,0 +1,153 @@
+"""A group that has started: its run time, its lost members and its failure policy."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from muster.framework import Call, Cluster, Fields, Kind, Object, Pod, Retry, epoch
+from muster.model.group import Phase, PodGroupStatus
+from muster_plugins.gang.group import Census, Group, Loss, failure_of
+from muster_plugins.gang.held_room import release_seats
+from muster_plugins.gang.status import (
+    bound_message,
+    counts,
+    entering,
+    eviction,
+    moment,
+    stopping,
+    with_condition,
+)
+
+LookAt = Callable[[float], None]
+
+
+class _JobSpec(Fields, frozen=True):
+    suspend: bool = False
+
+
+class _Job(Object, frozen=True):
+    spec: _JobSpec = _JobSpec()
+
+
+_JOB = Kind("batch/v1", "Job", "jobs", _Job)
+
+
+class Health:
+    def __init__(self, cluster: Cluster, group_name: Callable[[Pod], str | None]) -> None:
+        self._cluster = cluster
+        self._config = cluster.config.gangs
+        self._group_name = group_name
+
+    async def review(self, group: Group, look_at: LookAt) -> PodGroupStatus | None:
+        """The next status. `look_at` is told the times at which the answer may change by itself."""
+        now, policy, census = self._cluster.now(), group.spec.member_failure_policy, group.census()
+        short = group.short = census.counted < group.min_count
+        down, lost = self._on_bad_nodes(group, census, look_at)
+        loss = group.loss
+        if loss is None and lost:
+            loss = Loss("NodeLost", f"node {lost[0].node} of member {lost[0].name} is lost")
+        if loss is None and short and (policy != "RestartMember" or not census.counted):
+            await self._confirm(group, census)
+            gone = Loss("MemberVanished", f"only {census.counted} of {group.min_count} members are left")
+            loss = failure_of(census.failed[-1]) if census.failed else gone
+        if loss is not None and (short or policy != "RestartMember"):
+            if await self._suspended(group, loss):
+                return stopping(group, "PendingGroup", "Suspended", "its Job was suspended")
+            if policy == "FailGroup":
+                return stopping(group, "Failed", loss.reason, loss.message)
+            if policy == "RestartGroup" or not census.counted:
+                return stopping(group, "PendingGroup", loss.reason, loss.message)
+        if not short:
+            release_seats(group)
+            if not census.bound and not census.waiting:
+                return stopping(group, "Succeeded", "Succeeded", f"{census.succeeded} member(s) succeeded")
+        if (limit := group.spec.max_run_seconds) is not None:
+            end = (epoch(group.status.start_time) or now) + limit
+            if now >= end:
+                return stopping(group, "Failed", "DeadlineExceeded", f"ran for maxRunSeconds ({limit})")
+            look_at(end)
+        status = self._recovering(group, census, loss, look_at) if short else self._whole(group, census, down)
+        if group.loss is loss and (not short or group.status.degraded_since):
+            group.loss = None
+        if lost and status.eviction is None:
+            return replace(status, eviction=eviction(lost, "NodeLost", "its node is lost"))
+        return status
+
+    def _whole(self, group: Group, census: Census, down: list[Pod]) -> PodGroupStatus:
+        running = _running(census.bound) - _running(down)
+        group.most_counted = max(group.most_counted, census.counted)
+        phase: Phase = "Running" if running + census.succeeded >= group.min_count else "Bound"
+        trouble = None
+        if down:
+            trouble = Loss("NodeNotReady", f"node {down[0].node} of member {down[0].name} is not ready")
+        elif census.failed and census.counted < group.most_counted:
+            trouble = failure_of(census.failed[-1])
+        reason, message = trouble[:2] if trouble else (phase, bound_message(group, census))
+        status = entering(group, phase, reason, message, degraded_since=None, **counts(census, running))
+        now = self._cluster.now()
+        return with_condition(status, now, "Healthy", not trouble, reason, message if trouble else "")
+
+    def _recovering(self, group: Group, census: Census, loss: Loss | None, look_at: LookAt) -> PodGroupStatus:
+        now, timeout = self._cluster.now(), self._config.recovery_timeout_seconds
+        since = epoch(group.status.degraded_since) or now
+        if now >= since + timeout:
+            text = f"it stayed below minCount for {timeout:g} s"
+            return stopping(group, "PendingGroup", "RecoveryTimedOut", text)
+        look_at(since + timeout)
+        text = f"{census.counted} of {group.min_count} members are left; waiting for replacements"
+        phase: Phase = "PendingGroup"
+        if census.waiting and group.failure:
+            phase, text = "WaitingCapacity", f"{text}: {group.failure.message}"
+        fields = {"degraded_since": moment(since), **counts(census, _running(census.bound))}
+        status = entering(group, phase, "MemberLost", text, **fields)
+        if loss is None and group.status.degraded_since:
+            return status
+        return with_condition(status, now, "Healthy", False, *(loss[:2] if loss else ("MemberLost", text)))
+
+    def _on_bad_nodes(self, group: Group, census: Census, look_at: LookAt) -> tuple[list[Pod], list[Pod]]:
+        """The members whose node is down, and those among them for whom that has lasted too long."""
+        nodes, now = self._cluster.nodes, self._cluster.now()
+        down, lost, missing = [], [], {}
+        for pod in census.bound:
+            node = nodes.get(pod.node)
+            since = node.unready_since if node else None
+            if node is None and pod.node:
+                since = missing[pod.node] = group.node_missing_since.get(pod.node, now)
+            if since is not None:
+                down.append(pod)
+                if now >= since + self._config.node_lost_seconds:
+                    lost.append(pod)
+                else:
+                    look_at(since + self._config.node_lost_seconds)
+        group.node_missing_since = missing
+        return down, lost
+
+    async def _confirm(self, group: Group, census: Census) -> None:
+        """No member was seen to go, so the watch may only be behind. Never stop a gang on its word alone."""
+        stored = await self._cluster.binder.stored(group.namespace)
+        if stored is None:
+            raise Retry
+        known = {pod.uid for pod in census.bound}
+        for pod in stored:
+            if pod.node and not pod.deleting and pod.phase != "Failed" and pod.uid not in known:
+                cached = self._cluster.pods.get(pod.uid)
+                if (cached is None or not cached.node) and self._group_name(pod) == group.name:
+                    raise Retry
+        if group.census().counted != census.counted:
+            raise Retry
+
+    async def _suspended(self, group: Group, loss: Loss) -> bool:
+        """Asked of the server, since the pod's deletion may be seen before the Job's change."""
+        owner = loss.owner
+        if loss.reason != "MemberVanished" or owner is None:
+            return False
+        if (owner.api_version, owner.kind) != (_JOB.api_version, _JOB.name):
+            return False
+        reply = await self._cluster.send(Call("GET", _JOB, group.namespace, owner.name))
+        if reply.uncertain:
+            raise Retry
+        return reply.ok and reply.decode(_Job).spec.suspend
+
+
+def _running(pods: list[Pod]) -> int:
+    return sum(pod.phase == "Running" for pod in pods)

@@ -1,0 +1,154 @@
+"""Room that is held for members which do not exist yet: minResources, and the seats of lost members."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from muster.framework import (
+    Cluster,
+    Hold,
+    Mask,
+    Placement,
+    Plan,
+    Pod,
+    Rejection,
+    Unit,
+    format_amount,
+    to_amounts,
+)
+from muster_plugins.gang.group import PREFIX, Group
+
+UNUSABLE = Rejection("node(s) were unschedulable, not ready or part of the control plane")
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+_MAX_SLICES = 1024
+_FINE_SLICES = 64
+_SLICE_MEMORY = 16 * 2**30
+# A Job waits 10 s before it replaces a failed pod.
+_SEAT_SECONDS = 30
+_MAX_SEATS = 64
+
+
+def is_slice(pod: Pod) -> bool:
+    return pod.uid.startswith(PREFIX)
+
+
+class MinResources:
+    """Only the total is known, so it is held as small imagined pods that tolerate every taint."""
+
+    def __init__(self, cluster: Cluster, seconds: float) -> None:
+        self._cluster = cluster
+        self._seconds = seconds
+        self._usable = -1, cluster.nodes.mask()
+
+    def usable_nodes(self) -> Mask:
+        nodes = self._cluster.nodes
+        if self._usable[0] != nodes.revision:
+            names = [
+                node.name
+                for node in nodes
+                if not node.unschedulable
+                and node.unready_since is None
+                and all(taint.key != _CONTROL_PLANE for taint in node.taints)
+            ]
+            self._usable = nodes.revision, nodes.mask(*names)
+        return self._usable[1]
+
+    def slices(self, group: Group, members: Iterable[Pod]) -> list[Pod]:
+        """Pods that ask for what these members leave of minResources."""
+        left = Counter(
+            {
+                resource: amount
+                for resource, amount in to_amounts(group.spec.min_resources).items()
+                # Volcano's operators also list figures that are meant for a ResourceQuota.
+                if resource != "pods" and not resource.startswith(("count/", "requests.", "limits."))
+            }
+        )
+        for pod in members:
+            left.subtract(pod.shape.requests)
+        left = +left
+        if not left:
+            return []
+        cores = left["cpu"] // 1000
+        devices = max((amount for resource, amount in left.items() if "/" in resource), default=0)
+        count = devices or max(min(cores, _FINE_SLICES), cores // 4, left["memory"] // _SLICE_MEMORY, 1)
+        count = min(count, _MAX_SLICES)
+        return [
+            self._slice(group, index, {r: n // count + (index < n % count) for r, n in left.items()})
+            for index in range(count)
+        ]
+
+    def hold(self, group: Group, slices: Sequence[Placement]) -> None:
+        owner, expires = f"{group.key}/min-resources", (group.admitted_at or 0) + self._seconds
+        group.slices = list(slices) if expires > self._cluster.now() and not group.deleted else []
+        if not group.slices:
+            self._cluster.release(owner)
+            return
+        rank = self._cluster.standing(slices[0].pod).priority
+        hold = Hold(owner, tuple(slices), rank, expires, "min-resources", None, group.key, _all_of_it)
+        self._cluster.hold(hold)
+
+    def restore(self, group: Group) -> None:
+        """Hold again what an earlier leader held, if it still fits."""
+        admitted_at, cluster = group.admitted_at, self._cluster
+        if group.slices is not None or admitted_at is None or not group.spec.min_resources:
+            return
+        group.slices = []
+        if admitted_at + self._seconds > cluster.now() and (pods := self.slices(group, group.census().bound)):
+            plan = cluster.place(
+                Unit(group.key, tuple(pods), len(pods), cluster.standing(pods[0]), group.key)
+            )
+            if isinstance(plan, Plan):
+                self.hold(group, plan.placements)
+
+    def use(self, group: Group, plan: Plan) -> None:
+        """Members may use any of the room, and have just been given it all. Hold what they did not need."""
+        owed: Counter[str] = Counter()
+        for placement in plan.placements:
+            owed.update(placement.pod.shape.requests)
+        taken = {placement.node for placement in plan.placements}
+        kept = []
+        for piece in sorted(group.slices or (), key=lambda piece: piece.node not in taken):
+            if any(owed[resource] > 0 for resource in piece.pod.shape.requests):
+                owed.subtract(piece.pod.shape.requests)
+            else:
+                kept.append(piece)
+        self.hold(group, kept)
+
+    def _slice(self, group: Group, index: int, amounts: dict[str, int]) -> Pod:
+        requests = {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
+        return self._cluster.imagine(
+            {
+                "metadata": {
+                    "namespace": group.namespace,
+                    "name": f"{group.name}-min-resources-{index}",
+                    "uid": f"{group.key}/{group.stored.metadata.uid}.{index}",
+                },
+                "spec": {
+                    "schedulerName": self._cluster.config.scheduler_names[0],
+                    "priority": group.priority,
+                    "tolerations": [{"operator": "Exists"}],
+                    "containers": [{"name": "room", "resources": {"requests": requests}}],
+                },
+            }
+        )
+
+
+def _all_of_it(hold: Hold, _: Unit) -> Sequence[Placement]:
+    return hold.placements
+
+
+def keep_seat(group: Group, pod: Pod) -> None:
+    """Keep a lost member's room from equal priorities while its controller makes a replacement."""
+    cluster, owner = group.cluster, f"{group.key}/seats"
+    held = cluster.holds.get(owner)
+    seats = held.placements if held else ()
+    if pod.shape.owner and cluster.nodes.get(pod.node) and len(seats) < _MAX_SEATS:
+        seats = (*seats, Placement(pod, pod.node, -1, {}))
+        hold = Hold(
+            owner, seats, cluster.standing(pod).priority, cluster.now() + _SEAT_SECONDS, "replacement"
+        )
+        cluster.hold(replace(hold, claim_key=group.key))
+
+
+def release_seats(group: Group) -> None:
+    group.cluster.release(f"{group.key}/seats")

@@ -1,0 +1,127 @@
+"""A commit's journal, kept on the PodGroup's status."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from muster.framework import Placement, Plan, Pod, Unit
+from muster.framework.binding import Ending, Intent
+from muster.model.group import Backoff, OpenCommit, PodGroupStatus
+from muster_plugins.gang.group import Group
+from muster_plugins.gang.metrics import GangMetrics
+from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting
+from muster_plugins.gang.topology import domain_of
+
+ROLLED_BACK = "RolledBack"
+_TRIES = 4
+_LONGEST_BACKOFF_SECONDS = 300
+_MAX_NAMES = 20
+
+
+class StatusJournal:
+    """Implements `muster.framework.Journal`. It has the group to itself from its making until `close`."""
+
+    def __init__(
+        self, group: Group, writer: Writer, metrics: GangMetrics, closed: Callable[[Group], None]
+    ) -> None:
+        self._group = group
+        self._cluster = group.cluster
+        self._writer = writer
+        self._metrics = metrics
+        self._closed = closed
+        self._attempt = group.attempt
+        self._timeout = self._cluster.config.gangs.commit_timeout_seconds
+        # The entries that are this commit's. Any other on the status is an earlier leader's.
+        self._own: list[OpenCommit] = []
+        self.namespace = group.namespace
+        self.bind_first = group.status.backoff.bind_first if group.status.backoff else ""
+        group.committing = True
+
+    async def commit(self, placements: Sequence[Placement], need: int) -> str | None:
+        try:
+            return await self._cluster.binder.commit_together(placements, need, self, self._timeout)
+        finally:
+            self._group.committing = False
+
+    async def recover(self, entry: OpenCommit) -> None:
+        self._own.append(entry)
+        intent = Intent(entry.pods, entry.need, entry.deadline.timestamp())
+        await self._cluster.binder.recover(intent, self, self._timeout)
+
+    async def write(self, intent: Intent) -> str | None:
+        group = self._group
+        entry = OpenCommit(intent.uids, intent.need, moment(intent.deadline))
+        self._own.append(entry)
+
+        def change() -> PodGroupStatus | str | None:
+            status = group.status
+            if status.commit == entry:
+                return None
+            if status.commit and not self._open:
+                return "an earlier commit is still open"
+            if group.started or group.ended or status.eviction or group.attempt != self._attempt:
+                return f"pod group {group.name} changed during the commit"
+            message = f"binding {len(intent.uids)} member(s)"
+            fields = {"commit": entry, "feasible": len(intent.uids), **counts(group.census())}
+            return entering(group, "Feasible", "Committing", message, **fields)
+
+        return await self._writer.update(group, change, _TRIES)
+
+    async def undoing(self, ending: Ending) -> None:
+        await self._writer.update(self._group, lambda: self._ended(ending), _TRIES - 1)
+
+    async def close(self, ending: Ending) -> None:
+        group, pods = self._group, self._cluster.pods
+        group.landed.update(pod.uid for pod in ending.bound if pod.uid in pods and not pods[pod.uid].node)
+        if ending.problem is None:
+            outcome = "bound"
+        else:
+            outcome = "rolled_back" if ending.bound else "abandoned"
+            group.refused = ending.culprit
+        await self._writer.update(group, lambda: self._ended(ending), math.inf)
+        self._metrics.commits.labels(outcome).inc()
+        group.committing = False
+        self._closed(group)
+
+    def unplaced(self) -> Sequence[Pod]:
+        waiting = self._group.census().waiting
+        return [
+            p for p in waiting if not p.shape.spec.scheduling_gates and not self._cluster.placement(p.uid)
+        ]
+
+    def place(self, pods: Sequence[Pod], need: int) -> Sequence[Placement]:
+        if len(pods) < need:
+            return ()
+        key = self._group.key
+        plan = self._cluster.place(Unit(key, tuple(pods), need, self._cluster.standing(pods[0]), key))
+        return plan.placements if isinstance(plan, Plan) else ()
+
+    def suits(self, placement: Placement) -> bool:
+        return bool(self._cluster.feasible(placement.pod)[placement.row])
+
+    @property
+    def _open(self) -> bool:
+        return self._group.status.commit in self._own
+
+    def _ended(self, ending: Ending) -> PodGroupStatus | None:
+        group = self._group
+        if not self._open:
+            return None
+        if ending.problem is None:
+            return starting(group, group.census(), domain_of(group))
+        if not ending.bound:
+            return entering(group, "WaitingCapacity", "CommitFailed", ending.problem, commit=None)
+        names = sorted(pod.name for pod in ending.bound)
+        more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+        message = f"rolled back {', '.join(names[:_MAX_NAMES])}{more}, because of {ending.problem}"
+        rollbacks = 1 + (group.status.backoff.rollbacks if group.status.backoff else 0)
+        pause = self._cluster.config.queue.initial_backoff_seconds * 2 ** min(rollbacks, 20)
+        until = moment(self._cluster.now() + min(pause, _LONGEST_BACKOFF_SECONDS))
+        return entering(
+            group,
+            "WaitingCapacity",
+            ROLLED_BACK,
+            message,
+            commit=None,
+            eviction=eviction(ending.bound, ROLLED_BACK, ending.problem),
+            backoff=Backoff(rollbacks, until, ending.culprit),
+        )

@@ -1,0 +1,168 @@
+"""Moves each group through its phases, and finishes what its status journals."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from muster.framework import POD, Cluster, Pod, Retry
+from muster.model.group import OpenEviction, PodGroupStatus
+from muster_plugins.gang.group import Census, Group
+from muster_plugins.gang.health import Health
+from muster_plugins.gang.held_room import MinResources, release_seats
+from muster_plugins.gang.journal import StatusJournal
+from muster_plugins.gang.status import Writer, counts, entering, moment, starting, stopping
+from muster_plugins.gang.topology import domain_of
+from muster_plugins.gang.units import INVALID_GROUP, MEMBERS_GATED, WAITING_FOR_MEMBERS
+
+# Members usually follow their group at once, which then needs no PendingGroup status.
+_GRACE_SECONDS = 0.2
+# Writes that change only counts or wording are spaced ever further apart, up to this.
+_QUIET_SECONDS = 0.5
+_QUIETEST_SECONDS = 15
+# Changes to a larger group are gathered for a moment, since each look at it visits every member.
+_PROMPT_SIZE = 64
+_MEMBERS_PER_SECOND = 10_000
+_WATCH_SECONDS = 5
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        cluster: Cluster,
+        groups: Mapping[str, Group],
+        writer: Writer,
+        min_resources: MinResources,
+        health: Health,
+        journal: Callable[[Group], StatusJournal],
+        regroup: Callable[[str], None],
+    ) -> None:
+        self._cluster = cluster
+        self._groups = groups
+        self._writer = writer
+        self._min_resources = min_resources
+        self._health = health
+        self._journal = journal
+        self._regroup = regroup
+        self._queue = cluster.reconciler(self._reconcile)
+
+    def mark(self, group: Group) -> None:
+        self._queue.mark(group.key, 0 if group.size <= _PROMPT_SIZE else group.size / _MEMBERS_PER_SECOND)
+
+    async def _reconcile(self, key: str) -> None:
+        group = self._groups.get(key)
+        if group is None or group.deleted or group.committing or group.evicting:
+            return
+        status = group.status
+        if status.commit:
+            await self._journal(group).recover(status.commit)
+            return
+        if not group.started:
+            release_seats(group)
+        if group.admitted_at is not None and not group.ended:
+            self._min_resources.restore(group)
+        elif group.slices or f"{key}/min-resources" in self._cluster.holds:
+            self._min_resources.hold(group, ())
+        if status.eviction:
+            await self._evict(group, status.eviction)
+            return
+        before = group.stored
+        if group.ended:
+            new = self._after_the_end(group, group.census())
+        elif group.started:
+            new = await self._health.review(group, lambda when: self._look_at(group, when))
+        else:
+            new = self._before_the_start(group, group.census())
+        if new is None or new == status or group.stored is not before or self._can_wait(group, new):
+            return
+        if await self._writer.write(group, new) and group.stored is before:
+            raise Retry
+
+    def _look_at(self, group: Group, when: float) -> None:
+        self._queue.mark(group.key, max(when - self._cluster.now(), 0.001))
+
+    def _can_wait(self, group: Group, new: PodGroupStatus) -> bool:
+        old, now = group.status, self._cluster.now()
+        if not old.phase and new.reason == WAITING_FOR_MEMBERS:
+            due = group.written_at + _GRACE_SECONDS
+        elif _gist(old) == _gist(new):
+            pause = min(_QUIET_SECONDS * 2**group.quiet_writes, _QUIETEST_SECONDS)
+            due = group.written_at + pause
+            if now >= due:
+                group.quiet_writes = min(group.quiet_writes + 1, 10) if now < due + pause else 0
+        else:
+            group.quiet_writes = 0
+            return False
+        if now < due:
+            self._look_at(group, due)
+        return now < due
+
+    async def _evict(self, group: Group, eviction: OpenEviction) -> None:
+        cluster = self._cluster
+        left = [cluster.pods[uid] for uid in eviction.pods if _stays(cluster.pods.get(uid))]
+
+        def all_leave() -> bool:
+            while left and not _stays(cluster.pods.get(left[-1].uid)):
+                left.pop()
+            return not left
+
+        # Until the watch shows them go, only the journal keeps them from counting as members.
+        if await cluster.binder.revoke(left, eviction.reason, eviction.message):
+            raise Retry
+        if not await cluster.until(all_leave, POD, timeout=_WATCH_SECONDS):
+            raise Retry
+        if group.status.eviction == eviction:
+            new = replace(group.status, eviction=None, **counts(group.census()))
+            if await self._writer.write(group, new):
+                raise Retry
+
+    def _before_the_start(self, group: Group, census: Census) -> PodGroupStatus | None:
+        status, now = group.status, self._cluster.now()
+        if census.counted >= group.min_count:
+            return starting(group, census, domain_of(group))
+        blocked, failure = group.blocked, group.failure
+        if group.cancel_at is not None:
+            if now >= group.cancel_at:
+                text = f"not started within scheduleTimeoutSeconds ({group.spec.schedule_timeout_seconds})"
+                why = blocked.message if blocked and not status.message else status.message
+                return stopping(group, "Cancelled", "ScheduleTimeout", f"{text}: {why}" if why else text)
+            self._look_at(group, group.cancel_at)
+        if status.backoff and now < status.backoff.until.timestamp():
+            self._look_at(group, status.backoff.until.timestamp())
+            return None
+        fields = {**counts(census), "feasible": None}
+        if blocked and blocked.reason == "GroupBackingOff":
+            self._regroup(group.key)
+        elif blocked and blocked.reason in (WAITING_FOR_MEMBERS, MEMBERS_GATED, INVALID_GROUP):
+            # Until a member is back, why the last attempt ended says more than that there is none.
+            if status.phase == "PendingGroup" and group.attempt > group.first_attempt and not census.waiting:
+                return entering(group, "PendingGroup", status.reason, status.message, **fields)
+            return entering(group, "PendingGroup", blocked.reason, blocked.message, **fields)
+        elif failure and not blocked:
+            fields |= {
+                "feasible": census.counted + min(failure.fitted, len(census.waiting)),
+                "position": group.position,
+                "projected_start": failure.projected_start and moment(int(failure.projected_start)),
+            }
+            return entering(group, "WaitingCapacity", failure.reason, failure.message, **fields)
+        return None
+
+    def _after_the_end(self, group: Group, census: Census) -> PodGroupStatus | None:
+        status = group.status
+        if status.phase != "Succeeded":
+            return stopping(group, status.phase, status.reason, status.message) if census.bound else None
+        if not census.waiting and not census.bound:
+            return None
+        fields = {"start_time": None, "domain": None, **counts(census)}
+        return entering(group, "PendingGroup", "Reopened", "the group has new members", **fields)
+
+
+def _stays(pod: Pod | None) -> bool:
+    return pod is not None and not pod.deleting and not pod.finished
+
+
+def _gist(status: PodGroupStatus) -> object:
+    conditions = [(condition.status, condition.reason) for condition in status.conditions]
+    return (
+        (status.phase, status.attempt, status.reason, status.observed_generation, conditions),
+        (status.eviction, status.degraded_since, status.position is None, status.projected_start is None),
+    )

@@ -1,0 +1,146 @@
+"""A PodGroup's next status, as a value, and the one place from which it is written."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.framework import Call, Cluster, Condition, Pod, Rank
+from muster.model.group import POD_GROUP, OpenEviction, Phase, PodGroup, PodGroupStatus, Transition
+from muster_plugins.gang.group import Census, Group
+
+_HISTORY = 16
+_MAX_MESSAGE = 2048
+_LONGEST_PAUSE_SECONDS = 5
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+def with_condition(
+    status: PodGroupStatus, now: float, name: str, true: bool, reason: str, message: str = ""
+) -> PodGroupStatus:
+    old, value = status.condition(name), str(true)
+    since = old.last_transition_time if old and old.status == value else moment(int(now))
+    new = Condition(name, value, reason, message[:_MAX_MESSAGE], since)
+    others = [condition for condition in status.conditions if condition.type != name]
+    return replace(status, conditions=tuple(sorted([*others, new], key=lambda condition: condition.type)))
+
+
+def entering(group: Group, phase: Phase, reason: str, message: str, **fields: Any) -> PodGroupStatus:
+    """The status in this phase. A change of phase or attempt goes into its history."""
+    old = group.status
+    common = {
+        "attempt": group.attempt,
+        "observed_generation": group.stored.metadata.generation,
+        "min_count": group.min_count,
+        "position": None,
+        "projected_start": None,
+    }
+    new = replace(old, phase=phase, reason=reason, message=message[:_MAX_MESSAGE], **common | fields)
+    if (new.phase, new.attempt) == (old.phase, old.attempt):
+        return new
+    time = moment(int(group.cluster.now()))
+    history = (*old.history, Transition(phase, new.attempt, reason, time))[-_HISTORY:]
+    return replace(new, last_transition_time=time, history=history)
+
+
+def counts(census: Census, running: int = 0) -> dict[str, Any]:
+    return {
+        "members": len(census.waiting) + census.counted,
+        "bound": len(census.bound),
+        "running": running,
+        "succeeded": census.succeeded,
+        "failed": len(census.failed),
+    }
+
+
+def bound_message(group: Group, census: Census) -> str:
+    return f"{census.counted} member(s) have a node; {group.min_count} needed"
+
+
+def starting(group: Group, census: Census, domain: str | None) -> PodGroupStatus:
+    now = group.cluster.now()
+    fields = {"start_time": moment(now), "domain": domain, "commit": None, "backoff": None, **counts(census)}
+    status = entering(group, "Bound", "Bound", bound_message(group, census), **fields)
+    status = with_condition(status, now, "Admitted", True, "Admitted")
+    return with_condition(status, now, "Healthy", census.counted >= group.min_count, "Bound")
+
+
+def eviction(pods: Iterable[Pod], reason: str, message: str) -> OpenEviction | None:
+    uids = tuple(pod.uid for pod in pods)
+    return OpenEviction(uids, reason, message[:_MAX_MESSAGE]) if uids else None
+
+
+def stopping(group: Group, phase: Phase, reason: str, message: str) -> PodGroupStatus:
+    """The status that journals the eviction of every member that has a place.
+
+    With the phase PendingGroup, the group then waits again, in a new attempt.
+    """
+    cluster, census = group.cluster, group.census()
+    victims = [*census.bound, *(pod for pod in census.waiting if cluster.placement(pod.uid))]
+    fields = {**counts(census), "bound": 0, "feasible": None, "degraded_since": None, "backoff": None}
+    if phase == "PendingGroup":
+        fields |= {"attempt": group.attempt + 1, "start_time": None, "domain": None}
+    status = entering(group, phase, reason, message, eviction=eviction(victims, reason, message), **fields)
+    status = with_condition(status, cluster.now(), "Admitted", False, reason)
+    return with_condition(status, cluster.now(), "Healthy", False, reason, message)
+
+
+class Writer:
+    """Every write names the version that it was made from, so one that is adrift cannot undo a later one."""
+
+    def __init__(self, cluster: Cluster, adopt: Callable[[Group, PodGroup], None]) -> None:
+        self._cluster = cluster
+        self._adopt = adopt
+
+    async def write(self, group: Group, status: PodGroupStatus, rank: Rank = Rank.STATUS) -> str | None:
+        """Returns what went wrong, or None. After a conflict the group is as the server has it."""
+        metadata = group.stored.metadata
+        body = {
+            "apiVersion": POD_GROUP.api_version,
+            "kind": POD_GROUP.name,
+            "metadata": {
+                "name": metadata.name,
+                "namespace": metadata.namespace,
+                "uid": metadata.uid,
+                "resourceVersion": metadata.resource_version,
+            },
+            "status": msgspec.to_builtins(status),
+        }
+        target = POD_GROUP, metadata.namespace, metadata.name
+        reply = latest = await self._cluster.send(Call("PUT", *target, "status", body, rank=rank))
+        group.written_at = self._cluster.now()
+        if reply.status in (404, 409):
+            latest = await self._cluster.send(Call("GET", *target, rank=rank))
+        if latest.ok:
+            stored = latest.decode(PodGroup)
+            if stored.metadata.uid == metadata.uid:
+                self._adopt(group, stored)
+            else:
+                group.deleted = True
+        elif latest.status == 404:
+            group.deleted = True
+        return None if reply.ok else f"cannot write the status of pod group {metadata.name}: {reply.message}"
+
+    async def update(
+        self, group: Group, change: Callable[[], PodGroupStatus | str | None], tries: float
+    ) -> str | None:
+        """Write what `change` gives, asked anew at each try. It gives None if done, and text to refuse."""
+        failures = 0
+        while not group.deleted:
+            status = change()
+            if not isinstance(status, PodGroupStatus):
+                return status
+            before = group.stored
+            # Binds wait for these writes, so they must not queue behind other gangs' binds.
+            problem = await self.write(group, status, Rank.BIND)
+            failures += 1
+            if problem is None or failures >= tries:
+                return problem
+            if group.stored is before:
+                await self._cluster.sleep(min(0.05 * 2 ** min(failures, 10), _LONGEST_PAUSE_SECONDS))
+        return f"pod group {group.name} was deleted"

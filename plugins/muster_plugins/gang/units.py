@@ -1,0 +1,147 @@
+"""From a group's waiting members to what the queue holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from muster.framework import Cluster, Plan, Pod, QuantityError, Rejection, Unit, to_amounts
+from muster.model.group import PodGroupStatus
+from muster_plugins.gang.group import Census, Group
+from muster_plugins.gang.held_room import MinResources, is_slice
+from muster_plugins.gang.journal import StatusJournal
+from muster_plugins.gang.status import Writer, with_condition
+
+WAITING_FOR_MEMBERS = "WaitingForMembers"
+MEMBERS_GATED = "MembersGated"
+INVALID_GROUP = "InvalidGroup"
+_NOTES = "muster.dev/notes"
+# Beyond this size the pods' message has no count in it, or each arrival would rewrite all the others.
+_COUNTED_SIZE = 8
+_TRIES = 4
+
+
+def waiting_unit(cluster: Cluster, key: str, pods: Sequence[Pod], why: Rejection) -> list[Unit]:
+    """Its key is not the gang's, so that the gang's entry ends, and with it any room held for that."""
+    if not pods:
+        return []
+    return [Unit(f"{key}/{why.reason}", tuple(pods), len(pods), cluster.standing(pods[0]), waits=why)]
+
+
+class Composer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        writer: Writer,
+        min_resources: MinResources,
+        journal: Callable[[Group], StatusJournal],
+    ) -> None:
+        self._cluster = cluster
+        self._writer = writer
+        self._min_resources = min_resources
+        self._journal = journal
+
+    def compose(self, group: Group, waiting: Sequence[Pod]) -> Iterator[Unit]:
+        cluster = self._cluster
+        if stale := [pod for pod in waiting if group.attempt > 1 and group.stale(pod)]:
+            text = f"pod group {group.name} has moved on to attempt {group.attempt}, so this pod cannot join"
+            yield from waiting_unit(cluster, group.key, stale, Rejection(text, reason="StaleAttempt"))
+            waiting = [pod for pod in waiting if not group.stale(pod)]
+        group.blocked = None
+        if not waiting and (group.started or group.ended):
+            return
+        census = group.census()
+        short = group.started and census.counted < group.min_count
+        if short != group.short:
+            group.short = short
+            cluster.refresh(waiting)
+        group.blocked = self._hindrance(group, census)
+        if group.blocked:
+            yield from waiting_unit(cluster, group.key, waiting, group.blocked)
+        elif not group.started:
+            yield from self._to_start(group, census, waiting)
+
+    def _hindrance(self, group: Group, census: Census) -> Rejection | None:
+        """Why no member may be tried, however many there are."""
+        name, status, now = f"pod group {group.name}", group.status, self._cluster.now()
+        if status.phase in ("Failed", "Cancelled"):
+            return Rejection(f"{name} is {status.phase}: {status.message}", reason=f"Group{status.phase}")
+        if status.commit or group.committing:
+            return Rejection(f"{name} is being bound", reason="WaitingForGroup")
+        unsettled = group.started and (
+            (not census.counted and not group.basic)
+            or (group.spec.member_failure_policy != "RestartMember" and (group.short or group.loss))
+        )
+        overdue = group.cancel_at is not None and now >= group.cancel_at
+        if status.eviction or group.ended or unsettled or overdue:
+            return Rejection(f"{name} is stopping or starting again", reason="WaitingForGroup")
+        if status.backoff and now < status.backoff.until.timestamp():
+            return Rejection(f"{name} is backing off after a rollback", reason="GroupBackingOff")
+        limit = self._cluster.config.gangs.max_size
+        if group.min_count > limit and not group.started:
+            text = f"{name} has minCount {group.min_count}, above this scheduler's limit of {limit}"
+            return Rejection(f"{text} (gangs.maxSize)", reason=INVALID_GROUP)
+        try:
+            to_amounts(group.spec.min_resources)
+        except QuantityError as error:
+            return Rejection(f"{name} has bad minResources: {error}", reason=INVALID_GROUP)
+        return None
+
+    def _to_start(self, group: Group, census: Census, waiting: Sequence[Pod]) -> Iterator[Unit]:
+        cluster, need = self._cluster, group.min_count - census.counted
+        if need <= 0:
+            return
+        if group.refused:
+            waiting = sorted(waiting, key=lambda pod: pod.name == group.refused)
+        # The oldest are enough to choose from, and a journal has room for only so many.
+        pods = waiting[: cluster.config.gangs.max_size]
+        why = None if len(waiting) >= need else _too_few(group, census, len(waiting))
+        slices: list[Pod] = []
+        if group.spec.min_resources and group.admitted_at is None:
+            first = () if why else waiting[:need]
+            if slices := self._min_resources.slices(group, [*census.bound, *first]):
+                pods, need = [*first, *slices], len(first) + len(slices)
+        if not slices:
+            group.blocked = why
+        if why:
+            yield from waiting_unit(cluster, group.key, waiting, why)
+        elif group.basic and not slices:
+            return
+        elif left := waiting[len(pods) - len(slices) :]:
+            behind = Rejection(f"waiting for pod group {group.name} to start", reason="WaitingForGroup")
+            yield from waiting_unit(cluster, group.key, left, behind)
+        if slices or not why:
+            detail = group.stored.metadata.uid, group.spec.topology
+            commit = partial(self._commit, group)
+            yield Unit(group.key, tuple(pods), need, cluster.standing(pods[0]), commit=commit, detail=detail)
+
+    async def _commit(self, group: Group, plan: Plan) -> str | None:
+        slices = [placement for placement in plan.placements if is_slice(placement.pod)]
+        members = [placement for placement in plan.placements if not is_slice(placement.pod)]
+
+        def admitted() -> PodGroupStatus | str:
+            if group.ended:
+                return f"pod group {group.name} is {group.status.phase}"
+            return with_condition(group.status, self._cluster.now(), "Admitted", True, "Admitted")
+
+        if slices:
+            group.slices = []
+        if members:
+            problem = await self._journal(group).commit(members, plan.unit.need - len(slices))
+        else:
+            problem = await self._writer.update(group, admitted, _TRIES)
+        if slices and problem is None:
+            self._min_resources.hold(group, slices)
+        elif slices:
+            group.slices = None
+        return problem
+
+
+def _too_few(group: Group, census: Census, ready: int) -> Rejection:
+    name, need = f"pod group {group.name}", group.min_count
+    if len(census.waiting) + census.counted >= need:
+        return Rejection(f"waiting for the scheduling gates of other members of {name}", reason=MEMBERS_GATED)
+    text = f"waiting for {name} to have {need} member(s)"
+    if need <= _COUNTED_SIZE:
+        text += f"; it has {max(ready, len(census.waiting)) + census.counted}"
+    if notes := group.stored.metadata.annotations.get(_NOTES):
+        text += f". {notes}"
+    return Rejection(text, reason=WAITING_FOR_MEMBERS)

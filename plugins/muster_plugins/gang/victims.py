@@ -1,0 +1,90 @@
+"""When members are evicted: those above minCount go alone, and otherwise the gang goes whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+from muster.framework import POD, Call, Cause, Cluster, Pod, Stop
+from muster.model.group import PodGroupStatus
+from muster_plugins.gang.group import Group
+from muster_plugins.gang.status import Writer, stopping
+
+_HEADS = (("spark-role", "driver"), ("ray.io/node-type", "head"))
+_TRIES = 4
+
+
+class Victims:
+    def __init__(
+        self, cluster: Cluster, groups: Mapping[str, Group], writer: Writer, done: Callable[[Group], None]
+    ) -> None:
+        self._cluster = cluster
+        self._groups = groups
+        self._writer = writer
+        self._done = done
+
+    def falls_with(self, victims: Iterable[Pod]) -> Iterator[Pod]:
+        for group, pods in self._by_group(victims).items():
+            if _breaks(group, pods):
+                yield from group.census(kept=True).bound
+
+    def stop(self, victims: Iterable[Pod], cause: Cause) -> Iterator[Stop]:
+        for group, pods in self._by_group(victims).items():
+            if group.started and _breaks(group, pods):
+                yield Stop(pods, partial(self._evict_whole, group, pods, cause))
+            else:
+                group.dismissed.update(dict.fromkeys((pod.uid for pod in pods), self._cluster.now()))
+
+    def _by_group(self, victims: Iterable[Pod]) -> dict[Group, list[Pod]]:
+        found: dict[Group, list[Pod]] = {}
+        for pod in victims if self._groups else ():
+            group = self._groups.get(self._cluster.group_of(pod.uid))
+            if group and not (pod.deleting or pod.uid in group.doomed or group.stale(pod)):
+                found.setdefault(group, []).append(pod)
+        return found
+
+    async def _evict_whole(self, group: Group, pods: list[Pod], cause: Cause) -> str | None:
+        cluster, attempt = self._cluster, group.attempt
+        if not cause.force:
+            # Once begun it is finished whatever the budgets say, so they are asked first.
+            for problem in await cluster.gather(map(self._may_evict, pods)):
+                if problem:
+                    return problem
+
+        def change() -> PodGroupStatus | str | None:
+            if group.attempt != attempt or group.ended:
+                return None
+            if group.status.eviction:
+                return f"pod group {group.name} is already stopping some members"
+            return stopping(group, "PendingGroup", "Preempted", f"{cause.reason}: {cause.message}")
+
+        group.evicting = True
+        try:
+            problem = await self._writer.update(group, change, _TRIES)
+            if problem is None:
+                # The journal has whatever is refused here deleted.
+                await cluster.gather(cluster.disruption.remove(pod, cause) for pod in pods)
+            return problem
+        finally:
+            group.evicting = False
+            self._done(group)
+
+    async def _may_evict(self, pod: Pod) -> str | None:
+        metadata = {"name": pod.name, "namespace": pod.namespace}
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata}
+        call = Call("POST", POD, pod.namespace, pod.name, "eviction", body, dry_run=True)
+        reply = await self._cluster.send(call)
+        return None if reply.ok or reply.status == 404 else reply.message
+
+
+def _breaks(group: Group, victims: list[Pod]) -> bool:
+    """Whether the group cannot go on without these."""
+    if group.spec.min_resources and any(
+        pod.shape.labels.get(key) == value for pod in victims for key, value in _HEADS
+    ):
+        return True
+    if group.basic:
+        return False
+    leaving = {pod.uid for pod in victims}
+    for uid in group.dismissed:
+        if group.is_dismissed(uid) and (pod := group.members.get(uid)) and not pod.deleting:
+            leaving.add(uid)
+    return group.census(kept=True).counted - len(leaving) < group.min_count
