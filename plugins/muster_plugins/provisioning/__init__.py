@@ -42,10 +42,12 @@ from muster_plugins.provisioning.manifests import (
     pod_sets,
     request_name,
     request_spec,
+    template_for_room,
     template_of,
 )
 
 _BATCH = 64
+_GANG_PREFIX = "podgroup/"
 _EVICTING = ("preemption", "move")
 
 
@@ -107,23 +109,24 @@ class Provisioning(Plugin[None]):
 
     def _unit_changed(self, old: Unit | None, new: Unit | None) -> str | None:
         unit = new or old
-        if unit is None or not _is_gang(unit):
+        key = _pod_group_of(unit) if unit else None
+        if key is None:
             return None
         if new is None or new.waits:
-            self._gangs.pop(unit.group, None)
-            return unit.group if unit.group in self._made else None
-        self._gangs.setdefault(unit.group, _Gang(new)).unit = new
+            self._gangs.pop(key, None)
+            return key if key in self._made else None
+        self._gangs.setdefault(key, _Gang(new)).unit = new
         return None
 
     def _unit_tried(self, event: UnitTried) -> str | None:
-        gang = self._gangs.get(event.unit.group) if _is_gang(event.unit) else None
-        outcome = event.outcome
+        key, outcome = _pod_group_of(event.unit), event.outcome
+        gang = self._gangs.get(key) if key else None
         if gang is None or not isinstance(outcome, Failure) or outcome.reason == "SchedulerError":
             return None
         hold = self.cluster.holds.get(event.unit.key)
         room_is_coming = hold is not None and hold.purpose in _EVICTING
         gang.short = outcome.reason == "Unschedulable" and not outcome.out_of_budget and not room_is_coming
-        return event.unit.group if gang.short or event.unit.group in self._made else None
+        return key if gang.short or key in self._made else None
 
     def _object_changed(self, event: ObjectChanged[Any]) -> str | None:
         key = None
@@ -191,10 +194,8 @@ class Provisioning(Plugin[None]):
         namespace, scheduler = group.namespace, self.cluster.config.scheduler_names[0]
         for name, pods in sets.items():
             if object_key(namespace, name) not in self.cluster.objects(TEMPLATE):
-                reply = await self.cluster.send(Call("GET", POD, namespace, pods[0].name))
-                if not reply.ok:
-                    raise Retry
-                body = manifest(TEMPLATE, name, group, scheduler, template=template_of(reply.json()))
+                template = await self._template(pods[0], gang.unit)
+                body = manifest(TEMPLATE, name, group, scheduler, template=template)
                 self._check(
                     gang, group, await self.cluster.send(Call("POST", TEMPLATE, namespace, body=body))
                 )
@@ -206,6 +207,17 @@ class Provisioning(Plugin[None]):
             self._outcomes.labels("created").inc()
             note = f"ProvisioningRequest {name} asks for room for {sum(map(len, sets.values()))} pods"
             self.cluster.record(GROUP, group, "ScaleUpRequested", note)
+
+    async def _template(self, pod: Pod, unit: Unit) -> dict[str, Any]:
+        """Room for minResources is imagined pods. They go where the group's first real pod may."""
+        real = next((each for each in (pod, *unit.pods) if each.uid in self.cluster.pods), None)
+        template = None
+        if real:
+            reply = await self.cluster.send(Call("GET", POD, real.namespace, real.name))
+            if not reply.ok:
+                raise Retry
+            template = template_of(reply.json())
+        return template if template and real is pod else template_for_room(pod, template)
 
     async def _annotate(self, pods: Collection[Pod], annotations: dict[str, str]) -> None:
         """Without these, the autoscaler would buy nodes for each pod as well."""
@@ -253,5 +265,7 @@ class Provisioning(Plugin[None]):
             )
 
 
-def _is_gang(unit: Unit) -> bool:
-    return bool(unit.group and unit.pods) and unit.key != unit.pods[0].uid
+def _pod_group_of(unit: Unit) -> str | None:
+    """The PodGroup's `namespace/name`, if this unit is a gang that is to start."""
+    is_gang = unit.key == unit.group and unit.key.startswith(_GANG_PREFIX)
+    return unit.key.removeprefix(_GANG_PREFIX) if is_gang else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from muster.framework import Condition, Fields, Kind, Metadata, Object, Pod
+from muster.framework import Condition, Fields, Kind, Metadata, Object, Pod, format_amount
 
 GROUP_ANNOTATION = "muster.dev/pod-group"
 SCHEDULER_ANNOTATION = "muster.dev/scheduler"
@@ -65,6 +65,19 @@ def template_of(pod: Mapping[str, Any]) -> dict[str, Any]:
             {field: each[field] for field in _CONTAINER_FIELDS if field in each} for each in spec[key]
         ]
     return {"metadata": {"labels": pod["metadata"].get("labels", {})}, "spec": spec}
+
+
+def template_for_room(room: Pod, like: Mapping[str, Any] | None) -> dict[str, Any]:
+    """For an imagined pod. No pod is ever made from it, so the image is only a name."""
+    amounts = {
+        key: format_amount(key, amount) for key, amount in room.shape.requests.items() if key != "pods"
+    }
+    container = {"name": "room", "image": "none", "resources": {"requests": amounts, "limits": amounts}}
+    rules = like["spec"] if like else {"tolerations": [{"operator": "Exists"}]}
+    kept = {key: rules[key] for key in ("nodeSelector", "tolerations") if key in rules}
+    if affinity := rules.get("affinity", {}).get("nodeAffinity"):
+        kept["affinity"] = {"nodeAffinity": affinity}
+    return {"spec": {**kept, "containers": [container]}}
 
 
 def manifest(kind: Kind[Any], name: str, group: Metadata, scheduler: str, **fields: Any) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Makes, updates and deletes the PodGroups that dialects call for, and writes foreign statuses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from muster.framework import MERGE_PATCH, Call, Cluster, Kind, Metadata, Reply, Retry
+from muster.framework import MERGE_PATCH, Call, Cluster, Kind, Metadata, OwnerReference, Reply, Retry
 from muster_plugins.gang.dialects.directory import Directory, source_kinds
 from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
 from muster_plugins.gang.dialects.members import Members
@@ -23,6 +23,7 @@ _LINGER_SECONDS = 60
 # If another controller undoes a status, it is not written again sooner than this.
 _REWRITE_SECONDS = 30
 _LOOK_AGAIN_SECONDS = 5
+_RECREATE_SECONDS = 1
 
 
 @dataclass(slots=True)
@@ -33,6 +34,8 @@ class _Memory:
     shown: str = ""
     reported: str = ""
     unwanted_since: float | None = None
+    created_for: list[OwnerReference] = field(default_factory=list)
+    created_at: float = 0
     written: tuple[str, dict[str, Any]] | None = None
     written_at: float = 0
 
@@ -126,6 +129,11 @@ class Keeper:
             return
         if wish is None or (wish.subject and wish.subject[1].deleting):
             return
+        # If the owners are gone and the watch has yet to say so, the garbage collector undoes each creation.
+        pause = memory.created_at + _RECREATE_SECONDS - self._cluster.now()
+        if pause > 0 and wish.owners and wish.owners == memory.created_for:
+            self._queue.mark(key, pause)
+            return
         namespace, _, name = key.partition("/")
         metadata: dict[str, Any] = {
             "name": name,
@@ -141,6 +149,7 @@ class Keeper:
         }
         reply = await self._cluster.send(Call("POST", POD_GROUP, namespace, body=body))
         if reply.ok:
+            memory.created_for, memory.created_at = wish.owners, self._cluster.now()
             self._announce(wish, reply.decode(Plain).metadata)
         elif reply.status != 409:
             if not reply.uncertain and memory.refusal != reply.message:
