@@ -1,6 +1,6 @@
 """The plugin API. What this module exports is public; the modules that it comes from are not."""
 
-from muster.framework.binding import Binder, BindResult, Fate
+from muster.framework.binding import Binder, BindResult, Ending, Fate, Intent, Journal
 from muster.framework.census import Census, Domains, Tally
 from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
 from muster.framework.disruption import Cause, Clearance, Disrupted, Disruption, Stop
@@ -16,12 +16,26 @@ from muster.framework.events import (
     UnitTried,
 )
 from muster.framework.nodes import Column, Counts, Label, Mask, Nodes, Scores
+from muster.framework.occupancy import Occupancy
 from muster.framework.placement import Ledger, Placement
 from muster.framework.plugin import Plugin, Reads, Refusals
 from muster.framework.pod_query import PodQuery, QueryIndex, Scope
 from muster.framework.units import Failure, Hold, Member, Option, Plan, Rejection, Standing, Unit
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Rank, Reply
 from muster.model.config import Config, Settings
+from muster.model.group import (
+    ATTEMPT_LABEL,
+    GROUP_LABEL,
+    POD_GROUP,
+    Backoff,
+    OpenCommit,
+    OpenEviction,
+    Phase,
+    PodGroup,
+    PodGroupSpec,
+    PodGroupStatus,
+    Transition,
+)
 from muster.model.kinds import NAMESPACE, NODE, POD
 from muster.model.node import Node, Taint, Toleration, untolerated
 from muster.model.objects import (
@@ -50,15 +64,19 @@ from muster.model.quantity import (
 from muster.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
 
 __all__ = [
+    "ATTEMPT_LABEL",
+    "GROUP_LABEL",
     "JSON_PATCH",
     "MERGE_PATCH",
     "NAMESPACE",
     "NODE",
     "POD",
+    "POD_GROUP",
     "STRATEGIC_PATCH",
     "Amounts",
     "AnyKind",
     "Attempt",
+    "Backoff",
     "BindResult",
     "Binder",
     "Call",
@@ -74,12 +92,15 @@ __all__ = [
     "Disrupted",
     "Disruption",
     "Domains",
+    "Ending",
     "Event",
     "Failure",
     "Fate",
     "Fields",
     "Hold",
     "HoldChanged",
+    "Intent",
+    "Journal",
     "Kind",
     "Label",
     "LabelSelector",
@@ -94,8 +115,12 @@ __all__ = [
     "Nodes",
     "Object",
     "ObjectChanged",
+    "Occupancy",
+    "OpenCommit",
+    "OpenEviction",
     "Option",
     "OwnerReference",
+    "Phase",
     "Placement",
     "PlacementChanged",
     "Plan",
@@ -103,6 +128,9 @@ __all__ = [
     "Pod",
     "PodAffinityTerm",
     "PodChanged",
+    "PodGroup",
+    "PodGroupSpec",
+    "PodGroupStatus",
     "PodQuery",
     "PodSpec",
     "Quantity",
@@ -130,6 +158,7 @@ __all__ = [
     "Toleration",
     "Topic",
     "Transaction",
+    "Transition",
     "Unit",
     "UnitChanged",
     "UnitTried",
