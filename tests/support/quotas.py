@@ -72,3 +72,8 @@ def gang(name, queue, size, cpu=1, need=None, **options):
 
 def charge(stored_pod):
     return json.loads(stored_pod["metadata"].get("annotations", {}).get(CHARGE) or "null")
+
+
+def evictions(sim):
+    """The name of each pod that was stopped, and the reason."""
+    return [(each.pod.partition("/")[2], each.cause.reason) for each in sim.cluster.disruption.recent]

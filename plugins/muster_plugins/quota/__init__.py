@@ -1,7 +1,7 @@
 """Tenants' quotas: admission, fair order, reclaim and status, with Kueue's objects and meaning."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -9,6 +9,7 @@ from muster.framework import (
     JSON_PATCH,
     NAMESPACE,
     POD,
+    Attempt,
     Call,
     Cluster,
     Event,
@@ -37,6 +38,14 @@ from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.objects import kinds_of
 from muster_plugins.quota.order import Order
+from muster_plugins.quota.candidates import Strategy
+from muster_plugins.quota.drain import Drain
+from muster_plugins.quota.reclaim import Reclaim
+from muster_plugins.quota.report import Report
+from muster_plugins.quota.roster import Roster
+from muster_plugins.quota.status import Statuses
+from muster_plugins.quota.strays import Strays
+from muster_plugins.quota.metrics import QuotaMetrics
 from muster_plugins.quota.stamp import CHARGE, stamp_of
 from muster_plugins.quota.subjects import Setup, helped, matters
 
@@ -44,6 +53,7 @@ QUEUE_LABEL = "muster.dev/queue"
 KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
 DEFAULT_QUEUE = "default"
+_IMAGE_HOLDER_LABEL = "muster.dev/image-holder"
 _WATCH_LAG_SECONDS = 2
 
 
@@ -52,6 +62,11 @@ class QuotaArgs(Settings, frozen=True):
     exclude_resource_prefixes: tuple[str, ...] = ()
     # The labels of the ClusterQueues and Cohorts that belong to this install.
     queue_selector: dict[str, str] = {}
+    # With fair sharing, the tests by which one borrower may evict another, in order.
+    preemption_strategies: Annotated[tuple[Strategy, ...], msgspec.Meta(min_length=1, max_length=2)] = (
+        "LessThanOrEqualToFinalShare",
+        "LessThanInitialShare",
+    )
 
 
 class Quota(Plugin[Any]):
@@ -71,13 +86,25 @@ class Quota(Plugin[Any]):
         self._lines = Lines()
         self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
         self._order = Order(cluster, catalog, self._admission)
+        self._roster = Roster(cluster)
+        self._reclaim = Reclaim(self, self._admission, self._roster, args.preemption_strategies)
+        self._drain = Drain(cluster, catalog, self._roster)
+        self._strays = Strays(cluster, catalog, self._flavors)
+        self.report = Report(catalog, ledger, self._lines, cluster)
+        self._statuses = Statuses(cluster, catalog, self.report)
+        cluster.metrics.register(QuotaMetrics(self.report))
+
+    async def start(self) -> None:
+        await self._strays.charge_all()
 
     def standing(self, pod: Pod, standing: Standing) -> Standing:
         catalog, labels = self._catalog, pod.shape.labels
-        name = standing.queue or labels.get(QUEUE_LABEL) or labels.get(KUEUE_QUEUE_LABEL) or ""
+        name = standing.queue or _queue_label(pod)
         priority_class = standing.priority_class or labels.get(PRIORITY_CLASS_LABEL, "")
         if not (name or priority_class or catalog.local_queues or pod.node):
             return standing
+        if _holds_images(pod):
+            return standing._replace(queue="", priority_class="")
         placement = self.cluster.placement(pod.uid)
         if placement is None and not pod.node:
             local = catalog.local_queues.get(object_key(pod.namespace, name or DEFAULT_QUEUE))
@@ -100,7 +127,7 @@ class Quota(Plugin[Any]):
             return (Rejection(message, reason="PriorityClassNotFound", subject=Setup("", "")),)
         if standing.queue:
             return self._admission.options(unit, option)
-        if self._require_queue:
+        if self._require_queue and not all(map(_holds_images, unit.pods)):
             namespace = unit.pods[0].namespace
             message = f"a queue is required: set the label {QUEUE_LABEL}, or make a LocalQueue named default"
             return (Rejection(message, reason=NOT_FOUND, subject=Setup(namespace, "")),)
@@ -140,6 +167,9 @@ class Quota(Plugin[Any]):
         )
         return None
 
+    async def remedy(self, attempt: Attempt) -> bool:
+        return bool(attempt.unit.standing.lane) and await self._reclaim.remedy(attempt)
+
     def hints(self, demands: Collection[Any], event: Event) -> Iterable[Any]:
         return helped(self._catalog, demands, event)
 
@@ -147,42 +177,64 @@ class Quota(Plugin[Any]):
         if type(event) is UnitChanged:
             self._unit_changed(event)
         elif type(event) is PlacementChanged:
-            if self._catalog.cluster_queues:
-                self._placement_changed(event)
+            self._placement_changed(event)
         elif type(event) is ObjectChanged and matters(event):
             self._object_changed(event)
 
     def _unit_changed(self, event: UnitChanged) -> None:
-        self._lines.change(event.old, event.new)
-        old = event.old
+        old, new = event.old, event.new
+        self._lines.change(old, new)
+        if new is not None and new.standing.lane:
+            self._statuses.outdate(new.standing.lane)
         if old is not None and old.standing.lane:
-            self._admission.resigned.discard(old.key)
+            self._statuses.outdate(old.standing.lane)
             self._wake_head(old.standing.lane)
+            if new is None:
+                self._reclaim.forget(old.key)
 
     def _placement_changed(self, event: PlacementChanged) -> None:
+        self._roster.change(event)
         for placement in (event.old, event.new):
-            stamp = stamp_of(placement.pod.shape) if placement else None
-            queue = self._catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
-            if queue is not None:
-                self._order.charged(queue, fell=placement is event.old)
+            if placement is None:
+                continue
+            pod = placement.pod
+            stamp = stamp_of(pod.shape) if pod.shape.annotations else None
+            if stamp is None:
+                if pod.node and not placement.held_for and (name := _queue_label(pod)):
+                    self._strays.note(pod, name if placement is event.new else None)
+                continue
+            self._statuses.outdate(stamp.cluster_queue)
+            self._order.charged(stamp.cluster_queue, fell=placement is event.old)
+            if placement is event.new:
+                self._drain.check(stamp, pod.namespace)
 
     def _object_changed(self, event: ObjectChanged[Any]) -> None:
         kinds = self._catalog.kinds
         changed: Any = event.new or event.old
         if event.kind == kinds.priority_class:
+            self._roster.outdate()
             for namespace in self._lines.by_namespace:
                 self._refresh(namespace)
-        elif event.kind == kinds.local_queue:
-            self._refresh(changed.metadata.namespace)
-            self._wake_head(changed.spec.cluster_queue)
-        elif event.kind is NAMESPACE:
+            return
+        if event.kind is NAMESPACE:
             units = self._lines.by_namespace.get(changed.metadata.name, {})
             for lane in {unit.standing.lane for unit in units.values()}:
                 self._wake_head(lane)
+            self._statuses.namespace_changed(changed.metadata.name)
+            return
+        if event.kind == kinds.local_queue:
+            self._refresh(changed.metadata.namespace)
+            self._wake_head(changed.spec.cluster_queue)
+            self._statuses.local_queue_changed(event.old, event.new)
+            self._drain.policy_changed(changed.spec.cluster_queue, changed.spec.stop_policy)
         else:
             self._catalog.outdate()
             self._flavors.outdate()
             self._order.outdate()
+            self._statuses.outdate_all()
+            if event.kind == kinds.cluster_queue:
+                self._drain.policy_changed(changed.metadata.name, changed.spec.stop_policy)
+        self._strays.retry()
 
     def _wake_head(self, lane: str) -> None:
         """Under StrictFIFO, whoever has become the head was refused for not being it."""
@@ -202,3 +254,13 @@ class Quota(Plugin[Any]):
         vary = self.cluster.vary
         members = tuple(m._replace(pod=vary(m.pod, annotations={CHARGE: ""})) for m in option.members)
         return option._replace(members=members)
+
+
+def _queue_label(pod: Pod) -> str:
+    labels = pod.shape.labels
+    return labels.get(QUEUE_LABEL) or labels.get(KUEUE_QUEUE_LABEL, "")
+
+
+def _holds_images(pod: Pod) -> bool:
+    """Such a pod is under no queue. Forging the label gains nothing, as the pod must ask for nothing."""
+    return _IMAGE_HOLDER_LABEL in pod.shape.labels and not pod.shape.requests

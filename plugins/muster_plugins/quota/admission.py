@@ -12,11 +12,12 @@ from muster_plugins.quota.flavors import Flavors, Menu
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
-from muster_plugins.quota.stamp import Stamp, stamp_of
+from muster_plugins.quota.stamp import stamp_of
 from muster_plugins.quota.subjects import Claims, Setup, Shortage
 
 WAITING = "WaitingForQuota"
 UNREACHABLE = "QuotaUnreachable"
+WITHHELD = Rejection("it would rather preempt than take another flavor", True, WAITING, Setup("", ""))
 _SIBLINGS_ASKED = 64
 _MAX_NAMED = 6
 
@@ -39,6 +40,8 @@ class Admission:
         self.terms: dict[str, Terms] = {}
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
+        # The last option that was asked about. Earlier plugins may have given it another size than its unit's.
+        self.last: tuple[str, Option] | None = None
 
     def queue_for(self, unit: Unit) -> Queue | Rejection:
         """The unit's queue, if that is ready to consider it."""
@@ -47,7 +50,11 @@ class Admission:
         if isinstance(queue, Problem):
             return _refusal(queue, Setup(namespace, standing.queue))
         problem = catalog.stop(queue, namespace, standing.queue)
-        if problem and not (problem.reason == STOPPED and self._continues(unit)):
+        if problem and not (
+            problem.reason == STOPPED
+            and not catalog.drains(queue.name, namespace, standing.queue)
+            and self._continues(unit)
+        ):
             return _refusal(problem, Setup(namespace, standing.queue))
         behind = queue.strict and unit.key in self._lines and self.head(queue) != unit.key
         if behind and not self._continues(unit):
@@ -100,6 +107,7 @@ class Admission:
         if isinstance(sets, Rejection):
             yield sets
             return
+        self.last = unit.key, option
         terms = self.terms.get(unit.key)
         fungibility = queue.spec.flavor_fungibility
         offered = set()
@@ -117,12 +125,13 @@ class Admission:
             ):
                 continue
             if terms is None and self._would_rather_preempt(queue, unit, sets, option.need, assignment):
+                yield WITHHELD
                 break
             yield self._option(queue, unit, option, sets, assignment)
         if fitting.short:
             yield self._shortage(queue, unit, sets, option.need, fitting.short)
 
-    def may_withhold(self, queue: Queue, unit: Unit) -> bool:
+    def _may_withhold(self, queue: Queue, unit: Unit) -> bool:
         """Whether the unit's flavors may have been cut short, for a remedy to try preemption first."""
         fungibility = queue.spec.flavor_fungibility
         return (
@@ -136,21 +145,10 @@ class Admission:
             and any(len(group.flavors) > 1 for group in queue.spec.resource_groups)
         )
 
-    def stamp(self, queue: Queue, unit: Unit, menu: Menu, usage: Usage) -> Stamp:
-        flavors = {resource: flavor for flavor, resource in usage}
-        return Stamp(
-            queue.name,
-            unit.standing.queue,
-            flavors,
-            menu.devices,
-            unit.standing.priority_class,
-            tuple(name for name in dict.fromkeys(flavors.values()) if self._flavors.spec(name).tolerations),
-        )
-
     def _would_rather_preempt(
         self, queue: Queue, unit: Unit, sets: Sequence[PodSet], need: int, fitting: Assignment
     ) -> bool:
-        if not self.may_withhold(queue, unit):
+        if not self._may_withhold(queue, unit):
             return False
         stops_early = queue.spec.flavor_fungibility.when_can_preempt == MAY_STOP_SEARCH
         if not stops_early and queue.within_quota(fitting.request):
@@ -170,7 +168,7 @@ class Admission:
         for pod_set, choices, count in zip(sets, assignment.choices, assignment.counts, strict=True):
             usage = {pair: amount for choice in choices for pair, amount in choice.usage.items()}
             members += self._flavors.stamped(
-                pod_set.members[:count], self.stamp(queue, unit, pod_set.menu, usage)
+                pod_set.members[:count], self._flavors.stamp(queue, unit.standing, pod_set.menu, usage)
             )
         if len(sets) > 1:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}

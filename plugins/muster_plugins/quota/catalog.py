@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muster.framework import NAMESPACE, Cluster, Object, Selector, object_key
 from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import NO_LIMITS, InvalidSpec, Limits, read_limits
-from muster_plugins.quota.objects import ClusterQueue, ClusterQueueSpec, Cohort, CohortSpec, Kinds
+from muster_plugins.quota.objects import DRAIN, ClusterQueue, ClusterQueueSpec, Cohort, CohortSpec, Kinds
 from muster_plugins.quota.tree import Tenant
 
 MAX_DEPTH = 32
@@ -101,6 +101,10 @@ class Catalog:
         if queue.problem is None and policy not in ("None", ""):
             return Problem(STOPPED, f"LocalQueue {name} is stopped (stopPolicy {policy})")
         return queue.problem
+
+    def drains(self, cluster_queue: str, namespace: str, local_queue: str) -> bool:
+        queues = self.cluster_queues.get(cluster_queue), self.local_queues.get(object_key(namespace, local_queue))
+        return any(queue and queue.spec.stop_policy == DRAIN for queue in queues)
 
     def _labels(self, namespace: str) -> Mapping[str, str]:
         found = self._namespaces.get(namespace)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muster.framework import Cluster, Mask, Member, PodSpec, Rejection, Selector, Shape, untolerated
+from muster.framework import Cluster, Mask, Member, PodSpec, Rejection, Selector, Shape, Standing, untolerated
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.devices import devices_of
 from muster_plugins.quota.limits import Usage
@@ -60,6 +60,11 @@ class Flavors:
                     self._menus.clear()
                 self._menus[queue, shape] = menu
         return menu
+
+    def stamp(self, queue: Queue, standing: Standing, menu: Menu, usage: Usage) -> Stamp:
+        flavors = {resource: flavor for flavor, resource in usage}
+        tolerates = tuple(name for name in dict.fromkeys(flavors.values()) if self.spec(name).tolerations)
+        return Stamp(queue.name, standing.queue, flavors, menu.devices, standing.priority_class, tolerates)
 
     def stamped(self, members: Sequence[Member], stamp: Stamp) -> list[Member]:
         """The members with the stamp and the flavors' tolerations, and kept to the flavors' nodes."""

@@ -26,7 +26,6 @@ class QuotaLedger(Ledger):
         super().__init__(cluster)
         # By name, whether or not the queue exists: one that is deleted and made again keeps its usage.
         self.accounts: dict[str, Account] = {}
-        self.unqueued: dict[Placement, None] = {}
         self._tenants: Mapping[str, Tenant] = {}
 
     def follow(self, tenants: Mapping[str, Tenant]) -> None:
@@ -38,14 +37,12 @@ class QuotaLedger(Ledger):
                 _charge_tenant(tenants[name], account.held, 1, held=True)
 
     def counts(self, shape: Shape) -> bool:
-        return shape.spec.scheduler_name in self.cluster.config.scheduler_names
+        return stamp_of(shape) is not None and shape.spec.scheduler_name in self.cluster.config.scheduler_names
 
     def add(self, placement: Placement) -> None:
         shape = placement.pod.shape
-        stamp = stamp_of(shape) if shape.annotations else None
-        if stamp is None:
-            self.unqueued[placement] = None
-            return
+        stamp = stamp_of(shape)
+        assert stamp is not None
         account = self.accounts.get(stamp.cluster_queue)
         if account is None:
             account = self.accounts[stamp.cluster_queue] = Account()
@@ -54,10 +51,8 @@ class QuotaLedger(Ledger):
 
     def remove(self, placement: Placement) -> None:
         shape = placement.pod.shape
-        stamp = stamp_of(shape) if shape.annotations else None
-        if stamp is None:
-            del self.unqueued[placement]
-            return
+        stamp = stamp_of(shape)
+        assert stamp is not None
         account = self.accounts[stamp.cluster_queue]
         del account.placements[placement]
         self._charge(stamp.cluster_queue, account, placement, stamp.usage(shape), -1)
@@ -65,8 +60,7 @@ class QuotaLedger(Ledger):
             del self.accounts[stamp.cluster_queue]
 
     def totals(self) -> object:
-        accounts = self.accounts.items()
-        return len(self.unqueued), {name: (dict(a.running), dict(a.held)) for name, a in accounts}
+        return {name: (dict(account.running), dict(account.held)) for name, account in self.accounts.items()}
 
     def by_local_queue(self, cluster_queue: str) -> dict[str, Account]:
         """One queue's account, split by the keys of its LocalQueues."""

@@ -40,10 +40,11 @@ class Order:
             request = tenant.passed_up(request)
         return 1, *reversed(ranks)
 
-    def charged(self, queue: Queue, *, fell: bool) -> None:
+    def charged(self, lane: str, *, fell: bool) -> None:
         if fell:
-            self._cluster.reorder(queue.name)
-        for cohort in queue.path[1:-1]:
+            self._cluster.reorder(lane)
+        queue = self._catalog.forest.queues.get(lane)
+        for cohort in queue.path[1:-1] if queue else ():
             seen = self._seen.get(cohort)
             if not self._fair:
                 outdated = fell

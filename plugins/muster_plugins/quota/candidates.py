@@ -1,0 +1,223 @@
+"""Whom a unit may evict, and in which order: Kueue's classic and fair-sharing rules.
+
+The generators are read inside a what-if. Each sees the ledger without the victims that it has given.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from heapq import merge
+from itertools import repeat
+from typing import Literal
+
+from muster.framework import Cluster, Pod, Unit
+from muster_plugins.quota.catalog import Queue
+from muster_plugins.quota.ledger import add_usage
+from muster_plugins.quota.limits import Pair, Usage
+from muster_plugins.quota.objects import NEVER
+from muster_plugins.quota.roster import NO_QUEUE, Roster, Running
+from muster_plugins.quota.stamp import stamp_of
+from muster_plugins.quota.tree import Tenant, rivals
+
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+Wanted = Callable[[Running], bool]
+
+OWN = "InClusterQueue"
+RECLAMATION = "InCohortReclamation"
+WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+FAIR_SHARING = "InCohortFairSharing"
+UNQUEUED = "NoQueue"
+
+
+class Candidates:
+    """For one unit that asks one queue for `request`."""
+
+    def __init__(self, cluster: Cluster, roster: Roster, unit: Unit, queue: Queue, request: Usage) -> None:
+        self._cluster = cluster
+        self._roster = roster
+        self._standing = unit.standing
+        self._group = unit.group
+        self.queue = queue
+        self.request = request
+        self._policy = queue.spec.preemption
+        self.spare_own = False
+        # By the victim's group or UID.
+        self._reasons: dict[str, str] = {}
+
+    def reason(self, victim: Pod) -> str:
+        return self._reasons.get(self._cluster.group_of(victim.uid) or victim.uid, RECLAMATION)
+
+    def within_nominal(self, pairs: Collection[Pair]) -> bool:
+        return self.queue.within_quota({pair: self.request[pair] for pair in pairs})
+
+    def fits_subtree(self, pairs: Collection[Pair], up_to: Tenant) -> bool:
+        """Whether the queue, or an ancestor no higher than this, has the quota without borrowing."""
+        request = {pair: self.request[pair] for pair in pairs}
+        for tenant in self.queue.path[: self.queue.path.index(up_to) + 1]:
+            if tenant.within_quota(request):
+                return True
+            request = tenant.passed_up(request)
+        return False
+
+    def borrowers(self, pairs: Collection[Pair]) -> list[Queue]:
+        """The other queues that quota could be taken back from."""
+        if self._policy.reclaim_within_cohort == NEVER:
+            return []
+        found = []
+        open_cohorts = [self.queue.root]
+        while open_cohorts:
+            for tenant in open_cohorts.pop().children:
+                if tenant in self.queue.path or tenant.borrows(pairs):
+                    open_cohorts.append(tenant)
+                    if isinstance(tenant, Queue) and tenant is not self.queue:
+                        found.append(tenant)
+        return found
+
+    def of(self, queue: Queue, wanted: Wanted) -> Iterator[Running]:
+        """Those of one queue that the preemptor's policy allows."""
+        own = queue is self.queue
+        policy = self._policy.within_cluster_queue if own else self._policy.reclaim_within_cohort
+        if policy == NEVER or (own and self.spare_own):
+            return
+        priority = self._standing.priority
+        for running in self._roster.ranked(queue.name):
+            if policy != "Any" and running.priority >= priority:
+                if policy == "LowerPriority" or running.priority > priority:
+                    return
+                if running.since <= self._standing.since:
+                    continue
+            if self._available(running) and wanted(running):
+                yield running
+
+    def unqueued(self, wanted: Wanted) -> Iterator[Running]:
+        """A guarantee outranks all work with no queue. Borrowing outranks only lower priorities."""
+        guaranteed = self.queue.within_quota(self.request)
+        for running in self._roster.ranked(NO_QUEUE):
+            if not guaranteed and running.priority >= self._standing.priority:
+                return
+            if self._available(running) and wanted(running):
+                yield self._for(running, UNQUEUED)
+
+    def classic(self, pairs: Collection[Pair], wanted: Wanted, *, may_borrow: bool) -> Iterator[Running]:
+        outsiders = self.borrowers(pairs)
+        better = {q for q in outsiders if self.fits_subtree(pairs, rivals(self.queue, q)[0])}
+        for has_better_claim in (True, False):
+            lines = [
+                zip(self._while_borrowing(queue, pairs, wanted), repeat(queue))
+                for queue in outsiders
+                if (queue in better) == has_better_claim
+            ]
+            for running, queue in merge(*lines):
+                # The merge read ahead, so this queue may have been cut back since.
+                if not self._still_borrows(queue, pairs):
+                    continue
+                if not has_better_claim and self._yields_to_borrower(running):
+                    yield self._for(running, WHILE_BORROWING)
+                elif has_better_claim or not may_borrow:
+                    yield self._for(running, RECLAMATION)
+        for running in self.of(self.queue, wanted):
+            yield self._for(running, OWN)
+
+    def classic_passes(self, pairs: Collection[Pair]) -> tuple[bool, ...]:
+        """Whether the unit may borrow, for each search in turn."""
+        queue = self.queue
+        outsiders = [q for q in self.borrowers(pairs) if next(self.of(q, lambda _: True), None)]
+        if not outsiders:
+            return (True,)
+        if self._policy.borrow_within_cohort.policy == NEVER:
+            if any(queue.usage.get(pair, 0) >= queue.quota[pair] for pair in pairs):
+                return (True,)
+            if not any(self.fits_subtree(pairs, rivals(queue, q)[0]) for q in outsiders):
+                return False, True
+        return True, False
+
+    def fair(self, pairs: Collection[Pair], wanted: Wanted, strategies: Sequence[Strategy]) -> Iterator[Running]:
+        nominal = self.within_nominal(pairs)
+        lines = {queue: self._while_borrowing(queue, pairs, wanted) for queue in self.borrowers(pairs)}
+        if not nominal:
+            lines[self.queue] = self.of(self.queue, wanted)
+        refused: dict[Queue, list[Running]] = {}
+        taken: dict[str, list[Pod]] = {}
+        while queue := self._greediest(lines):
+            kept_groups = set()
+            for running in lines[queue]:
+                group = self._cluster.group_of(running.uid)
+                if queue is self.queue:
+                    yield self._for(running, OWN)
+                elif nominal:
+                    yield self._for(running, RECLAMATION)
+                elif group in kept_groups:
+                    continue
+                elif self._fairer(strategies[0], queue, [*taken.get(group, ()), running.pod]):
+                    yield self._for(running, FAIR_SHARING)
+                    if group and self._cluster.placement(running.uid) is None:
+                        taken.setdefault(group, []).append(running.pod)
+                else:
+                    refused.setdefault(queue, []).append(running)
+                    if group:
+                        kept_groups.add(group)
+                    continue
+                break
+            else:
+                del lines[queue]
+        for strategy in strategies[1:]:
+            left = dict(refused)
+            while queue := self._greediest(left):
+                for running in left.pop(queue):
+                    kin = taken.get(self._cluster.group_of(running.uid), ())
+                    if self._still_borrows(queue, pairs) and self._fairer(strategy, queue, [*kin, running.pod]):
+                        yield self._for(running, FAIR_SHARING)
+                        if self._cluster.placement(running.uid) is None:
+                            break
+        if nominal:
+            for running in self.of(self.queue, wanted):
+                yield self._for(running, OWN)
+
+    def _fairer(self, strategy: Strategy, queue: Queue, victims: Sequence[Pod]) -> bool:
+        ours, theirs = rivals(self.queue, queue)
+        if strategy == "LessThanInitialShare":
+            return self._share(ours) < theirs.share()
+        freed: Usage = {}
+        for pod in self._cluster.disruption.whole(victims):
+            placement = self._cluster.placement(pod.uid)
+            stamp = stamp_of(placement.pod.shape) if placement else None
+            if placement and stamp and stamp.cluster_queue == queue.name:
+                add_usage(freed, stamp.usage(placement.pod.shape), -1)
+        return self._share(ours) <= theirs.share(queue.seen_from(theirs, freed))
+
+    def _share(self, tenant: Tenant) -> float:
+        """With the newcomer counted."""
+        if tenant in self.queue.path:
+            return tenant.share(self.queue.seen_from(tenant, self.request))
+        return tenant.share()
+
+    def _greediest(self, queues: Collection[Queue]) -> Queue | None:
+        """From the root down, the child with the highest share, and on a tie not the preemptor's."""
+        left, depth = list(queues), 2
+        while len(left) > 1:
+            branches = dict.fromkeys(queue.path[-depth] for queue in left)
+            best = max(branches, key=lambda tenant: (self._share(tenant), tenant not in self.queue.path))
+            left = [queue for queue in left if queue.path[-depth] is best]
+            depth += 1
+        return left[0] if left else None
+
+    def _while_borrowing(self, queue: Queue, pairs: Collection[Pair], wanted: Wanted) -> Iterator[Running]:
+        for running in self.of(queue, wanted):
+            if not self._still_borrows(queue, pairs):
+                return
+            if self._still_borrows(queue, [pair for pair in pairs if running.usage.get(pair)]):
+                yield running
+
+    def _still_borrows(self, queue: Queue, pairs: Collection[Pair]) -> bool:
+        theirs = rivals(self.queue, queue)[1]
+        return all(tenant.borrows(pairs) for tenant in queue.path[: queue.path.index(theirs) + 1])
+
+    def _yields_to_borrower(self, running: Running) -> bool:
+        rule = self._policy.borrow_within_cohort
+        below = rule.max_priority_threshold is None or running.priority <= rule.max_priority_threshold
+        return rule.policy != NEVER and below and running.priority < self._standing.priority
+
+    def _available(self, running: Running) -> bool:
+        return not self._group or self._cluster.group_of(running.uid) != self._group
+
+    def _for(self, running: Running, reason: str) -> Running:
+        self._reasons[self._cluster.group_of(running.uid) or running.uid] = reason
+        return running
