@@ -35,7 +35,12 @@ def members(parent="root", **quotas):
 
 @pytest.mark.parametrize(
     ("a", "b", "b_uses", "expected"),
-    [(9, 12, 0, [21, 21]), ((9, 1), 12, 0, [10, 21]), (9, (12, None, 1), 0, [10, 21]), (9, (12, None, 1), 11, [10, 10])],
+    [
+        (9, 12, 0, [21, 21]),
+        ((9, 1), 12, 0, [10, 21]),
+        (9, (12, None, 1), 0, [10, 21]),
+        (9, (12, None, 1), 11, [10, 10]),
+    ],
 )
 def test_1_limits_on_borrowing_and_lending(sim, a, b, b_uses, expected):
     assert available(tree(sim, *members(a=a, b=b), b=b_uses), "ab") == expected
@@ -64,7 +69,9 @@ def test_5_borrowing_limits_in_a_tree(sim):
 
 def test_6_lending_limits_in_a_tree(sim):
     cohorts = cohort("left", (0, None, 5), "root"), cohort("right", parent="root")
-    tenants = tree(sim, *cohorts, *members("left", a=(10, None, 5), b=10), *members("right", c=0), *members(d=0))
+    tenants = tree(
+        sim, *cohorts, *members("left", a=(10, None, 5), b=10), *members("right", c=0), *members(d=0)
+    )
     assert available(tenants, "abcd") == [20, 15, 5, 5]
 
 
@@ -123,7 +130,8 @@ def test_10_borrowers_go_before_the_queues_own(make_sim):
 
 
 @pytest.mark.parametrize(
-    ("reclaim", "outcome"), [("LowerPriority", (False, [])), ("Any", (True, [("b-4", "InCohortReclamation")]))]
+    ("reclaim", "outcome"),
+    [("LowerPriority", (False, [])), ("Any", (True, [("b-4", "InCohortReclamation")]))],
 )
 def test_10_equal_priorities(make_sim, reclaim, outcome):
     sim = make_sim(CLASSIC)
@@ -144,7 +152,11 @@ def test_11_preempting_while_borrowing(make_sim, running, priority, outcome):
         "reclaimWithinCohort": "LowerPriority",
         "borrowWithinCohort": {"policy": "LowerPriority", "maxPriorityThreshold": 0},
     }
-    others = [each for name, quota in {"lender": 10, "b": 1, "c": 1, "d": 0}.items() for each in tenant(name, quota, "x")]
+    others = [
+        each
+        for name, quota in {"lender": 10, "b": 1, "c": 1, "d": 0}.items()
+        for each in tenant(name, quota, "x")
+    ]
     start(sim, [*tenant("a", 1, "x", preemption=policy), *others], running)
     assert submit(sim, "a", 10, priority) == outcome
 

@@ -31,22 +31,22 @@ from muster.framework import (
     object_key,
 )
 from muster_plugins.quota.admission import Admission
+from muster_plugins.quota.candidates import Strategy
 from muster_plugins.quota.catalog import NOT_FOUND, Catalog
 from muster_plugins.quota.devices import CLAIM, TEMPLATE
+from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.lines import Lines
+from muster_plugins.quota.metrics import QuotaMetrics
 from muster_plugins.quota.objects import kinds_of
 from muster_plugins.quota.order import Order
-from muster_plugins.quota.candidates import Strategy
-from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.reclaim import Reclaim
 from muster_plugins.quota.report import Report
 from muster_plugins.quota.roster import Roster
+from muster_plugins.quota.stamp import CHARGE, stamp_of
 from muster_plugins.quota.status import Statuses
 from muster_plugins.quota.strays import Strays
-from muster_plugins.quota.metrics import QuotaMetrics
-from muster_plugins.quota.stamp import CHARGE, stamp_of
 from muster_plugins.quota.subjects import Setup, helped, matters
 
 QUEUE_LABEL = "muster.dev/queue"

@@ -40,7 +40,7 @@ class Admission:
         self.terms: dict[str, Terms] = {}
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
-        # The last option that was asked about. Earlier plugins may have given it another size than its unit's.
+        # The last option that was asked about. An earlier plugin may have resized it.
         self.last: tuple[str, Option] | None = None
 
     def queue_for(self, unit: Unit) -> Queue | Rejection:

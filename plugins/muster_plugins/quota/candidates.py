@@ -129,7 +129,9 @@ class Candidates:
                 return False, True
         return True, False
 
-    def fair(self, pairs: Collection[Pair], wanted: Wanted, strategies: Sequence[Strategy]) -> Iterator[Running]:
+    def fair(
+        self, pairs: Collection[Pair], wanted: Wanted, strategies: Sequence[Strategy]
+    ) -> Iterator[Running]:
         nominal = self.within_nominal(pairs)
         lines = {queue: self._while_borrowing(queue, pairs, wanted) for queue in self.borrowers(pairs)}
         if not nominal:
@@ -163,7 +165,9 @@ class Candidates:
             while queue := self._greediest(left):
                 for running in left.pop(queue):
                     kin = taken.get(self._cluster.group_of(running.uid), ())
-                    if self._still_borrows(queue, pairs) and self._fairer(strategy, queue, [*kin, running.pod]):
+                    if self._still_borrows(queue, pairs) and self._fairer(
+                        strategy, queue, [*kin, running.pod]
+                    ):
                         yield self._for(running, FAIR_SHARING)
                         if self._cluster.placement(running.uid) is None:
                             break

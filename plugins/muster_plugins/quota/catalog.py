@@ -103,7 +103,10 @@ class Catalog:
         return queue.problem
 
     def drains(self, cluster_queue: str, namespace: str, local_queue: str) -> bool:
-        queues = self.cluster_queues.get(cluster_queue), self.local_queues.get(object_key(namespace, local_queue))
+        queues = (
+            self.cluster_queues.get(cluster_queue),
+            self.local_queues.get(object_key(namespace, local_queue)),
+        )
         return any(queue and queue.spec.stop_policy == DRAIN for queue in queues)
 
     def _labels(self, namespace: str) -> Mapping[str, str]:

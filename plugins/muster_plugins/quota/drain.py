@@ -38,6 +38,11 @@ class Drain:
 
     def _must_go(self, pod: Pod) -> bool:
         placement, stamp = self._cluster.placement(pod.uid), stamp_of(pod.shape)
-        if placement is None or stamp is None or placement.pod.deleting or self._cluster.disruption.leaving(pod):
+        if (
+            placement is None
+            or stamp is None
+            or placement.pod.deleting
+            or self._cluster.disruption.leaving(pod)
+        ):
             return False
         return self._catalog.drains(stamp.cluster_queue, pod.namespace, stamp.local_queue)

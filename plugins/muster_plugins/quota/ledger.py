@@ -37,7 +37,9 @@ class QuotaLedger(Ledger):
                 _charge_tenant(tenants[name], account.held, 1, held=True)
 
     def counts(self, shape: Shape) -> bool:
-        return stamp_of(shape) is not None and shape.spec.scheduler_name in self.cluster.config.scheduler_names
+        return (
+            stamp_of(shape) is not None and shape.spec.scheduler_name in self.cluster.config.scheduler_names
+        )
 
     def add(self, placement: Placement) -> None:
         shape = placement.pod.shape

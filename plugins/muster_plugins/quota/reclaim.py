@@ -51,7 +51,7 @@ class Reclaim:
         withheld = WITHHELD in refusals
         if willing and (helpable or any(rejection.preemption_helps for rejection in refusals)):
             try:
-                if await self._preempt(attempt, withheld):
+                if await self._preempt(attempt, withheld, helpable):
                     return True
             finally:
                 self._admission.terms.pop(unit.key, None)
@@ -60,10 +60,11 @@ class Reclaim:
             self._cluster.wake(unit.key)
         return withheld
 
-    async def _preempt(self, attempt: Attempt, withheld: bool) -> bool:
+    async def _preempt(self, attempt: Attempt, withheld: bool, lacks_nodes: bool) -> bool:
         unit = attempt.unit
         queue = self._admission.queue_for(unit)
-        if isinstance(queue, Rejection):
+        # With no policy to preempt by, only work with no queue can go, and that frees no quota.
+        if isinstance(queue, Rejection) or not (queue.spec.preemption.enabled or lacks_nodes):
             return False
         blocked: Rejection | None = None
         had_candidates = False
@@ -97,7 +98,9 @@ class Reclaim:
     def _requests(self, attempt: Attempt, queue: Queue) -> list[tuple[tuple[str, ...], Usage]]:
         """The flavors that the unit could ever have and its least request in each, guarantees first."""
         unit, last = attempt.unit, self._admission.last
-        members, need = (last[1][:2]) if last and last[0] == unit.key else ([*map(Member, unit.pods)], unit.need)
+        members, need = (
+            (last[1][:2]) if last and last[0] == unit.key else ([*map(Member, unit.pods)], unit.need)
+        )
         sets = self._admission.pod_sets(queue, unit, members, need)
         if isinstance(sets, Rejection):
             return []
@@ -259,6 +262,8 @@ def _causes(unit: Unit, candidates: Candidates, force: bool) -> Callable[[Pod], 
     def cause(victim: Pod) -> Cause:
         first = unit.pods[0]
         whom = f"{first.key} in " if victim.namespace == first.namespace else ""
-        return Cause(candidates.reason(victim), f"Preempted to make room for {whom}ClusterQueue {queue}", force)
+        return Cause(
+            candidates.reason(victim), f"Preempted to make room for {whom}ClusterQueue {queue}", force
+        )
 
     return cause

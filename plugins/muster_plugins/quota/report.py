@@ -83,7 +83,6 @@ class Report:
             amounts = {
                 "nominal": sum(below.limits.nominal.get(pair, 0) for below in tenant.below()),
                 "used": sum(account.running.get(pair, 0) for account in accounts),
-                "held": sum(account.held.get(pair, 0) for account in accounts),
                 "borrowed": tenant.borrowed(pair),
                 "available": max(0, tenant.available(pair)) if pair in tenant.quota else 0,
             }

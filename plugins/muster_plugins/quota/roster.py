@@ -62,7 +62,9 @@ class Roster:
         if lane not in self._placements:
             return ()
         if lane not in self._ranked:
-            self._ranked[lane] = sorted(self._running(p) for p in self._placements[lane] if not p.pod.deleting)
+            self._ranked[lane] = sorted(
+                self._running(p) for p in self._placements[lane] if not p.pod.deleting
+            )
         return self._ranked[lane]
 
     def _running(self, placement: Placement) -> Running:

@@ -115,7 +115,10 @@ class Statuses:
         if wanted.ignored:
             text = f"muster does not act on {', '.join(wanted.ignored)}"
             conditions.append(("FieldsIgnored", "True", "Unsupported", text))
-        since = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in stored.get("conditions", ())}
+        since = {
+            (c.get("type"), c.get("status")): c.get("lastTransitionTime")
+            for c in stored.get("conditions", ())
+        }
         status = wanted.fields | {
             "conditions": [
                 {
@@ -185,7 +188,8 @@ class Statuses:
         ignored = {
             "admissionScope": spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
             "concurrentAdmissionPolicy": spec.concurrent_admission_policy is not None,
-            "borrowWithinCohort (fair sharing is on)": fair and spec.preemption.borrow_within_cohort.policy != "Never",
+            "borrowWithinCohort (fair sharing is on)": fair
+            and spec.preemption.borrow_within_cohort.policy != "Never",
             "fairSharing.weight (fair sharing is off)": not fair and queue.limits.weight != 1,
         }
         for name, _ in queue.quota:

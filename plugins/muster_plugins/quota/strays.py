@@ -48,7 +48,9 @@ class Strays:
         call = Call("PATCH", POD, pod.namespace, pod.name, body=body, content_type=MERGE_PATCH)
         reply = await self._cluster.send(call)
         if reply.ok:
-            await self._cluster.until(lambda: uid not in self._strays, POD, pod.key, timeout=_WATCH_LAG_SECONDS)
+            await self._cluster.until(
+                lambda: uid not in self._strays, POD, pod.key, timeout=_WATCH_LAG_SECONDS
+            )
         return reply.ok or reply.status == 404
 
     def _stamp(self, pod: Pod) -> Stamp | None:
@@ -62,7 +64,11 @@ class Strays:
             return None
         usage: Usage = {}
         for choices in menu.groups:
-            here = (c for c in choices if Selector.of(self._flavors.spec(c.flavor).node_labels).matches(node.labels))
+            here = (
+                c
+                for c in choices
+                if Selector.of(self._flavors.spec(c.flavor).node_labels).matches(node.labels)
+            )
             usage |= next(here, choices[0]).usage
         standing = self._cluster.standing(pod)._replace(queue=name)
         return None if menu.refusal else self._flavors.stamp(queue, standing, menu, usage)

@@ -8,6 +8,7 @@ from muster.framework import NAMESPACE, Event, Object, ObjectChanged, Placement,
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.devices import CLAIM, TEMPLATE
 from muster_plugins.quota.limits import Pair
+from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.stamp import stamp_of
 
 
@@ -92,22 +93,20 @@ def _helped_by_placement(
                         found.append(subject)
                         break
         elif type(subject) is Victims and (queue := queues.get(subject.queue)):
-            eased = event.old is not None and (subject.had_candidates or freed is queue)
-            if eased or _offers_victims(queue, event, taker, freed):
+            # Held room cannot be taken back, but the pod that has moved into it can.
+            eased = event.old and (subject.had_candidates or freed is queue or event.old.held_for)
+            if eased or _offers_victims(queue, taker, freed):
                 found.append(subject)
     return found
 
 
-def _offers_victims(queue: Queue, event: PlacementChanged, taker: Queue | None, freed: Queue | None) -> bool:
+def _offers_victims(queue: Queue, taker: Queue | None, freed: Queue | None) -> bool:
+    """A newcomer only takes what was free, but it may make its queue's older pods into borrowers."""
+    if queue.spec.preemption.reclaim_within_cohort == NEVER:
+        return False
     if freed is not None and len(queue.path) > 2 and freed.path[-2:] == queue.path[-2:]:
         return True  # the share of a cohort above the waiter has fallen
-    if event.new is None:
-        return False
-    if taker is None:
-        return True
-    if not queue.spec.preemption.enabled:
-        return False
-    return taker is queue or (taker.root is queue.root and taker.borrows(taker.usage))
+    return taker is not None and taker is not queue and taker.root is queue.root and taker.borrows(taker.usage)
 
 
 def _queue_of(catalog: Catalog, placement: Placement | None) -> Queue | None:

@@ -51,7 +51,9 @@ def command(config_file: Path | None, cluster: Cluster, output: str) -> None:
     if output == "json":
         print_json({"apiGroup": group, "roots": roots})
     elif not roots:
-        print_line(f"No queues found{f' for namespace {cluster.namespace}' if cluster.namespace else ''}.", err=True)
+        print_line(
+            f"No queues found{f' for namespace {cluster.namespace}' if cluster.namespace else ''}.", err=True
+        )
     else:
         print_table(("name", "kind", "share", "running", "waiting", *_FIGURES), _rows(roots))
         for message in dict.fromkeys(_problems(roots)):
