@@ -1,4 +1,4 @@
-"""Seeded random trees and loads. The limits are checked from the stored pods, with none of the plugin's code."""
+"""Seeded random trees and loads. Limits are checked from the stored pods, with none of the plugin's code."""
 
 import random
 from collections import Counter
@@ -45,7 +45,11 @@ class Branch:
 def random_tree(rng, strategies=("BestEffortFIFO",)):
     def limited():
         nominal = rng.randint(0, 4)
-        return nominal, rng.choice([None, None, rng.randint(0, 4)]), rng.choice([None, None, rng.randint(0, nominal)])
+        return (
+            nominal,
+            rng.choice([None, None, rng.randint(0, 4)]),
+            rng.choice([None, None, rng.randint(0, nominal)]),
+        )
 
     def groups(branch):
         return [group(**{name: {"cpu": quota} for name, quota in branch.quotas.items()})]
@@ -64,9 +68,13 @@ def random_tree(rng, strategies=("BestEffortFIFO",)):
         preemption = {
             "reclaimWithinCohort": reclaim,
             "withinClusterQueue": rng.choice(["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
-            "borrowWithinCohort": {"policy": "Never" if reclaim == "Never" else rng.choice(["Never", "LowerPriority"])},
+            "borrowWithinCohort": {
+                "policy": "Never" if reclaim == "Never" else rng.choice(["Never", "LowerPriority"])
+            },
         }
-        fungibility = {key: rng.choice(["MayStopSearch", "TryNextFlavor"]) for key in ("whenCanBorrow", "whenCanPreempt")}
+        fungibility = {
+            key: rng.choice(["MayStopSearch", "TryNextFlavor"]) for key in ("whenCanBorrow", "whenCanPreempt")
+        }
         objects += tenant(
             name,
             groups(branch),
@@ -78,7 +86,9 @@ def random_tree(rng, strategies=("BestEffortFIFO",)):
         )
     for name in FLAVORS:
         objects.append(flavor(name, nodeLabels={"kind": name}))
-        objects += [node(f"{name}-{index}", cpu=rng.randint(4, 8), labels={"kind": name}) for index in range(2)]
+        objects += [
+            node(f"{name}-{index}", cpu=rng.randint(4, 8), labels={"kind": name}) for index in range(2)
+        ]
     return root, objects
 
 
@@ -98,7 +108,9 @@ def check(sim, root):
     usage = recount(sim)
     assert root.allows(usage)
     accounts = sim.plugin("quota").ledger.accounts.items()
-    assert usage == {(name, pair[0]): cpu // 1000 for name, each in accounts for pair, cpu in each.running.items()}
+    assert usage == {
+        (name, pair[0]): cpu // 1000 for name, each in accounts for pair, cpu in each.running.items()
+    }
 
 
 def config(seed):
@@ -168,5 +180,7 @@ def test_a_steady_load_stops_evicting(make_sim, seed):
     sim.advance(900)
     stopped = sum(sent.call.subresource == "eviction" or sent.call.method == "DELETE" for sent in sim.calls)
     sim.advance(900)
-    assert stopped == sum(sent.call.subresource == "eviction" or sent.call.method == "DELETE" for sent in sim.calls), evictions(sim)[-8:]
+    assert stopped == sum(
+        sent.call.subresource == "eviction" or sent.call.method == "DELETE" for sent in sim.calls
+    ), evictions(sim)[-8:]
     check(sim, root)

@@ -5,7 +5,18 @@ from collections import Counter
 import pytest
 
 from tests.support.builders import GPU, node, pdb, pod
-from tests.support.quotas import RECLAIM, charge, cluster_queue, cohort, evictions, flavor, group, local_queue, queued, tenant
+from tests.support.quotas import (
+    RECLAIM,
+    charge,
+    cluster_queue,
+    cohort,
+    evictions,
+    flavor,
+    group,
+    local_queue,
+    queued,
+    tenant,
+)
 
 CLASSIC = {"quotas": {"fairSharing": False}}
 BOTH_MODES = pytest.mark.parametrize("config", [{}, CLASSIC], ids=["fair", "classic"])

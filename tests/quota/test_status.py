@@ -11,7 +11,9 @@ def status_writes(sim):
 
 
 def borrow(sim):
-    sim.apply(node("n1", cpu=9), flavor(), cohort("root", 3), cohort("c", parent="root"), *tenant("a", 1, "c"))
+    sim.apply(
+        node("n1", cpu=9), flavor(), cohort("root", 3), cohort("c", parent="root"), *tenant("a", 1, "c")
+    )
     sim.apply(local_queue("other", "a"), queued("p", "a", 2), queued("q", "other"), queued("large", "a", 3))
     sim.advance(5)
 
@@ -19,7 +21,9 @@ def borrow(sim):
 def test_usage_borrowing_share_and_waiters(sim):
     borrow(sim)
     status = sim.get("ClusterQueue/a")["status"]
-    assert status["flavorsUsage"] == [{"name": "default", "resources": [{"name": "cpu", "total": "3", "borrowed": "2"}]}]
+    assert status["flavorsUsage"] == [
+        {"name": "default", "resources": [{"name": "cpu", "total": "3", "borrowed": "2"}]}
+    ]
     assert (status["admittedWorkloads"], status["pendingWorkloads"]) == (2, 1)
     assert status["fairSharing"] == sim.get("Cohort/c")["status"]["fairSharing"] == {"weightedShare": 500}
     local = sim.get("LocalQueue/other")["status"]
@@ -50,7 +54,9 @@ def test_a_status_that_cannot_be_written_is_retried_and_holds_up_no_other(sim):
 
 def test_conditions_name_problems_and_ignored_fields(sim):
     scope = {"admissionMode": "UsageBasedAdmissionFairSharing"}
-    sim.apply(flavor(nodeLabels={"a": "b"}, topologyName="racks"), cluster_queue("a", 1, admissionScope=scope))
+    sim.apply(
+        flavor(nodeLabels={"a": "b"}, topologyName="racks"), cluster_queue("a", 1, admissionScope=scope)
+    )
     sim.apply(cohort("loop", parent="loop"), local_queue("lost", fairSharing={"weight": 2}))
     sim.apply(*tenant("b", [group(spot={"cpu": 1})]))
     sim.advance(5)

@@ -106,7 +106,9 @@ def _offers_victims(queue: Queue, taker: Queue | None, freed: Queue | None) -> b
         return False
     if freed is not None and len(queue.path) > 2 and freed.path[-2:] == queue.path[-2:]:
         return True  # the share of a cohort above the waiter has fallen
-    return taker is not None and taker is not queue and taker.root is queue.root and taker.borrows(taker.usage)
+    return (
+        taker is not None and taker is not queue and taker.root is queue.root and taker.borrows(taker.usage)
+    )
 
 
 def _queue_of(catalog: Catalog, placement: Placement | None) -> Queue | None:
