@@ -23,6 +23,7 @@ _SET_BY_SERVER = (
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
 )
+_WITHOUT_STATUS_SUBRESOURCE = frozenset({"PodGroup.scheduling.volcano.sh"})
 _CREATED = {"apiVersion": "v1", "kind": "Status", "status": "Success", "code": 201}
 _MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 
@@ -193,6 +194,8 @@ class MemoryServer:
         rest, status = (
             (clone(old), new.get("status")) if call.subresource else (new, clone(old.get("status")))
         )
+        if kind in _WITHOUT_STATUS_SUBRESOURCE:
+            status = new.get("status")
         new = {**rest, "apiVersion": old["apiVersion"], "kind": old["kind"], "status": status}
         new["metadata"] = clone(stored) if ignores_metadata else metadata
         if status is None:
