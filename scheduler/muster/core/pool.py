@@ -32,10 +32,11 @@ class Cause(NamedTuple):
 
 
 class Cohort:
-    __slots__ = ("cause", "entries", "scout", "tried")
+    __slots__ = ("cause", "entries", "priority", "scout", "tried")
 
-    def __init__(self, cause: Cause) -> None:
+    def __init__(self, cause: Cause, priority: int) -> None:
         self.cause = cause
+        self.priority = priority
         self.entries: SortedList[Rank] = SortedList()
         self.scout: Entry | None = None
         self.tried = 0.0
@@ -61,7 +62,7 @@ class Pool:
     def add(self, entry: Entry, cause: Cause, now: float) -> None:
         cohort = self.cohorts.pop(cause, None)
         if cohort is None:
-            cohort = Cohort(cause)
+            cohort = Cohort(cause, entry.unit.standing.priority)
             self._index(cohort)
         self.cohorts[cause] = cohort
         cohort.tried = now
@@ -178,12 +179,14 @@ class Pool:
 
     def _users(self, holds: Iterable[Hold], cohorts: Iterable[Cohort]) -> list[Cohort]:
         """Hints see held room as taken. Those who may use it must look for themselves."""
-        return [
-            cohort
-            for hold in holds
-            for cohort in self._idle(cohorts)
-            if self._holds.open_to(hold, cohort.unit)
-        ]
+        users: list[Cohort] = []
+        for hold in holds:
+            likely = cohorts
+            if hold.nominate and hold.lends_to is None and not hold.claim_key:
+                # Hundreds of preemptors may wait at once, each in a cohort of its own.
+                likely = [c for c in cohorts if c.priority > hold.rank or c.cause.likeness == hold.owner]
+            users += (cohort for cohort in self._idle(likely) if self._holds.open_to(hold, cohort.unit))
+        return users
 
     @staticmethod
     def _idle(cohorts: Iterable[Cohort]) -> Iterable[Cohort]:
