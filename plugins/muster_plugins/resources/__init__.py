@@ -36,6 +36,10 @@ class Resources(Plugin[Requests]):
         self._packing = Packing(self.account, args)
         self._row = cluster.nodes.row
 
+    @property
+    def accelerators(self) -> tuple[str, ...]:
+        return self._packing.accelerators()
+
     def demand(self, shape: Shape) -> Requests:
         return tuple({**shape.requests, PODS: 1}.items())
 

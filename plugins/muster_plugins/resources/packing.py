@@ -41,6 +41,11 @@ class Packing:
         # For each resource, one over each node's allocatable. Accelerators share one entry.
         self._per_unit: dict[str, Scores] = {}
 
+    def accelerators(self) -> tuple[str, ...]:
+        if self._revision != self._account.revision:
+            self._refresh()
+        return self._accelerators
+
     def rate(self, demand: Requests, node: Node, row: int) -> float:
         if self._revision != self._account.revision:
             self._refresh()

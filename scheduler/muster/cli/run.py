@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,11 @@ DEFAULT_LISTEN = "127.0.0.1:10261"
     metavar="HOST:PORT",
     help=f"Serves /metrics, /healthz and /readyz.  [default: {DEFAULT_LISTEN}, or else a free port]",
 )
+@click.option(
+    "--ui-listen",
+    metavar="HOST:PORT",
+    help="Serves a read-only page. It has no login and shows every tenant.",
+)
 @click.option("--no-leader-elect", is_flag=True, help="Schedule without a Lease. Only safe with one replica.")
 @click.option(
     "--log-level",
@@ -43,6 +49,7 @@ def command(
     kubeconfig: str | None,
     config_file: Path | None,
     listen: str | None,
+    ui_listen: str | None,
     no_leader_elect: bool,
     log_level: str,
     log_format: str,
@@ -65,8 +72,8 @@ def command(
     configure_logging(log_level, log_format)
     try:
         config = load_config(config_file) if config_file else Config()
-        with _listen(listen) as listener:
-            uvloop.run(_serve(config, kubeconfig, listener, elect=not no_leader_elect))
+        with _listen(listen) as listener, _listen(ui_listen) if ui_listen else nullcontext() as ui_listener:
+            uvloop.run(_serve(config, kubeconfig, listener, ui_listener, elect=not no_leader_elect))
     except (InputError, StartupError, CredentialsError, ListenError) as error:
         raise BadInput(error) from None
     except LeaseLost as error:
@@ -94,12 +101,20 @@ def _listen(address: str | None) -> "socket.socket":
         return listen("127.0.0.1:0")
 
 
-async def _serve(config: "Config", kubeconfig: str | None, listener: "socket.socket", *, elect: bool) -> None:
+async def _serve(
+    config: "Config",
+    kubeconfig: str | None,
+    listener: "socket.socket",
+    ui_listener: "socket.socket | None",
+    *,
+    elect: bool,
+) -> None:
     import asyncio
 
     from muster.app import build_engine
     from muster.kube.pump import steady_clock
     from muster.kube.shell import open_shell
+    from muster.web.dashboard import serve_dashboard
     from muster.web.probes import address_of, serve_probes
 
     clock = steady_clock()
@@ -108,8 +123,8 @@ async def _serve(config: "Config", kubeconfig: str | None, listener: "socket.soc
         engine.registry.register(shell.metrics)
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop_signal, shell.stop)
-        async with serve_probes(listener, engine.registry, shell.problems):
-            log.info(
-                "started", extra={"listen": address_of(listener), "schedulers": list(config.scheduler_names)}
-            )
+        dashboard = serve_dashboard(ui_listener, engine) if ui_listener else nullcontext()
+        async with serve_probes(listener, engine.registry, shell.problems), dashboard:
+            addresses = {"listen": address_of(listener), "ui": ui_listener and address_of(ui_listener)}
+            log.info("started", extra={**addresses, "schedulers": list(config.scheduler_names)})
             await shell.run()

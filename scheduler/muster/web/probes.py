@@ -36,10 +36,9 @@ def address_of(listener: socket.socket) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-@contextlib.asynccontextmanager
-async def serve_probes(
+def serve_probes(
     listener: socket.socket, registry: CollectorRegistry, problems: Callable[[], Sequence[str]]
-) -> AsyncIterator[None]:
+) -> contextlib.AbstractAsyncContextManager[None]:
     """Serves on the scheduler's own loop, so /healthz goes silent if that is stuck."""
 
     async def metrics(_: web.Request) -> web.Response:
@@ -54,6 +53,11 @@ async def serve_probes(
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    return serve(listener, app)
+
+
+@contextlib.asynccontextmanager
+async def serve(listener: socket.socket, app: web.Application) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     try:

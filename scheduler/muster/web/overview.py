@@ -1,0 +1,108 @@
+"""What the dashboard shows, read off the engine as plain JSON values. Every list is bounded but the nodes."""
+
+import heapq
+from collections import Counter
+from typing import Any
+
+from muster.core.engine import Engine
+from muster.core.entry import Entry, State
+from muster.model.group import POD_GROUP, PodGroup
+from muster.model.objects import epoch
+
+Json = dict[str, Any]
+
+ROWS = 100
+_ENDED = ("Succeeded", "Failed", "Cancelled")
+
+
+def overview(engine: Engine) -> Json:
+    quota: Any = slot.plugin if (slot := engine.plugins.by_name.get("quota")) else None
+    groups = engine.cluster.objects(POD_GROUP).values()
+    return {
+        "now": engine.timers.now(),
+        "schedulers": engine.config.scheduler_names,
+        "leading": engine.leading,
+        "current": engine.ready,
+        "nodes": _nodes(engine),
+        "queues": _queues(engine),
+        "phases": Counter(group.status.phase or "PendingGroup" for group in groups),
+        "groups": [_group(group) for group in heapq.nsmallest(ROWS, groups, key=_interest)],
+        "quotas": quota.report.tree(None) if quota else [],
+        "disruptions": [
+            {"time": each.time, "pod": each.pod, "node": each.node, **each.cause._asdict()}
+            for each in list(engine.disruption.recent)[: -ROWS - 1 : -1]
+        ],
+    }
+
+
+def _nodes(engine: Engine) -> list[list[Any]]:
+    """Rows, to keep 5,000 of them small. `toNode` in page.js names the columns."""
+    slot = engine.plugins.by_name.get("resources")
+    if slot is None:
+        return []
+    resources: Any = slot.plugin
+    accelerators, nodes = resources.accelerators, engine.room.nodes
+    held: dict[str, Counter[str]] = {}
+    for hold in engine.holds.by_owner.values():
+        for placement in hold.placements:
+            held.setdefault(placement.node, Counter()).update({"pods": 1, **placement.pod.shape.requests})
+    rows = []
+    for node in nodes:
+        used, kept = resources.account.used(nodes.row(node.name)), held.get(node.name, {})
+        takes_pods = nodes.in_pool(node) and not node.unschedulable and node.unready_since is None
+        row = [node.name, takes_pods, used.get("pods", 0) - kept.get("pods", 0)]
+        for names in (("cpu",), ("memory",), accelerators):
+            taken = offered = 0
+            for name in names:
+                taken += used.get(name, 0) - kept.get(name, 0)
+                offered += node.allocatable.get(name, 0)
+            row += taken, offered
+        rows.append([*row, kept.get("pods", 0)])
+    return sorted(rows)
+
+
+def _queues(engine: Engine) -> Json:
+    entries: dict[State, list[Entry]] = {state: [] for state in State}
+    for entry in engine.queue.entries.values():
+        entries[entry.state].append(entry)
+    entries[State.ACTIVE] += entries[State.IN_FLIGHT]
+    return {
+        state.value: {
+            "pods": sum(len(entry.unit.pods) for entry in entries[state]),
+            "units": len(entries[state]),
+            "first": [_unit(entry) for entry in heapq.nsmallest(ROWS, entries[state], key=lambda e: e.rank)],
+        }
+        for state in (State.ACTIVE, State.BACKOFF, State.UNSCHEDULABLE, State.GATED)
+    }
+
+
+def _unit(entry: Entry) -> Json:
+    unit, why = entry.unit, entry.unit.waits or entry.failure
+    return {
+        "name": unit.pods[0].key,
+        "pods": len(unit.pods),
+        "tenant": unit.standing.lane,
+        "priority": unit.standing.priority,
+        "since": unit.standing.since,
+        "why": why.message if why else "",
+    }
+
+
+def _interest(group: PodGroup) -> tuple[int, float]:
+    """Waiting groups first, then running ones, then those that have ended; the latest change first."""
+    status = group.status
+    stage = 2 if status.phase in _ENDED else 1 if status.phase in ("Bound", "Running") else 0
+    return stage, -(epoch(status.last_transition_time) or group.metadata.created)
+
+
+def _group(group: PodGroup) -> Json:
+    status = group.status
+    return {
+        "name": group.metadata.key,
+        "phase": status.phase or "PendingGroup",
+        "bound": status.bound or 0,
+        "minCount": group.spec.min_count,
+        "attempt": status.attempt,
+        "why": status.message or status.reason,
+        "history": [[epoch(step.time), step.phase, step.reason] for step in status.history],
+    }
