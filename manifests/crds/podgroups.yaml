@@ -130,6 +130,7 @@ spec:
                 message: {type: string, description: The same for people.}
                 lastTransitionTime: {type: string, format: date-time, description: When the phase or attempt changed.}
                 observedGeneration: {type: integer, format: int64, description: The spec that this status is about.}
+                scheduler: {type: string, description: The install of muster that looks after the group.}
                 minCount: {type: integer, description: The minCount that this attempt is held to.}
                 members: {type: integer, description: "Pods of this attempt that wait, run or have succeeded."}
                 feasible: {type: integer, description: Members that had a place at the last try.}

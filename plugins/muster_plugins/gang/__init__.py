@@ -69,9 +69,9 @@ class Gang(Plugin[None]):
 
     async def start(self) -> None:
         self._leading = True
-        groups = [(group, group.status.commit) for group in self._groups.values()]
+        groups = [(group, group.status.commit) for group in self._groups.values() if group.ours]
         await self.cluster.gather(self._journal(group).recover(entry) for group, entry in groups if entry)
-        for group in self._groups.values():
+        for group, _ in groups:
             if not group.ended:
                 self._min_resources.restore(group)
 
@@ -84,7 +84,8 @@ class Gang(Plugin[None]):
         if group is not None and not group.deleted:
             if waiting or len(members) != group.size:
                 self._rank(group, members, waiting)
-            units = list(self._composer.compose(group, waiting))
+            outdated = self._dialects.why_stale(waiting[0]) if waiting else None
+            units = list(self._composer.compose(group, waiting, outdated))
             if group.blocked or not (waiting or units):
                 group.failure = None
                 self._line.leave(group)
@@ -238,7 +239,7 @@ class Gang(Plugin[None]):
         self._regroup(group.key)
         if before.spec != stored.spec:
             self.cluster.refresh(group.census().waiting)
-        if self._leading and before.status.history != stored.status.history:
+        if self._leading and group.ours and before.status.history != stored.status.history:
             self._announce(group, before.status)
 
     def _announce(self, group: Group, before: PodGroupStatus) -> None:

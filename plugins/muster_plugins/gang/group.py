@@ -96,6 +96,14 @@ class Group:
         return {} if self.deleted else self.cluster.members(self.key)
 
     @property
+    def ours(self) -> bool:
+        """Of several installs the first to write the status has the group, for as long as it has members."""
+        status = self.status
+        if not status.scheduler or status.scheduler in self.cluster.config.scheduler_names:
+            return True
+        return bool(self.members) and not (status.members or status.commit or status.eviction or self.started)
+
+    @property
     def basic(self) -> bool:
         return self.spec.scheduling_policy.gang is None
 

@@ -56,6 +56,8 @@ class StatusJournal:
             status = group.status
             if status.commit == entry:
                 return None
+            if not group.ours:
+                return f"pod group {group.name} belongs to the scheduler {status.scheduler}"
             if status.commit and not self._open:
                 return "an earlier commit is still open"
             if group.started or group.ended or status.eviction or group.attempt != self._attempt:

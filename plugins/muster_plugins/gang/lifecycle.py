@@ -52,6 +52,9 @@ class Lifecycle:
         group = self._groups.get(key)
         if group is None or group.deleted or group.committing or group.evicting:
             return
+        if not group.ours:
+            self._min_resources.hold(group, ())
+            return
         status = group.status
         if status.commit:
             await self._journal(group).recover(status.commit)

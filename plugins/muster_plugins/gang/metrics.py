@@ -51,7 +51,7 @@ class GangMetrics(Collector):
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        statuses = [group.status for group in self._groups.values()]
+        statuses = [group.status for group in self._groups.values() if group.ours]
         phases = Tally(status.phase or "PendingGroup" for status in statuses)
         groups = GaugeMetricFamily("muster_gang_groups", "Pod groups, by phase.", labels=["phase"])
         for phase in filter(None, get_args(Phase)):

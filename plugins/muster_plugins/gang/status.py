@@ -35,6 +35,7 @@ def entering(group: Group, phase: Phase, reason: str, message: str, **fields: An
     old = group.status
     common = {
         "attempt": group.attempt,
+        "scheduler": group.cluster.config.scheduler_names[0],
         "observed_generation": group.stored.metadata.generation,
         "min_count": group.min_count,
         "position": None,

@@ -8,7 +8,7 @@ from muster.model.group import PodGroupStatus
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.held_room import MinResources, is_slice
 from muster_plugins.gang.journal import StatusJournal
-from muster_plugins.gang.status import Writer, with_condition
+from muster_plugins.gang.status import Writer, counts, entering, with_condition
 
 WAITING_FOR_MEMBERS = "WaitingForMembers"
 MEMBERS_GATED = "MembersGated"
@@ -39,7 +39,8 @@ class Composer:
         self._min_resources = min_resources
         self._journal = journal
 
-    def compose(self, group: Group, waiting: Sequence[Pod]) -> Iterator[Unit]:
+    def compose(self, group: Group, waiting: Sequence[Pod], outdated: Rejection | None) -> Iterator[Unit]:
+        """`outdated` is set while the PodGroup lags behind the object that it is made from."""
         cluster = self._cluster
         if stale := [pod for pod in waiting if group.attempt > 1 and group.stale(pod)]:
             text = f"pod group {group.name} has moved on to attempt {group.attempt}, so this pod cannot join"
@@ -53,7 +54,7 @@ class Composer:
         if short != group.short:
             group.short = short
             cluster.refresh(waiting)
-        group.blocked = self._hindrance(group, census)
+        group.blocked = self._hindrance(group, census) or outdated
         if group.blocked:
             yield from waiting_unit(cluster, group.key, waiting, group.blocked)
         elif not group.started:
@@ -62,6 +63,9 @@ class Composer:
     def _hindrance(self, group: Group, census: Census) -> Rejection | None:
         """Why no member may be tried, however many there are."""
         name, status, now = f"pod group {group.name}", group.status, self._cluster.now()
+        if not group.ours:
+            text = f"{name} has members of the scheduler {status.scheduler}, and all must name the same one"
+            return Rejection(text, reason=INVALID_GROUP)
         if status.phase in ("Failed", "Cancelled"):
             return Rejection(f"{name} is {status.phase}: {status.message}", reason=f"Group{status.phase}")
         if status.commit or group.committing:
@@ -118,9 +122,11 @@ class Composer:
         members = [placement for placement in plan.placements if not is_slice(placement.pod)]
 
         def admitted() -> PodGroupStatus | str:
-            if group.ended:
-                return f"pod group {group.name} is {group.status.phase}"
-            return with_condition(group.status, self._cluster.now(), "Admitted", True, "Admitted")
+            if group.ended or not group.ours:
+                return f"pod group {group.name} changed during its admission"
+            counted = counts(group.census())
+            status = entering(group, "PendingGroup", "Admitted", "room is held for minResources", **counted)
+            return with_condition(status, self._cluster.now(), "Admitted", True, "Admitted")
 
         if slices:
             group.slices = []

@@ -15,7 +15,8 @@ from muster.model.pod import Pod
 
 # Backtracking recurses once for each member, and could not finish for more than this anyway.
 _MAX_BACKTRACKING_MEMBERS = 128
-_MAX_RESTARTS = 64
+_MAX_RESTARTS = 256
+_MAX_DIAGNOSED_KINDS = 8
 
 
 @dataclass(slots=True)
@@ -79,8 +80,11 @@ class Search:
             self._record(members[0], 0, 1, blame=True)
             return None
         self._refusing = set()
+        members = _with_shared_masks(members)
         placements = self._several(members, option.need)
         if placements is None:
+            if findings.explain:
+                self._widen_helpable(members)
             # Any member might move aside for the one that is stuck, so all of their filters count.
             findings.blockers |= self._refusing
             for member in members:
@@ -112,10 +116,13 @@ class Search:
         if self._refusing and (placements := self._restart(ordered, need)):
             return placements
         if len(members) <= _MAX_BACKTRACKING_MEMBERS:
-            alike = self._kinds(ordered, exact=bool(self._refusing))
-            found = self._backtrack(alike, [0] * len(alike), [], need, set())
-            if found is not None or self._budget > 0:
-                return found
+            while self._budget > 0:
+                coupled = bool(self._refusing)
+                alike = self._kinds(ordered, exact=coupled)
+                found = self._backtrack(alike, [0] * len(alike), [], need, set())
+                # If it turned out only on the way that members bear on each other, orders were skipped.
+                if found is not None or (self._budget > 0 and coupled == bool(self._refusing)):
+                    return found
         self._findings.out_of_budget = True
         return None
 
@@ -163,10 +170,13 @@ class Search:
         return None
 
     def _rule_out(self, start: Mask, first: Placement, members: Sequence[Member]) -> None:
-        following = self._feasible(members[-1])
-        # Nodes that the others are now confined to share the first one's domain, and so its fate.
-        if np.count_nonzero(following & start) < np.count_nonzero(self._local(members[-1]) & start):
-            start &= ~following
+        others = {self._profile(member): member for member in members if member.pod is not first.pod}
+        for member in list(others.values())[:_MAX_DIAGNOSED_KINDS]:
+            following, local = self._feasible(member), self._local(member)
+            # Nodes that the others are now confined to share the first one's domain, and so its fate.
+            if 0 < 2 * np.count_nonzero(following) <= np.count_nonzero(local):
+                start &= ~following
+                break
         start[first.row] = False
 
     def _backtrack(
@@ -280,6 +290,15 @@ class Search:
             findings.fitted, findings.need = fitted, need
             findings.stuck, findings.diagnosis = stuck.pod, diagnosis
 
+    def _widen_helpable(self, members: Sequence[Member]) -> None:
+        """Evictions may help any kind of member, and may open a domain that was not offered this time."""
+        helpable = self._findings.helpable
+        if helpable is not None:
+            for profile in list(dict.fromkeys(map(self._profile, members)))[:_MAX_DIAGNOSED_KINDS]:
+                helpable = helpable | self._verdicts.feasible(profile.filters, self._within)
+                helpable |= self._verdicts.diagnose(profile, self._within).helpable
+            self._findings.helpable = helpable
+
     def _note_member(self, member: Member) -> None:
         self._findings.kinds.add(self._profile(member).local)
         if member.nodes is not None:
@@ -313,3 +332,13 @@ class Search:
 
     def _local(self, member: Member) -> Mask:
         return self._verdicts.feasible(self._profile(member).local, self._allowed(member))
+
+
+def _with_shared_masks(members: Sequence[Member]) -> Sequence[Member]:
+    """Members are told apart by their masks' identity, so equal masks must be one object."""
+    masks = {id(member.nodes): member.nodes for member in members if member.nodes is not None}
+    if len(masks) < 2:
+        return members
+    distinct: dict[bytes, Mask] = {}
+    shared = {key: distinct.setdefault(mask.tobytes(), mask) for key, mask in masks.items()}
+    return [member._replace(nodes=shared.get(id(member.nodes))) for member in members]

@@ -85,6 +85,8 @@ class PodGroupStatus(Fields, frozen=True, omit_defaults=True):
     message: str = ""
     last_transition_time: datetime | None = None
     observed_generation: int = 0
+    # The install that writes this status, by its first scheduler name.
+    scheduler: str = ""
     # The minCount that this attempt is held to.
     min_count: int = 0
     # Counts are None only before the first write, so that a zero is shown.
