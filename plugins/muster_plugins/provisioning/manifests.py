@@ -73,7 +73,7 @@ def template_for_room(room: Pod, like: Mapping[str, Any] | None) -> dict[str, An
         key: format_amount(key, amount) for key, amount in room.shape.requests.items() if key != "pods"
     }
     container = {"name": "room", "image": "none", "resources": {"requests": amounts, "limits": amounts}}
-    rules = like["spec"] if like else {"tolerations": [{"operator": "Exists"}]}
+    rules: dict[str, Any] = like["spec"] if like else {"tolerations": [{"operator": "Exists"}]}
     kept = {key: rules[key] for key in ("nodeSelector", "tolerations") if key in rules}
     if affinity := rules.get("affinity", {}).get("nodeAffinity"):
         kept["affinity"] = {"nodeAffinity": affinity}
