@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from muster.core.faults import Faults
 from muster.core.room import Emit, Room
@@ -35,6 +35,8 @@ class Holds:
         self.by_owner: dict[str, Hold] = {}
         self.on_node: dict[str, dict[str, Hold]] = {}
         self._claimable: dict[str, dict[str, Hold]] = {}
+        # Under None, those that lend by a rule of their own.
+        self._by_rank: dict[int | None, dict[str, Hold]] = {}
         self._expiries: dict[str, Timer] = {}
 
     def put(self, hold: Hold) -> None:
@@ -96,7 +98,13 @@ class Holds:
         return unit.key in self.by_owner or bool(self._claimable and self._claimed_by(unit))
 
     def lenders(self, unit: Unit) -> list[Hold]:
-        return [hold for hold in self.by_owner.values() if hold.owner != unit.key and self.lends(hold, unit)]
+        return [
+            hold
+            for rank, holds in self._by_rank.items()
+            if rank is None or rank < unit.standing.priority
+            for hold in holds.values()
+            if hold.owner != unit.key and self.lends(hold, unit)
+        ]
 
     def lends(self, hold: Hold, unit: Unit) -> bool:
         try:
@@ -137,8 +145,10 @@ class Holds:
         self._room.exchange(removed, added)
         self._emit(HoldChanged, HoldChanged(old, new))
 
-    def _index_entries(self, hold: Hold) -> list[tuple[dict[str, dict[str, Hold]], str]]:
+    def _index_entries(self, hold: Hold) -> list[tuple[dict[Any, dict[str, Hold]], object]]:
+        entries: list[tuple[dict[Any, dict[str, Hold]], object]]
         entries = [(self.on_node, node) for node in {placement.node for placement in hold.placements}]
+        entries.append((self._by_rank, None if hold.lends_to else hold.rank))
         return [*entries, (self._claimable, hold.claim_key)] if hold.claim_key else entries
 
     def _expire(self, owner: str) -> None:

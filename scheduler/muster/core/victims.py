@@ -53,6 +53,8 @@ class VictimSearch:
         self._banned: set[str] = set()
         # The placements that the open transaction has removed, by UID.
         self._out: dict[str, Placement] = {}
+        # How many of the chosen pods, from the first, are known to be too few.
+        self._too_few = 0
         # What the obstacles that were met depend on.
         self.subjects: set[Hashable] = set()
 
@@ -83,6 +85,7 @@ class VictimSearch:
         # Blocks that may hold a pod which can stay. The one on top is tried first.
         blocks = _halves(chosen)
         kept = {pod.uid: pod for pod in chosen}
+        too_few = {pod.uid for pod in chosen[: self._too_few]}
         yielded = False
         while True:
             with self._attempt.what_if() as what_if:
@@ -97,7 +100,7 @@ class VictimSearch:
                     rest = dict(kept)
                     for pod in block:
                         del rest[pod.uid]
-                    if rest and (smaller := self._without(what_if, rest.values())):
+                    if not rest.keys() <= too_few and (smaller := self._without(what_if, rest.values())):
                         kept, plan = rest, smaller
                     else:
                         blocks += _halves(block)
@@ -110,10 +113,11 @@ class VictimSearch:
 
     def _take(self, what_if: Transaction, rule: _Rule) -> tuple[list[Pod], Plan | None]:
         evictions, by_uid = self._evictions, self._engine.room.by_uid
-        chosen = self._leaving()
+        chosen, self._too_few = self._leaving(), 0
         self._remove(what_if, chosen)
         if chosen and (plan := self._attempt.place(self._nodes)):
             return chosen, plan
+        self._too_few = len(chosen)
         seen = {pod.uid for pod in chosen} | self._banned
         kin: dict[object, list[Pod]] = {}
         spent: Counter[str] | None = Counter() if rule is _Rule.SUM else None
@@ -146,6 +150,7 @@ class VictimSearch:
                 tried = taken
                 if plan := self._attempt.place(self._nodes):
                     return chosen, plan
+                self._too_few = len(chosen)
         return chosen, self._attempt.place(self._nodes) if taken > tried else None
 
     def _leaving(self) -> list[Pod]:
