@@ -74,7 +74,7 @@ def template_for_room(room: Pod, like: Mapping[str, Any] | None) -> dict[str, An
     }
     container = {"name": "room", "image": "none", "resources": {"requests": amounts, "limits": amounts}}
     rules: dict[str, Any] = like["spec"] if like else {"tolerations": [{"operator": "Exists"}]}
-    kept = {key: rules[key] for key in ("nodeSelector", "tolerations") if key in rules}
+    kept: dict[str, Any] = {key: rules[key] for key in ("nodeSelector", "tolerations") if key in rules}
     if affinity := rules.get("affinity", {}).get("nodeAffinity"):
         kept["affinity"] = {"nodeAffinity": affinity}
     return {"spec": {**kept, "containers": [container]}}
