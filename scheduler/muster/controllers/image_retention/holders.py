@@ -82,14 +82,14 @@ def holder(policy: Policy, image: KeptImage, sleeper_image: str) -> Holder:
 
 
 def tolerations(reach: Reach) -> tuple[Toleration, ...]:
-    """With those that admission gives to a pod for asking for an extended resource, which a holder does not."""
+    """With those that admission adds for asking for an extended resource, which a holder does not do."""
     implied = (Toleration(name, "Exists", effect="NoSchedule") for name in reach.extended_resources)
     return tuple(dict.fromkeys((*reach.tolerations, *implied)))
 
 
 def _pod_spec(image: KeptImage, sleeper_image: str) -> Manifest:
     reach, sleep = image.reach, f"{_DIRECTORY}/sleep"
-    # The digest is what ran. The name is what a rollback asks for, and a node must know it to need no registry.
+    # The digest is what ran. The name is what a rollback asks for, so a node must know that too.
     references = {"digest": image.digest, "image": image.image}
     optional = {
         "schedulerName": reach.scheduler_name,

@@ -198,7 +198,7 @@ class Keeper:
         )
 
     async def _replace_lost(self, holders: Iterable[str]) -> float | None:
-        """The application's tolerations may keep a pod on a dead node for ever. Its ReplicaSet does the rest."""
+        """The application's tolerations may keep a holder on a dead node for ever, so delete it."""
         cluster, waits = self._cluster, []
         for name in holders:
             for pod in self._pods.bound(self._namespace, name):

@@ -1,0 +1,121 @@
+"""`muster defrag`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from muster.cli._cluster import Cluster, cluster_options
+from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
+from muster.inputs import InputError
+
+if TYPE_CHECKING:
+    from muster.core.engine import Engine
+    from muster.model.config import Config
+
+
+@click.command("defrag")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option("--config", "config_file", type=click.Path(path_type=Path), help="The scheduler's config file.")
+@click.option(
+    "--max-moves",
+    type=click.IntRange(0, 100_000),
+    help="How many moves to plan. Defaults to defrag.maxMovesPerMinute, which is one round's worth.",
+)
+@cluster_options
+@output_option
+def command(
+    files: tuple[Path, ...], config_file: Path | None, max_moves: int | None, cluster: Cluster, output: str
+) -> None:
+    """Show the moves that would make room or empty nodes, and change nothing.
+
+    It reads the cluster, or else FILES: `kubectl get nodes,pods,jobs,pdb -A -o json` dumps, directories of
+    those, or - for stdin. With -n, only the moves of that namespace's pods are listed.
+    """
+    from muster.app import StartupError
+    from muster.inputs.config import load_config
+    from muster.model.config import Config
+
+    if files and (cluster.kubeconfig or cluster.context):
+        raise click.UsageError("give files or a cluster, not both")
+    try:
+        with progress("Reading") as report:
+            config = load_config(config_file) if config_file else Config()
+            if "defrag" in config.plugins.disabled:
+                raise BadInput(f"{config_file}: the defrag plugin is disabled")
+            engine, warnings = _from_files(config, files) if files else _from_cluster(config, cluster)
+            report("Planning")
+            plugin: Any = engine.plugins.by_name["defrag"].plugin
+            preview = plugin.preview(config.defrag.max_moves_per_minute if max_moves is None else max_moves)
+    except InputError as error:
+        raise BadInput(error) from None
+    except StartupError as error:
+        raise BadInput(f"{config_file}: {error}" if config_file else error) from None
+    moves = [move for move in preview.moves if cluster.namespace in (None, move.pod.partition("/")[0])]
+    if output == "json":
+        print_json(_as_json(preview, moves))
+    else:
+        _print(preview, moves, config)
+    for warning in warnings:
+        print_line(f"Warning: {warning}", err=True)
+
+
+def _from_files(config: "Config", files: tuple[Path, ...]) -> tuple["Engine", list[str]]:
+    from muster.inputs import read_objects
+    from muster.offline.standby import Standby
+
+    # Pods count as they are: no controller is to add any.
+    documents = [each for each in read_objects(files) if each.value.get("apiVersion") != "apps/v1"]
+    return Standby(config, documents).load(time.time())
+
+
+def _from_cluster(config: "Config", cluster: Cluster) -> tuple["Engine", list[str]]:
+    from muster.app import build_engine
+    from muster.kube.reading import load_snapshot
+
+    # It never leads, so it decides nothing and sends nothing.
+    engine = build_engine(config, time.time)
+    unread = sorted(map(str, cluster.run(lambda client, _: load_snapshot(client, engine))))
+    if essential := [kind for kind in unread if kind in ("nodes", "pods")]:
+        raise click.ClickException(f"you may not list {' or '.join(essential)} in the whole cluster")
+    while engine.step():
+        pass
+    return engine, [f"you may not list these, so they are left out: {', '.join(unread)}"] if unread else []
+
+
+def _as_json(preview: Any, moves: list[Any]) -> dict[str, Any]:
+    def state(of: Any) -> dict[str, Any]:
+        return {"fragmentation": of.fragmentation, "byResource": of.by_resource, "emptyNodes": of.empty_nodes}
+
+    return {
+        "moves": [
+            {
+                "step": m.step,
+                "pod": m.pod,
+                "from": m.source,
+                "to": m.destination,
+                "gain": m.gain,
+                "why": m.why,
+            }
+            for m in moves
+        ],
+        "movablePods": preview.movable,
+        "before": state(preview.before),
+        "after": state(preview.after),
+    }
+
+
+def _print(preview: Any, moves: list[Any], config: "Config") -> None:
+    if moves:
+        rows = [(m.step, m.pod, m.source, m.destination, f"{m.gain:.2%}", m.why) for m in moves]
+        print_table(("Step", "Pod", "From", "To", "Gain", "Why"), rows)
+        print_line()
+    before, after = preview.before, preview.after
+    print_line(
+        f"{len(preview.moves)} move(s) among {preview.movable} movable pod(s): "
+        f"fragmentation {before.fragmentation:.1%} -> {after.fragmentation:.1%}, "
+        f"empty nodes {before.empty_nodes} -> {after.empty_nodes}"
+    )
+    if not preview.movable and config.defrag.movable == "OptIn":
+        print_line('Pods opt in with the annotation muster.dev/movable: "true".')
