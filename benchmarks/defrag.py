@@ -71,7 +71,10 @@ def _movable(pod: Manifest, node: str) -> list[Manifest]:
     owner = deployment(name, 1, {**pod, "metadata": metadata}) | {"kind": "ReplicaSet"}
     owner["metadata"]["uid"] = name
     reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
-    bound = {"metadata": {**metadata, "ownerReferences": [reference]}, "spec": {**pod["spec"], "nodeName": node}}
+    bound = {
+        "metadata": {**metadata, "ownerReferences": [reference]},
+        "spec": {**pod["spec"], "nodeName": node},
+    }
     return [owner, pod | bound]
 
 

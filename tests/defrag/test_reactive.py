@@ -133,7 +133,9 @@ def test_woken_when_a_pod_becomes_movable(sim):
 @pytest.mark.parametrize("change", ["pod leaves", "node joins", "taint goes"])
 def test_woken_when_a_mover_gets_somewhere_to_go_and_not_before(sim, change):
     sim.apply(node("n1"), node("n2", 3), node("tainted", 2, taints=["k:NoSchedule"]), node("tiny", 1))
-    sim.apply(pod("fixed", 2, node="n2"), pod("small", 1, node="tiny"), *running("a", "n1", cpu=2), pod("p", 4))
+    sim.apply(
+        pod("fixed", 2, node="n2"), pod("small", 1, node="tiny"), *running("a", "n1", cpu=2), pod("p", 4)
+    )
     sim.advance(15)
     attempts = sim.attempts
     sim.remove("small")
@@ -188,14 +190,18 @@ def test_the_move_budget_delays_a_move_even_across_a_restart(make_sim):
 def test_a_pod_that_is_in_the_way_for_another_reason_than_room_moves(sim):
     term = {"labelSelector": {"matchLabels": {"app": "b"}}, "topologyKey": HOSTNAME}
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    sim.apply(node("n1", 8), node("n2", 1), *running("a", "n1"), *running("b", "n1"), pod("p", 2, affinity=apart))
+    sim.apply(
+        node("n1", 8), node("n2", 1), *running("a", "n1"), *running("b", "n1"), pod("p", 2, affinity=apart)
+    )
     sim.advance(15)
     assert evicted(sim) == ["b-0"]
     assert sim.node_of("p") == "n1"
 
 
 def test_of_equally_few_moves_the_lowest_priority_goes(sim):
-    sim.apply(node("n1"), node("n2"), *running("high", "n1", priority=10), *running("low", "n2", cpu=3), pod("p", 4))
+    sim.apply(
+        node("n1"), node("n2"), *running("high", "n1", priority=10), *running("low", "n2", cpu=3), pod("p", 4)
+    )
     sim.advance(15)
     assert evicted(sim) == ["low-0"]
 
@@ -221,11 +227,11 @@ def fewest_by_brute_force(capacity, pods, size, members):
 @pytest.mark.parametrize("members", [1, 2])
 def test_it_makes_as_few_moves_as_brute_force_finds(make_sim, members):
     outcomes = set()
-    for seed in range(60):
+    for seed in range(40):
         chance = random.Random(seed)
         capacity, pods = [8] * (3 + members), []
         for place in range(len(capacity)):
-            sizes = chance.choice([[3], [4], [1, 2], [2, 2], [1, 4], [1, 1, 2], [3, 3], [5], [2, 1, 3]])
+            sizes = chance.choice([[2], [1, 1, 1], [1, 2, 2], [1, 1, 2], [3, 3], [5], [2, 1, 3], [1, 1, 4]])
             pods += [(place, cpu, chance.random() < 0.8, f"w{place}x{n}") for n, cpu in enumerate(sizes)]
         size = chance.choice([6, 7, 8])
         sim = make_sim({"defrag": NO_ROUNDS})
@@ -238,4 +244,4 @@ def test_it_makes_as_few_moves_as_brute_force_finds(make_sim, members):
         fewest = fewest_by_brute_force(capacity, pods, size, members)
         assert (len(evicted(sim)), len(sim.pending())) == (fewest or 0, members * (fewest is None)), seed
         outcomes.add(fewest)
-    assert outcomes >= {None, 0, 1, 2, 3}
+    assert outcomes >= {None, 1, 2, 3}

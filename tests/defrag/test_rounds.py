@@ -36,7 +36,8 @@ def test_daemon_pods_and_holders_do_not_keep_a_node_from_being_empty(sim):
 
 
 def test_a_node_that_cannot_be_emptied_whole_is_left_alone(sim):
-    sim.apply(node("n1", 8), node("n2", 8), pod("fixed", 6, node="n2"), *running("a", "n1", "n1", cpu=2))
+    sim.apply(node("n1", 8), node("n2", 8), *running("a", "n1", "n1", cpu=2))
+    sim.apply(*running("fixed", "n2", "n2", "n2", cpu=2, annotations={}))
     sim.advance(600)
     assert evicted(sim) == []
 
@@ -56,7 +57,11 @@ def test_work_without_gpus_leaves_a_gpu_node_for_an_empty_lesser_one(sim):
 
 def test_rounds_keep_to_both_budgets(make_sim):
     sim = make_sim({"defrag": {"intervalSeconds": 5, "maxMovesPerMinute": 2}})
-    sim.apply(*(node(f"n{n}", 16) for n in range(7)), pod("fixed", node="n6"), pdb("b", {"app": "w0"}, minAvailable=1))
+    sim.apply(
+        *(node(f"n{n}", 16) for n in range(7)),
+        pod("fixed", node="n6"),
+        pdb("b", {"app": "w0"}, minAvailable=1),
+    )
     sim.apply(*(each for n in range(6) for each in running(f"w{n}", f"n{n}")))
     sim.advance(64)
     assert len(evicted(sim)) == 2

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated
 
 import msgspec
+from prometheus_client import Counter
 
 from muster.framework import (
     Attempt,
@@ -60,6 +61,7 @@ class Defrag(Plugin[Requests]):
         # The UIDs of placed pods whose shape lets them move. With none, nothing here runs.
         self._movable: set[str] = set()
         self._rounds = cluster.reconciler(self._round)
+        self._rounds_run = Counter("muster_defrag_rounds", "Proactive rounds run.", registry=cluster.metrics)
         self._failed_drains: dict[int, float] = {}
         # Rounds leave the budget alone until then, for a unit that waits for it.
         self._spoken_for = 0.0
@@ -186,15 +188,13 @@ class Defrag(Plugin[Requests]):
         survey.refresh()
         helped = []
         for demand in demands:
-            if demand is None:
-                continue
             openable = survey.openable(survey.vector(demand))
             if row is None:
-                helps = openable.any()
+                helps = bool(openable.any())
             else:
                 # Either this node can now be opened, or it can take a pod from one that can.
                 takes = frees and (survey.least[openable] <= survey.free[row].clip(0)).all(1).any()
-                helps = openable[row] or takes
+                helps = bool(openable[row] or takes)
             if helps:
                 helped.append(demand)
         return helped
@@ -215,6 +215,7 @@ class Defrag(Plugin[Requests]):
             else:
                 await self._mover.start(step.moves, "proactive", why_tidied(step.moves, step.empties))
                 self._survey.stale.update(move.source.row for move in step.moves)
+        self._rounds_run.inc()
 
 
 def _newly_tolerant(event: ObjectChanged[Job]) -> Job | None:

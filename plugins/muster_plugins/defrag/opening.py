@@ -116,7 +116,7 @@ def _sites(search: Search, pod: Pod, size: Matrix, failure: Failure) -> Iterator
     helpable = failure.helpable
     if failure.need == 1 and helpable is not None and len(helpable) == len(rows):
         rows &= helpable
-    copies = search.cluster.copies(pod)
+    copies = search.cluster.copies(pod) * search.cluster.feasible(pod) * (failure.need > 1)
     # By requests: up to two nodes with room for such a pod, since one may be its own.
     homes: dict[Requests, list[int]] = {}
 
@@ -133,8 +133,7 @@ def _sites(search: Search, pod: Pod, size: Matrix, failure: Failure) -> Iterator
             yield None
             continue
         taken, free = survey.taken_by(movers), survey.free[row].copy()
-        slots = int(_slots(free, size))
-        slots = min(slots, int(copies[row]))
+        slots = min(int(_slots(free, size)), int(copies[row]))
         lacking = np.maximum((slots + 1) * size - free, 0) * (size > 0)
         # Taking the largest of each resource first gives a lower bound.
         enough = (np.cumsum(-np.sort(-taken, 0), 0) >= lacking).all(1)
