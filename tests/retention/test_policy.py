@@ -1,0 +1,141 @@
+"""Image retention without I/O: which releases are kept, the handover between holders, and the score."""
+
+import pytest
+
+from muster.controllers.image_retention.holders import HOLDER
+from muster.model.calls import Reply
+from muster.offline import Fate
+from tests.support import condition
+from tests.support.builders import deployment, manifest, node, pod, template
+
+POLICY = "ImageRetention/shop"
+DIGEST = "example.com/shop@sha256:" + "ab" * 32
+
+
+def policy(selector=None, **spec):
+    spec = {
+        "selector": {"matchLabels": {"app": "shop"}} if selector is None else selector,
+        "copies": 1,
+        **spec,
+    }
+    return manifest("muster.dev/v1alpha1", "ImageRetention", "shop", namespace="default", spec=spec)
+
+
+def shop(version, replicas=0, **options):
+    return deployment("shop", replicas, pod("shop", image=f"example.com/shop:{version}", **options))
+
+
+def roll_out(sim, app):
+    """The stand-in for the Deployment controller reports no generation."""
+    sim.apply(app)
+    sim.settle()
+    generation = sim.get(app)["metadata"]["generation"]
+    sim.patch(app, {"status": {"observedGeneration": generation}})
+    sim.advance(2)
+
+
+def held(sim):
+    """The images of each holder."""
+    holders = [each for each in sim.list("Deployment") if HOLDER in each["metadata"].get("labels", {})]
+    return sorted([c["image"] for c in each["spec"]["template"]["spec"]["containers"]] for each in holders)
+
+
+def reason(sim):
+    return condition(sim.get(POLICY), "Retained")["reason"]
+
+
+def test_releases_age_out_and_an_idle_policy_makes_no_calls(sim):
+    sim.apply(node("n1"), policy(previousReleases=1))
+    for version in range(3):
+        roll_out(sim, shop(version))
+    assert held(sim) == [["example.com/shop:1"], ["example.com/shop:2"]]
+    assert reason(sim) == "AllImagesHeld"
+    calls = len(sim.calls)
+    sim.advance(3600)
+    assert len(sim.calls) == calls
+    sim.delete("Deployment/shop")
+    sim.advance(2)
+    assert (held(sim), reason(sim)) == ([], "NothingSelected")
+    assert sim.metric("muster_image_retentions_unmet") == 1
+
+
+def test_an_empty_selector_does_not_select_holders(sim):
+    sim.apply(node("n1"), policy({}))
+    roll_out(sim, shop(0))
+    assert held(sim) == [["example.com/shop:0"]]
+
+
+@pytest.mark.parametrize(
+    ("image_id", "digests"), [(f"docker-pullable://{DIGEST}", [DIGEST]), ("sha256:" + "ab" * 32, [])]
+)
+def test_a_holder_stays_until_its_successor_runs(make_sim, image_id, digests):
+    sim = make_sim(kubelets=False)
+
+    def start_holders():
+        for each in sim.list("Pod"):
+            if HOLDER in each["metadata"]["labels"]:
+                sim.patch(
+                    each,
+                    {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}},
+                )
+        sim.advance(2)
+
+    sim.apply(node("n1"), policy())
+    roll_out(sim, shop(0, 1))
+    start_holders()
+    (app,) = (each for each in sim.list("Pod") if "app" in each["metadata"]["labels"])
+    sim.patch(app, {"status": {"containerStatuses": [{"name": "main", "imageID": image_id}]}})
+    sim.advance(60)
+    assert ["example.com/shop:0"] in held(sim)
+    assert len(held(sim)) == 1 + len(digests)
+    start_holders()
+    assert held(sim) == [[*digests, "example.com/shop:0"]]
+
+
+def test_unreadable_history_and_refused_holders_are_reported_and_lose_nothing(sim):
+    sim.apply(node("n1"), policy())
+    roll_out(sim, shop(0))
+    refusal = Fate(lands_after=None, answer=Reply(403, b"no"))
+    sim.fate = lambda call: refusal if call.kind.name == "ReplicaSet" else None
+    roll_out(sim, shop(1))
+    assert (held(sim), reason(sim)) == ([["example.com/shop:0"]], "HistoryUnreadable")
+    sim.fate = lambda call: refusal if call.kind.name == "Deployment" else None
+    sim.advance(60)
+    assert (held(sim), reason(sim)) == ([["example.com/shop:0"]], "HolderRefused")
+    sim.fate = None
+    sim.advance(60)
+    assert (len(held(sim)), reason(sim)) == (2, "AllImagesHeld")
+
+
+def test_workloads_are_releases_that_outlive_their_deletion(sim):
+    sim.apply(node("n1"), policy(previousReleases=1))
+    for version in range(3):
+        pods = template(
+            pod("shop", image=f"example.com/shop:{version}"), {"app": "shop"}, restartPolicy="Never"
+        )
+        spec = {"podSets": [{"name": "workers", "count": 1, "template": pods}]}
+        workload = manifest(
+            "muster.dev/v1alpha1", "Workload", f"run-{version}", namespace="default", spec=spec
+        )
+        sim.apply(workload)
+        sim.advance(5)
+        sim.delete(workload)
+        sim.advance(5)
+    assert sorted(images[-1] for images in held(sim)) == ["example.com/shop:1", "example.com/shop:2"]
+
+
+def test_pods_prefer_a_node_that_holds_their_image_but_do_not_need_it(sim):
+    sim.apply(node("n2"), policy())
+    roll_out(sim, shop(0))
+    sim.apply(node("n1"), pod("filler", node="n1"))
+    # Packing alone would choose the fuller node.
+    sim.apply(pod("near", 2, image="example.com/shop:0"), pod("far", 3, image="example.com/shop:0"))
+    sim.settle()
+    assert (sim.node_of("near"), sim.node_of("far")) == ("n2", "n1")
+
+
+def test_holders_are_in_no_queue(make_sim):
+    sim = make_sim({"quotas": {"requireQueue": True}})
+    sim.apply(node("n1"), policy())
+    roll_out(sim, shop(0))
+    assert reason(sim) == "AllImagesHeld"
