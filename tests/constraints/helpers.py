@@ -7,6 +7,8 @@ from tests.support.builders import HOSTNAME
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# With no flush and no room held for long waiters, only a hint can cause an attempt.
+HINTS_ONLY = {"queue": {"flushSeconds": 1_000_000}, "plugins": {"disabled": ["reservation"]}}
 
 
 def expression(key, operator, *values):

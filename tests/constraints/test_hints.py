@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.constraints.helpers import apart, near, spread, term
+from tests.constraints.helpers import HINTS_ONLY, apart, near, spread, term
+from tests.gangs.groups import gang
 from tests.support.builders import ZONE, container, namespace, node, pod, taint
 
 TEAM_X = {"matchLabels": {"team": "x"}}
@@ -191,7 +192,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_only_the_change_that_helps_causes_an_attempt(make_sim, name):
-    case, sim = CASES[name], make_sim(termination="manual", kubelets=False)
+    case, sim = CASES[name], make_sim(HINTS_ONLY, termination="manual", kubelets=False)
     sim.apply(namespace("east"), *case.cluster, pod("p", **case.pod))
     sim.advance(20)
     assert (list(sim.pending()), sim.attempts) == (["p"], 1)
@@ -203,3 +204,22 @@ def test_only_the_change_that_helps_causes_an_attempt(make_sim, name):
     sim.advance(20)
     assert sim.node_of("p")
     assert sim.attempts == 2
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"affinity": apart(term("me", ZONE))},
+        {"topologySpreadConstraints": [spread("me", ZONE, minDomains=2)]},
+    ],
+)
+def test_a_gang_whose_members_stand_in_each_others_way_is_woken_by_a_new_domain(sim, rule):
+    sim.apply(N1, node("n2", zone="a"), *gang("g", 2, labels=ME, **rule))
+    sim.advance(20)
+    attempts = sim.attempts
+    label("Node/n2", other="1")(sim)
+    sim.advance(20)
+    assert (sim.placed(), sim.attempts) == ({}, attempts)
+    rezone("n2", "b")(sim)
+    sim.advance(20)
+    assert sorted(sim.placed().values()) == ["n1", "n2"]

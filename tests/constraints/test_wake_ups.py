@@ -7,14 +7,13 @@ import pytest
 
 from muster.app import build_engine
 from muster.framework import NAMESPACE, NODE, POD
-from tests.constraints.helpers import apart, near, spread, term
+from tests.constraints.helpers import HINTS_ONLY, apart, near, spread, term
 from tests.constraints.random_cases import NAMESPACES, Cases
 from tests.support.builders import ZONE, container, namespace, node, pod
 
 COMMITTED_SEEDS = 5
 SEEDS = int(os.environ.get("MUSTER_SEEDS", COMMITTED_SEEDS))
 NODES = [f"n{index}" for index in range(5)]
-NEVER_FLUSH = {"queue": {"flushSeconds": 1_000_000}}
 
 
 class Chaos:
@@ -106,7 +105,7 @@ def placeable(sim):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_waiting_pod_could_be_placed(make_sim, seed):
-    sim = make_sim(NEVER_FLUSH, kubelets=False, termination="manual")
+    sim = make_sim(HINTS_ONLY, kubelets=False, termination="manual")
     chaos = Chaos(sim, seed)
     sim.apply(namespace("default"), *chaos.cases.namespaces(), *map(chaos.cases.node, NODES))
     waiting, woken = set(), 0
@@ -122,7 +121,7 @@ def test_no_waiting_pod_could_be_placed(make_sim, seed):
 
 
 def test_a_thousand_irrelevant_events_cause_no_attempt(make_sim):
-    sim = make_sim(NEVER_FLUSH, kubelets=False)
+    sim = make_sim(HINTS_ONLY, kubelets=False)
     port = [container(ports=[{"containerPort": 80, "hostPort": 80}])]
     sim.apply(
         namespace("east"),

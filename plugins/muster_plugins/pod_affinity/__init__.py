@@ -1,6 +1,8 @@
 """Inter-pod affinity and anti-affinity: a pod's own terms, and those of the pods that are placed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from muster.framework import (
     Shape,
 )
 from muster_plugins.pod_affinity.neighbours import Neighbours
-from muster_plugins.pod_affinity.terms import NO_TERMS, Newcomer, terms_of
+from muster_plugins.pod_affinity.terms import NO_TERMS, Newcomer, Terms, terms_of
 
 _NO_PEER = Rejection("node(s) didn't match pod affinity rules")
 _REPELS = Rejection("node(s) didn't match pod anti-affinity rules", preemption_helps=True)
@@ -82,7 +84,11 @@ class PodAffinity(Plugin[Newcomer]):
         if sums is None or not len(candidates := sums[nodes]):
             return None
         least, most = int(candidates.min()), int(candidates.max())
-        return None if least == most else np.floor(100 * ((sums - least) / (most - least)))
+        if least == most:
+            return None
+        scores: Scores = (sums - least) / (most - least)
+        scores *= 100
+        return np.floor(scores, out=scores)
 
     def hint(self, demand: Newcomer, event: Event) -> bool:
         if isinstance(event, PlacementChanged):
@@ -91,18 +97,28 @@ class PodAffinity(Plugin[Newcomer]):
             return self._node_helps(demand, event)
         return isinstance(event, ObjectChanged) and self._namespace_helps(demand, event)
 
+    def hints(self, demands: Collection[Newcomer], event: Event) -> Iterable[Newcomer]:
+        if isinstance(event, PlacementChanged) and not (event.old and terms_of(event.old.pod.shape).repelled):
+            # Only their own terms can matter, and many demands may share those.
+            shared = {id(demand.terms): demand.terms for demand in demands}
+            touched = {key for key, terms in shared.items() if self._touches(terms, event)}
+            demands = [demand for demand in demands if id(demand.terms) in touched] if touched else ()
+        return [demand for demand in demands if self.hint(demand, event)]
+
+    def _touches(self, terms: Terms, event: PlacementChanged) -> bool:
+        old, new = event.old, event.new
+        if terms.peers and any(p and self._covers(terms.peers, p) for p in (old, new)):
+            return True
+        return old is not None and any(self._covers(term.pods, old) for term in terms.repelled)
+
     def _without_peers(self, demand: Newcomer, peers: PodQuery) -> Mask:
         neighbours = self._neighbours
         tally, first = neighbours.tally(peers), self._is_first(demand, peers)
-        refused = self.cluster.nodes.mask()
-        for key in demand.terms.peer_keys:
-            domains = neighbours.domains(key)
-            refused |= (
-                domains.missing
-                if first
-                else (neighbours.by_domain(tally, domains).placed == 0)[domains.of_row]
-            )
-        return refused
+        refused = (
+            domains.missing if first else domains.by_row(neighbours.by_domain(tally, domains).placed == 0)
+            for domains in map(neighbours.domains, demand.terms.peer_keys)
+        )
+        return reduce(or_, refused)
 
     def _is_first(self, demand: Newcomer, peers: PodQuery) -> bool:
         """The first of a set of pods that require each other may go to any domain."""

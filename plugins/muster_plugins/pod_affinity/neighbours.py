@@ -138,12 +138,12 @@ class Neighbours(Census):
             sums[key] = sums[key] + part if key in sums else part
         total: Counts | None = None
         for key, by_domain in sums.items():
-            by_row = by_domain[self.domains(key).of_row]
+            by_row = self.domains(key).by_row(by_domain)
             total = by_row if total is None else total + by_row
         return total
 
     def in_any_domain(self, tally: Tally, keys: Iterable[str]) -> bool:
         """Whether one of these pods is placed, not merely held, on a node that has one of the keys."""
         return bool(tally.placed) and any(
-            self.by_domain(tally, self.domains(key)).placed.any() for key in keys
+            np.count_nonzero(self.by_domain(tally, self.domains(key)).placed) for key in keys
         )

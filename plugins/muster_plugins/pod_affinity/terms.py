@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from muster.framework import PodAffinityTerm, PodQuery, Requirement, Scope, Selector, Shape
@@ -53,13 +54,20 @@ def terms_of(shape: Shape) -> Terms:
             for sign, affinity in ((1, near), (-1, far))
             for weighted in affinity.preferred
         )
-        terms = shape.derived[Terms] = Terms(
+        terms = Terms(
             peers=PodQuery.all_of(term.pods for term in required) if required else None,
             peer_keys=tuple(dict.fromkeys(term.key for term in required)),
             repelled=tuple(_term(shape, term, 1) for term in far.required),
             preferred=preferred,
             offered=required + preferred,
         )
+        terms = shape.derived[Terms] = _shared(terms)
+    return terms
+
+
+@lru_cache(maxsize=1024)
+def _shared(terms: Terms) -> Terms:
+    """The pods of an indexed Job differ in a label, but can have one copy of their terms."""
     return terms
 
 

@@ -1,7 +1,8 @@
 """Topology spread constraints: a filter for `DoNotSchedule`, and a score for `ScheduleAnyway`."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class TopologySpread(Plugin[Spread]):
                 found.append((_SKEWED, skewed))
             if refusals:
                 # A node is refused for the first reason only.
-                passed = ~np.logical_or.reduce([mask for _, mask in refusals])
+                passed = ~reduce(or_, (mask for _, mask in refusals))
                 found = [(rejection, mask & passed) for rejection, mask in found]
             refusals += found
         return refusals
@@ -100,7 +101,7 @@ class TopologySpread(Plugin[Spread]):
                 counts = self._census.by_domain(self._census.tally(constraint.pods), domains)
                 by_domain += counts.placed * math.log(np.count_nonzero(on_offer) + 2)
             by_domain[-1] = 0
-            crowding += by_domain[domains.of_row]
+            crowding += domains.by_row(by_domain)
         np.floor(crowding, out=crowding)
         candidates = crowding[rated]
         least, most = candidates.min(), candidates.max()
@@ -126,8 +127,7 @@ class TopologySpread(Plugin[Spread]):
         # Held pods may come or not, so the constraint must hold either way.
         if tally.held:
             too_full |= _too_full(constraint, layout, counts.with_held)
-        skewed: Mask = too_full[layout.domains.of_row]
-        return skewed
+        return layout.domains.by_row(too_full)
 
     def _counts(self, constraint: Constraint, placement: Placement | None) -> bool:
         if placement is None or placement.pod.deleting or constraint.pods is None:

@@ -1,13 +1,17 @@
 """Running counts of placed pods by query and topology domain, for rules between pods."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from muster.framework.cluster import Cluster
 from muster.framework.nodes import Counts, Mask, Nodes
 from muster.framework.placement import Ledger, Placement
 from muster.framework.pod_query import PodQuery, QueryIndex
+
+T = TypeVar("T", bound=np.generic)
 
 _KEPT_TALLIES = 4096
 # Each is two arrays with an entry for each domain, so as long as the node table at worst.
@@ -27,6 +31,10 @@ class Domains:
         # The domain to which each row's pods add, or -1.
         self.counted: Counts = self.of_row if eligible is None else np.where(eligible, self.of_row, -1)
         self.length = int(self.of_row.max()) + 2
+
+    def by_row(self, by_domain: NDArray[T]) -> NDArray[T]:
+        """A new array that gives each row the value of its domain."""
+        return by_domain.take(self.of_row, mode="wrap")
 
 
 class DomainCounts:
