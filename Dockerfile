@@ -1,7 +1,7 @@
 FROM python:3.12-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
-COPY manifests/crds manifests/crds
+COPY manifests manifests
 COPY plugins plugins
 COPY scheduler scheduler
 # pip compiles the bytecode, which a read-only root would otherwise redo at every start.

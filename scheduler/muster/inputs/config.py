@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from muster.inputs.documents import read_documents
+from muster.inputs.documents import Document, parse_documents, read_documents
 from muster.model.config import Config, Settings
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -13,7 +13,14 @@ MAX_CONFIG_BYTES = 1 << 20
 
 def load_config(path: Path) -> Config:
     """The config in a YAML or JSON file. Raises InputError. An empty file gives the defaults."""
-    documents = read_documents(path, max_bytes=MAX_CONFIG_BYTES)
+    return _config(read_documents(path, max_bytes=MAX_CONFIG_BYTES))
+
+
+def parse_config(text: str, source: str) -> Config:
+    return _config(parse_documents(text, source))
+
+
+def _config(documents: list[Document]) -> Config:
     if not documents:
         return Config()
     if len(documents) > 1:

@@ -1,0 +1,135 @@
+"""`muster explain`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from muster.cli._cluster import Cluster, cluster_options
+from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
+
+Json = dict[str, Any]
+
+_LABEL_WIDTH = 15
+
+
+@click.command("explain")
+@click.argument("target", metavar="KIND/NAME", nargs=-1, required=True)
+@click.option(
+    "--config",
+    "config_file",
+    type=Path,
+    metavar="FILE",
+    help="The scheduler's config, if it is not installed in the cluster.",
+)
+@cluster_options
+@output_option
+def command(target: tuple[str, ...], config_file: Path | None, cluster: Cluster, output: str) -> None:
+    """Say why a pod, a group or their owner waits, and what would help.
+
+    Examples: pod/train-0, podgroup/train, job/nightly, pytorchjob/bert. A bare name means a pod.
+    """
+    from muster.app import StartupError
+    from muster.diagnosis.explain import explain
+    from muster.diagnosis.lookup import NotFound
+    from muster.inputs import InputError
+    from muster.inputs.config import load_config
+
+    *kinds, name = parts = "/".join(target).split("/")
+    if len(parts) > 2 or not all(parts):
+        raise BadInput(f"expected KIND/NAME, such as job/nightly, not {' '.join(target)!r}")
+    try:
+        config = load_config(config_file) if config_file else None
+        with progress("Reading the cluster"):
+            report = cluster.run(
+                lambda client, namespace: explain(
+                    client, kinds[0] if kinds else "pod", namespace, name, config
+                )
+            )
+    except (InputError, StartupError, NotFound) as error:
+        raise BadInput(error) from None
+    if output == "json":
+        print_json(report)
+    else:
+        _print(report)
+
+
+def _print(report: Json) -> None:
+    state = ", ".join(f"{count} {state.lower()}" for state, count in report["pods"].items())
+    if report.get("node"):
+        state = f"{next(iter(report['pods'])).lower()} on {report['node']}"
+    elif report["kind"] == "Pod":
+        state = next(iter(report["pods"])).lower()
+    elif report["suspended"]:
+        state = "suspended"
+    print_line(
+        f"{report['kind']} {report['namespace']}/{report['name']}: {state or 'it has no pods'}", bold=True
+    )
+    for group in report["groups"]:
+        print_line()
+        print_line(f"Group {group['name']}: {group['phase']}", bold=True)
+        _print_facts(_group_facts(group))
+    for entry in report["waiting"]:
+        first, *others = entry["pods"]
+        print_line()
+        print_line(f"{first} and {len(others)} more wait" if others else f"{first} waits", bold=True)
+        _print_facts(_waiting_facts(entry))
+        for key, columns in (
+            ("rules", ("rule", "nodes", "message")),
+            ("quota", ("flavor", "resource", "nominal", "used", "available")),
+        ):
+            if entry.get(key):
+                print_line()
+                print_table(columns, ([row[column] for column in columns] for row in entry[key]))
+    if report["events"]:
+        print_line()
+        print_table(
+            ("time", "event", "message"),
+            ((e["time"][:19], e["reason"], e["message"]) for e in report["events"]),
+        )
+    for note in report["notes"]:
+        print_line()
+        print_line(note)
+
+
+def _print_facts(facts: Iterator[tuple[str, object]]) -> None:
+    for label, value in facts:
+        if value:
+            print_line(f"  {label + ':':{_LABEL_WIDTH}}{value}")
+
+
+def _group_facts(group: Json) -> Iterator[tuple[str, object]]:
+    yield "Why", group.get("message") or group.get("reason")
+    if "minCount" in group:
+        counts = (
+            f"{group[key]} {word}"
+            for key, word in (("members", "exist"), ("feasible", "fit"), ("bound", "are bound"))
+            if key in group
+        )
+        yield "Members", f"{group['minCount']} needed; {', '.join(counts)}"
+    yield "Place in line", group.get("position")
+    yield "Starts by", group.get("projectedStart")
+
+
+def _waiting_facts(entry: Json) -> Iterator[tuple[str, object]]:
+    if "fits" in entry:
+        yield (
+            "Why",
+            f"it fits now, on {', '.join(entry['fits'][:3])}: that room is held for other work, or muster has not got to it",
+        )
+    yield "Why", entry.get("why")
+    if entry.get("recorded") != entry.get("why"):
+        yield "muster said", entry.get("recorded")
+    yield "Shortfall", entry.get("shortfall")
+    yield "Nearest miss", entry.get("nearestMiss")
+    if "position" in entry:
+        yield (
+            "Place in line",
+            f"{entry['position']} of {entry['waiting']}"
+            + (f" in {entry['queue']}" if "queue" in entry else ""),
+        )
+    elif "positionInNamespace" in entry:
+        yield "Place in line", f"{entry['positionInNamespace']} among this namespace's waiting pods"
+    for change in entry.get("wakesOn", ()):
+        yield "Wakes when", change

@@ -1,0 +1,252 @@
+"""`muster doctor`: whether this cluster can run muster, and which of its features it supports."""
+
+import asyncio
+import re
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from muster.diagnosis.lookup import installed_configs, try_list
+from muster.kube.client import Client
+from muster.kube.discovery import Discovery
+from muster.kube.errors import KubeError
+from muster.model.calls import Call
+from muster.model.kinds import POD
+from muster.model.objects import Kind
+from muster.model.selectors import LabelSelector
+from muster.sandbox.bundled import bundled
+
+Json = dict[str, Any]
+
+OLDEST_MINOR = 32
+NEWEST_TESTED_MINOR = 34
+_ADMISSION = "admissionregistration.k8s.io"
+_REVIEW = Kind(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", dict, namespaced=False
+)
+# Roles that an install may do without, and what is lost with each.
+_OPTIONAL_ROLES = {
+    "muster-pod-creator": "Workloads and image retention",
+    "muster-provisioning": "ProvisioningRequests",
+}
+_OPTIONAL_APIS = {
+    "device claims": ("resourceclaims", "resource.k8s.io/v1"),
+    "routing policy": ("mutatingadmissionpolicies", f"{_ADMISSION}/v1", f"{_ADMISSION}/v1beta1"),
+    "coscheduling groups": ("podgroups", "scheduling.x-k8s.io/v1alpha1"),
+    "Volcano groups": ("podgroups", "scheduling.volcano.sh/v1beta1"),
+    "Kueue's queues": ("clusterqueues", "kueue.x-k8s.io/v1beta2"),
+    "ProvisioningRequests": ("provisioningrequests", "autoscaling.x-k8s.io/v1"),
+}
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "absent", "warning", "failed"]
+    detail: str
+
+
+class Doctor:
+    def __init__(self, client: Client, namespace: str) -> None:
+        """Dry runs are made in `namespace`."""
+        self._client = client
+        self._namespace = namespace
+        self._discovery = Discovery(client)
+
+    async def examine(self) -> list[Finding]:
+        reply, _ = await self._client.get("/version")
+        if not reply.ok:
+            raise KubeError(f"cannot reach the API server: {reply.message}")
+        version = reply.json()
+        minor = int(re.sub(r"\D.*", "", version["minor"]) or 0)
+        await self._discovery.check()
+        installs = [deployment for deployment, _ in await installed_configs(self._client)]
+        home = installs[0]["metadata"]["namespace"] if installs else "muster-system"
+        return [
+            _version(version["gitVersion"], minor),
+            self._crds(),
+            *(
+                map(_replicas, installs)
+                if installs
+                else [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
+            ),
+            *await self._permissions(home),
+            await self._policies(),
+            await self._native_gangs(),
+            await self._resizing(),
+            *(self._optional(check, *api) for check, api in _OPTIONAL_APIS.items()),
+            await self._kueue(),
+        ]
+
+    def _serves(self, plural: str, *versions: str) -> list[str]:
+        return [version for version in versions if self._discovery.serves(Kind(version, "", plural, dict))]
+
+    def _optional(self, check: str, plural: str, *versions: str) -> Finding:
+        served = self._serves(plural, *versions)
+        return Finding(
+            check,
+            "ok" if served else "absent",
+            f"{plural} of {(served or versions)[0]} are {'' if served else 'not '}served",
+        )
+
+    def _crds(self) -> Finding:
+        plurals = [crd["spec"]["names"]["plural"] for crd in bundled("crds")]
+        if missing := [plural for plural in plurals if not self._serves(plural, "muster.dev/v1alpha1")]:
+            return Finding(
+                "CRDs",
+                "failed",
+                f"missing: {', '.join(missing)}. Run kubectl apply --server-side -k manifests/crds",
+            )
+        return Finding("CRDs", "ok", f"all {len(plurals)} are served")
+
+    async def _permissions(self, home: str) -> list[Finding]:
+        account = f"system:serviceaccount:{home}:muster"
+        manifests = bundled("rbac")
+        bound = {each["roleRef"]["name"] for each in manifests if "roleRef" in each}
+        roles = [each for each in manifests if "rules" in each and each["metadata"]["name"] in bound]
+        findings, missing = [], []
+        for role in roles:
+            name, scope = role["metadata"]["name"], home if role["kind"] == "Role" else ""
+            wanted = [
+                (v, g, r)
+                for rule in role["rules"]
+                for g in rule["apiGroups"]
+                for r in rule["resources"]
+                for v in rule["verbs"]
+            ]
+            answers = await asyncio.gather(*(self._allowed(account, scope, *each) for each in wanted))
+            if None in answers:
+                return [Finding("permissions", "warning", f"you may not ask what {account} is allowed to do")]
+            denied = [
+                f"{v} {r}{g and '.'}{g}" for (v, g, r), ok in zip(wanted, answers, strict=True) if not ok
+            ]
+            if name in _OPTIONAL_ROLES:
+                detail = f"{_OPTIONAL_ROLES[name]} {'cannot' if denied else 'can'} be used"
+                findings.append(Finding(f"role {name}", "absent" if denied else "ok", detail))
+            else:
+                missing += denied
+        if missing:
+            more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
+            return [
+                Finding("permissions", "failed", f"{account} may not {', '.join(missing[:8])}{more}"),
+                *findings,
+            ]
+        return [Finding("permissions", "ok", f"{account} has all that it needs"), *findings]
+
+    async def _allowed(self, user: str, namespace: str, verb: str, group: str, path: str) -> bool | None:
+        resource, _, subresource = path.partition("/")
+        attributes = {
+            "namespace": namespace,
+            "verb": verb,
+            "group": group,
+            "resource": resource,
+            "subresource": subresource,
+        }
+        groups = [
+            "system:authenticated",
+            "system:serviceaccounts",
+            f"system:serviceaccounts:{user.split(':')[2]}",
+        ]
+        spec = {"user": user, "groups": groups, "resourceAttributes": attributes}
+        reply = await self._client.send(Call("POST", _REVIEW, body={"spec": spec}))
+        return bool(reply.json()["status"]["allowed"]) if reply.ok else None
+
+    async def _policies(self) -> Finding:
+        found = await try_list(self._client, f"{_ADMISSION}/v1", "validatingadmissionpolicybindings")
+        if found is None:
+            return Finding("admission policies", "warning", "you may not list them")
+        wanted = {each["spec"]["policyName"] for each in bundled("admission") if "policyName" in each["spec"]}
+        if missing := wanted - {each["spec"].get("policyName") for each in found}:
+            return Finding(
+                "admission policies",
+                "warning",
+                f"missing: {', '.join(sorted(missing))}. Tenants can then dodge quotas",
+            )
+        return Finding("admission policies", "ok", f"all {len(wanted)} are in force")
+
+    async def _native_gangs(self) -> Finding:
+        """Only a dry run tells: a server that lacks the field drops it without a word."""
+        fields = {"schedulingGroup": {"podGroupName": "x"}, "workloadRef": {"name": "x", "podGroup": "x"}}
+        body = {"metadata": {"generateName": "muster-doctor-"}, "spec": {**_POD_SPEC, **fields}}
+        reply = await self._client.send(Call("POST", POD, self._namespace, body=body, dry_run=True))
+        if not reply.ok:
+            return Finding("native gangs", "warning", f"a dry run of a pod failed: {reply.message}")
+        if kept := [field for field in fields if field in reply.json()["spec"]]:
+            return Finding("native gangs", "ok", f"pods keep spec.{kept[0]}")
+        detail = "the server drops spec.schedulingGroup and spec.workloadRef, which turns such a gang into lone pods"
+        return Finding("native gangs", "absent", f"{detail}. Use the label muster.dev/pod-group")
+
+    async def _resizing(self) -> Finding:
+        """It takes a stored, suspended Job to ask the server. Without one, the feature gates tell."""
+        reply, _ = await self._client.get("/metrics")
+        if not reply.ok:
+            return Finding(
+                "Job resizing",
+                "warning",
+                "you may not read the server's feature gates; it needs Kubernetes 1.36",
+            )
+        if re.search(rb'name="MutablePodResourcesForSuspendedJobs"[^\n]*\} 1\n', reply.body):
+            return Finding("Job resizing", "ok", "MutablePodResourcesForSuspendedJobs is on")
+        return Finding(
+            "Job resizing",
+            "absent",
+            "it needs Kubernetes 1.36, or 1.35 with MutablePodResourcesForSuspendedJobs",
+        )
+
+    async def _kueue(self) -> Finding:
+        managed = await try_list(self._client, "v1", "namespaces", labelSelector="muster.dev/managed=true")
+        configurations = await try_list(self._client, f"{_ADMISSION}/v1", "mutatingwebhookconfigurations")
+        if managed is None or configurations is None:
+            return Finding("Kueue", "warning", "you may not list namespaces and webhooks")
+        selectors = [
+            msgspec.convert(hook.get("namespaceSelector", {}), LabelSelector).compile()
+            for each in configurations
+            for hook in each.get("webhooks", ())
+            if "kueue" in each["metadata"]["name"]
+            and any({"jobs", "pods"} & set(rule.get("resources", ())) for rule in hook.get("rules", ()))
+        ]
+        shared = [
+            ns["metadata"]["name"]
+            for ns in managed
+            if any(s.matches(ns["metadata"]["labels"]) for s in selectors)
+        ]
+        if shared:
+            return Finding(
+                "Kueue",
+                "failed",
+                f"its webhooks still cover the managed namespaces {', '.join(shared)}: see docs/migration.md",
+            )
+        return Finding(
+            "Kueue", "ok", "it covers no managed namespace" if selectors else "it is not installed"
+        )
+
+
+# It passes the restricted Pod Security level, and any ResourceQuota that asks for requests.
+_POD_SPEC = {
+    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+    "containers": [
+        {
+            "name": "none",
+            "image": "none",
+            "resources": {"limits": {"cpu": "10m", "memory": "16Mi"}},
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+    ],
+}
+
+
+def _version(text: str, minor: int) -> Finding:
+    if minor < OLDEST_MINOR:
+        return Finding("Kubernetes", "failed", f"{text} is older than 1.{OLDEST_MINOR}")
+    if minor > NEWEST_TESTED_MINOR:
+        return Finding(
+            "Kubernetes",
+            "warning",
+            f"{text} is newer than 1.{NEWEST_TESTED_MINOR}, the newest that muster is tested on",
+        )
+    return Finding("Kubernetes", "ok", text)
+
+
+def _replicas(deployment: Json) -> Finding:
+    metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
+    detail = f"{metadata['namespace']}/{metadata['name']} has {ready} of {deployment['spec']['replicas']} replicas ready"
+    return Finding("scheduler", "ok" if ready else "failed", detail)
