@@ -260,3 +260,34 @@ def test_the_only_possible_node_is_found_among_many(make_sim):
     sim.settle()
     start(sim, pod("p", 2, priority=100, affinity=repelling("web")))
     assert evicted(sim) == ["low97"]
+
+
+def test_a_victim_that_is_still_being_bound_is_waited_for(sim):
+    sim.fate = lambda call: Fate.slow_reply(2) if call.name == "low" else None
+    sim.lag = lambda kind: 1 if kind == "Pod" else 0
+    sim.apply(node("n1"), pod("low", 4))
+    sim.advance(0.5)
+    sim.apply(pod("p", 4, priority=100))
+    sim.advance(1.2)
+    assert evicted(sim) == []
+    sim.advance(15)
+    assert (evicted(sim), sim.node_of("p")) == (["low"], "n1")
+
+
+def test_room_that_another_scheduler_takes_is_cleared_elsewhere(slow):
+    start(slow, node("n1"), node("n2"), pod("a", 4, node="n1"), pod("b", 4, node="n2", priority=5))
+    start(slow, pod("p", 4, priority=100))
+    slow.apply(pod("theirs", 1, node="n1", scheduler="other"))
+    slow.remove("a")
+    slow.settle()
+    assert (evicted(slow), nominated(slow, "p")) == (["a", "b"], "n2")
+
+
+@pytest.mark.parametrize("change", ["grows", "loses its taint"])
+def test_a_change_to_a_full_node_wakes_the_preemptor(sim, change):
+    before = node("n1", 2) if change == "grows" else node("n1", 4, taints=["busy"])
+    start(sim, before, pod("low", 2, node="n1"), pod("p", 4, priority=100))
+    assert evicted(sim) == []
+    sim.patch("Node/n1", {"spec": {"taints": None}, "status": {"allocatable": {"cpu": "4"}}})
+    sim.settle()
+    assert sim.placed() == {"p": "n1"}

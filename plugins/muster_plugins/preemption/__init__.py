@@ -16,9 +16,8 @@ from muster.framework import (
     Settings,
     Unit,
 )
-from muster.framework.occupancy import FIXED, PODS, Needs
 from muster_plugins.preemption.choice import Choice
-from muster_plugins.preemption.ranks import Aversions, Ranks
+from muster_plugins.preemption.ranks import FIXED, PODS, Aversions, Needs, Ranks
 
 
 class Wish(NamedTuple):

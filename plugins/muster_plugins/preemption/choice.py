@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from muster.framework import Attempt, Clearance, Cluster, Mask, Placement, Pod, Rejection
-from muster.framework.occupancy import FIXED, PODS, Needs, Room
-from muster_plugins.preemption.ranks import LEAVING, Aversions, Ranks
+from muster_plugins.preemption.ranks import FIXED, LEAVING, PODS, Aversions, Needs, Ranks, Room
 
 # With no more nodes than this to choose from, all are compared. With more, the best few that work.
 _FEW_NODES = 16

@@ -1,14 +1,18 @@
 """Running pods by the priority that it takes to preempt them, and by whom they keep out of a domain."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from muster.framework import Cluster, LabelSelector, Placement, Pod, Selector, Shape
-from muster.framework.occupancy import FIXED, Occupancy
+from numpy.typing import NDArray
 
+from muster.framework import Cluster, LabelSelector, Occupancy, Placement, Pod, Selector, Shape
+
+FIXED, PODS = Occupancy.FIXED, Occupancy.PODS
 # The level of pods that are on their way out: below every priority.
 LEAVING = -(2.0**40)
 
+Needs = tuple[tuple[str, int], ...]
+Room = dict[str, NDArray[Any]]
 Terms = tuple[tuple[str, Selector], ...]
 
 

@@ -191,6 +191,8 @@ class Reservation(Plugin[str]):
     async def _next_turn(self) -> None:
         """The first long waiter in order that can be helped gets the hold, unless the holder is its equal."""
         cluster, line = self.cluster, self._line
+        if line.resting:
+            self._next_review = cluster.now() + _INTERVAL_SECONDS
         if (rested := line.rouse(cluster.now())) is not None:
             self._review_at(rested)
         while True:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muster.framework import Cluster, Mask, Placement, Plan, Transaction, Unit
-from muster.framework.occupancy import FIXED, Occupancy
+from muster.framework import Cluster, Mask, Occupancy, Placement, Plan, Transaction, Unit
 
 # Pods by how sure their end is: it has a time; it will come; only their owner can bring it.
 TIMED, ENDING, SERVING = 0.0, 1.0, 2.0
+FIXED = Occupancy.FIXED
 
 _FIRST_NODES = 16
 # One transaction cannot yield, so it may remove no more pods than this.

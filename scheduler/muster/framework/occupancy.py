@@ -12,10 +12,6 @@ from muster.framework.nodes import Column, Counts
 from muster.framework.placement import Ledger, Placement
 from muster.model.pod import Pod
 
-PODS = "pods"
-# The level of placements that never give way.
-FIXED = float("inf")
-
 # Amounts are cut to this, so that a node's sum fits in 64 bits.
 _LARGEST = 2**52
 _PLACEMENTS_PER_TURN = 4096
@@ -27,6 +23,11 @@ Room = dict[str, NDArray[Any]]
 
 class Occupancy(Ledger):
     """Changes are only noted until someone reads, so with no waiters it costs next to nothing."""
+
+    # The resource of which every pod takes one.
+    PODS = "pods"
+    # The level of placements that never give way.
+    FIXED = float("inf")
 
     def __init__(self, cluster: Cluster, level: Callable[[Placement], float]) -> None:
         super().__init__(cluster)
@@ -47,7 +48,7 @@ class Occupancy(Ledger):
             name: min(amount, _LARGEST, *(shape.requests.get(name, 0) for shape in others))
             for name, amount in first.requests.items()
         }
-        return (*((name, amount) for name, amount in least.items() if amount > 0), (PODS, 1))
+        return (*((name, amount) for name, amount in least.items() if amount > 0), (Occupancy.PODS, 1))
 
     @staticmethod
     def copies(room: Room, needs: Needs) -> Counts:
@@ -96,7 +97,7 @@ class Occupancy(Ledger):
         for level in levels:
             used = self._used[level]
             room = {name: free - used[name].values if name in used else free for name, free in room.items()}
-        yield -FIXED, room
+        yield -self.FIXED, room
         for level in levels:
             if level >= below:
                 return
@@ -152,7 +153,7 @@ class Occupancy(Ledger):
 
     def _count(self, placement: Placement, level: float, sign: int) -> None:
         used = self._used.setdefault(level, {})
-        for name, amount in (*placement.pod.shape.requests.items(), (PODS, 1)):
+        for name, amount in (*placement.pod.shape.requests.items(), (self.PODS, 1)):
             if name not in used:
                 used[name] = self.cluster.nodes.column(np.int64)
             used[name].values[placement.row] += sign * min(amount, _LARGEST)
