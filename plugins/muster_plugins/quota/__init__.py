@@ -9,6 +9,7 @@ from muster.framework import (
     JSON_PATCH,
     NAMESPACE,
     POD,
+    POD_GROUP,
     Attempt,
     Call,
     Cluster,
@@ -76,8 +77,8 @@ class Quota(Plugin[Any]):
     def __init__(self, name: str, cluster: Cluster, args: QuotaArgs) -> None:
         super().__init__(name, cluster, args)
         kinds = kinds_of(cluster.config.quotas.api_group)
-        self.watches = (*kinds, CLAIM, TEMPLATE)
-        self.wakes_on = (*self.watches, NAMESPACE, PlacementChanged, NodeChanged)
+        self.watches = (*kinds, CLAIM, TEMPLATE, POD_GROUP)
+        self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged)
         self.observes = (*kinds, NAMESPACE, PlacementChanged, UnitChanged)
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue

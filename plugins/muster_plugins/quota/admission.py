@@ -9,6 +9,7 @@ from muster_plugins.quota.assignments import Assignment, Assignments, PodSet, Ro
 from muster_plugins.quota.catalog import CLOSED, NOT_FOUND, STOPPED, Catalog, Problem, Queue
 from muster_plugins.quota.devices import MissingClaim
 from muster_plugins.quota.flavors import Flavors, Menu
+from muster_plugins.quota.gangs import is_replacement, min_count
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
@@ -89,7 +90,7 @@ class Admission:
         if refusal and sum(len(pod_set.members) for pod_set in sets.values()) < need:
             subject = Setup(unit.pods[0].namespace, unit.standing.queue, refusal)
             return Rejection(refusal, reason=UNREACHABLE, subject=subject)
-        if _is_gang(unit):
+        if unit.group and min_count(self._cluster, unit):
             return [
                 PodSet(self._like_siblings(queue, unit, menu), members) for menu, members in sets.values()
             ]
@@ -207,8 +208,7 @@ class Admission:
         owners = {pod.shape.owner.uid for pod in unit.pods if pod.shape.owner}
         if owners and any(hold.claim_key in owners for hold in cluster.holds.values()):
             return True
-        members = cluster.members(unit.group) if _is_gang(unit) else {}
-        return any(not pod.deleting and cluster.placement(uid) for uid, pod in members.items())
+        return is_replacement(cluster, unit)
 
     def _like_siblings(self, queue: Queue, unit: Unit, menu: Menu) -> Menu:
         """A late or replaced member of a gang gets the flavors that its pod set has."""
@@ -230,10 +230,6 @@ class Admission:
 def own_room(queue: Queue, pair: Pair) -> int:
     """What the queue could take now without borrowing."""
     return min(queue.available(pair), queue.quota[pair] - queue.usage.get(pair, 0))
-
-
-def _is_gang(unit: Unit) -> bool:
-    return bool(unit.group) and unit.key != unit.pods[0].uid
 
 
 def _precedes(sets: Sequence[PodSet], one: Assignment, other: Assignment) -> bool:

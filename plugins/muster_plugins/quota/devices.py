@@ -13,6 +13,7 @@ class _Wanted(Fields, frozen=True):
     device_class_name: str = ""
     allocation_mode: str = "ExactCount"
     count: int = 1
+    admin_access: bool = False
 
 
 class _Request(Fields, frozen=True):
@@ -66,6 +67,8 @@ def devices_of(cluster: Cluster, shape: Shape) -> dict[str, int]:
         if spec is None:
             raise MissingClaim(f"{title} does not exist, so its devices cannot be charged")
         for request in spec.devices.requests:
+            if request.exactly and request.exactly.admin_access:
+                continue
             # Which alternative is granted is not known yet, so each class is charged its largest.
             largest: Counter[str] = Counter()
             for wanted in (request.exactly,) if request.exactly else request.first_available:
