@@ -31,7 +31,7 @@ def sim(make_sim):
 
 
 def test_a_job_is_resumed_only_when_all_of_it_fits(sim):
-    settled(sim, node("n1", 4), pod("other", 2, node="n1"), queued("j", 3))
+    settled(sim, node("n1", 4), pod("other", 2, node="n1", scheduler="other"), queued("j", 3))
     assert suspended(sim)
     assert "2 of 3 members fit" in said(sim, "Waiting")
     assert not sim.pending()
@@ -213,3 +213,12 @@ def test_simulate_shows_what_becomes_of_suspended_jobs(tmp_path):
     assert jobs["default/fits"] == "resumed with 1 pod, shrunk: main: cpu 8 -> 4, nvidia.com/gpu 4 -> 2"
     assert jobs["default/big"].startswith("waits: ")
     assert jobs["default/held"] == "stays suspended: it has no queue label"
+
+
+def test_a_jobs_last_pod_frees_its_room_before_the_status_says_so(sim):
+    settled(sim, node("n1", 1), queued("j"))
+    settled(sim, pod("next", labels={"muster.dev/queue": "q"}))
+    sim.lag = lambda kind: 30 if kind == "Job.batch" else 0
+    sim.finish(placed(sim)[0])
+    sim.settle()
+    assert sim.node_of("next") == "n1"

@@ -104,7 +104,7 @@ class Job(Object, frozen=True):
     def may_have_run(self) -> bool:
         status = self.status
         if status.start_time or status.active or status.succeeded or status.failed:
-            return self.metadata.generation > 1
+            return True
         # Newer Job controllers clear the start time on suspension.
         late = (self.suspended_at or 0) > self.metadata.created + _NOTICED_WITHIN_SECONDS
         return late and self.metadata.generation > 1
@@ -120,9 +120,9 @@ class Job(Object, frozen=True):
     def names(self, schedulers: Collection[str]) -> bool:
         return self.pod_spec.get("schedulerName") in schedulers
 
-    def pods_at(self, parallelism: int) -> int:
-        """How many pods the Job controller would keep going."""
-        completions, succeeded = self.spec.completions, self.status.succeeded
+    def pods_at(self, parallelism: int, succeeded: int = 0) -> int:
+        """How many pods the Job controller would keep going, once at least this many have succeeded."""
+        completions, succeeded = self.spec.completions, max(succeeded, self.status.succeeded)
         if completions is None:
             return 0 if succeeded else parallelism
         return max(0, min(parallelism, completions - succeeded))

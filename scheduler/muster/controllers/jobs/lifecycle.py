@@ -276,7 +276,8 @@ class Lifecycle:
             self.work.mark(tracked.uid, wait)
             return
         _check(await self._writer.suspend(tracked))
-        tracked.short_of_nodes_since = None
+        if tracked.short_of_nodes_since is not None:
+            tracked.short_of_nodes_since = now
 
     def _at_rest(self, tracked: Tracked) -> bool:
         job = tracked.job

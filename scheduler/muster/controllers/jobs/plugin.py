@@ -148,11 +148,11 @@ class Jobs(Plugin[None]):
             return
         doomed = {pod.uid for pod in victims}
         for tracked in self._jobs_of(victims):
-            job, pods = tracked.job, self._running_pods(tracked)
-            if not tracked.running or job.answers_to_another or any(p.uid not in doomed for p in pods):
-                continue
+            job, running = tracked.job, self._running_pods(tracked)
+            pods = [pod for pod in running if pod.uid in doomed]
             # It will be resumed only when it fits whole, so it must be known to be able to.
-            if tracked.phase is Phase.ADMITTED or len(pods) >= job.pods_at(job.spec.parallelism):
+            whole = len(pods) == len(running) >= job.pods_at(job.spec.parallelism)
+            if tracked.phase is Phase.ADMITTED or (tracked.running and whole and not job.answers_to_another):
                 yield Stop(pods, partial(self._lifecycle.preempt, tracked, cause))
 
     def _jobs_of(self, pods: Iterable[Pod]) -> list[Tracked]:
@@ -182,6 +182,8 @@ class Jobs(Plugin[None]):
             tracked.placed.add(pod.uid)
         else:
             tracked.placed.discard(pod.uid)
+            last = self.cluster.pods.get(pod.uid)
+            tracked.succeeded += last is not None and last.phase == "Succeeded" and not last.deleting
             self._lifecycle.seats.vacated(tracked, placement)
         if tracked.queued and not tracked.placed:
             self._regroup(tracked)
@@ -189,7 +191,9 @@ class Jobs(Plugin[None]):
             self._lifecycle.work.mark(tracked.uid)
 
     def _returned(self, job: Job) -> None:
-        if job.metadata.uid in self._jobs:
+        tracked = self._jobs.get(job.metadata.uid)
+        # Within one generation the watch may be ahead of the reply.
+        if tracked is not None and _is_stale(tracked.job, job):
             self._job_changed(None, job)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:

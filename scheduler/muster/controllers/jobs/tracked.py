@@ -34,6 +34,8 @@ class Tracked:
         self.started: float | None = None
         # The UIDs of its pods that take room.
         self.placed: set[str] = set()
+        # Its successes, which its status shows only a second or so after the pods do.
+        self.succeeded = job.status.succeeded
         # The generation of the admission for which room has been held.
         self.seated = 0
         # Why its resources cannot be changed: empty if they can, None until that has been tried.
@@ -81,7 +83,7 @@ class Tracked:
         """How many pods at a time it has been admitted for, and still needs."""
         if self.phase is not Phase.ADMITTED or self.admission is None:
             return 0
-        return min(self.admission.pods, self.job.pods_at(self.job.spec.parallelism))
+        return min(self.admission.pods, self.job.pods_at(self.job.spec.parallelism, self.succeeded))
 
     def update(self, job: Job) -> None:
         self.job, self.admission = job, job.admission
