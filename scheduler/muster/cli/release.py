@@ -1,0 +1,59 @@
+"""`muster release`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from muster.cli._cluster import Cluster, cluster_options
+from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
+
+if TYPE_CHECKING:
+    from muster.kube.client import Client
+    from muster.migration.release import Release
+
+
+@click.command("release")
+@click.option("--dry-run", is_flag=True, help="Show what would be done, and change nothing.")
+@click.option("--keep-suspended", is_flag=True, help="Leave waiting Jobs suspended, for Kueue to resume.")
+@click.option("--scheduler-name", default="muster", show_default=True, help="The name that muster goes by.")
+@output_option
+@cluster_options
+def command(dry_run: bool, keep_suspended: bool, scheduler_name: str, output: str, cluster: Cluster) -> None:
+    """Hand a namespace back to the scheduler that it came from.
+
+    Waiting Jobs get their size back and are resumed, waiting pods are recreated by their controllers, and
+    running pods are left alone. What cannot be moved is listed as "resubmit". -n is required.
+    """
+    from muster.migration.release import Release
+
+    if not cluster.namespace:
+        raise BadInput("say which namespace to release, with -n")
+
+    async def work(client: "Client", namespace: str) -> bool:
+        release = Release(client, namespace, [scheduler_name], resume=not keep_suspended, dry_run=dry_run)
+        try:
+            with progress(f"Releasing {namespace}"):
+                await release.run()
+        except BaseException:
+            if release.steps:
+                _show(release, output, dry_run)
+            raise
+        _show(release, output, dry_run)
+        return any(step.action == "failed" for step in release.steps)
+
+    if cluster.run(work):
+        raise click.ClickException("some steps failed; it is safe to run this again")
+
+
+def _show(release: "Release", output: str, dry_run: bool) -> None:
+    if output == "json":
+        steps = [step._asdict() for step in release.steps]
+        print_json({"dryRun": dry_run, "steps": steps, "runningPods": release.running_pods})
+        return
+    if release.steps:
+        print_table(["object", "action", "detail"], release.steps)
+    else:
+        print_line("Nothing in this namespace waits for muster.")
+    print_line(f"{release.running_pods} pod(s) that muster placed go on running.")
+    if dry_run:
+        print_line("This was a dry run: nothing was changed.")
