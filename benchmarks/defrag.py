@@ -12,10 +12,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import trace
 from benchmarks.scenarios import Manifest
 from muster.offline import Simulation
 from muster.sandbox.builders import GPU, deployment
+from muster.sandbox.fit import amounts, pod_requests
 
 TARGET = 0.9
 _DEFAULT_TRACE = Path(__file__).resolve().parents[2] / "shared" / "traces"
@@ -52,6 +55,7 @@ def measure(nodes: list[Manifest], pods: list[Manifest], seed: int = 1) -> dict[
         "pods": len(survivors),
         "podsRunningAfterwards": len(simulation.placed()),
         "afresh": afresh,
+        "largestFirst": _free(nodes, _fill_largest_first(nodes, survivors)),
         "progress": progress,
         "shareOfAfresh": progress[-1]["freeGpuNodes"] / max(afresh["freeGpuNodes"], 1),
     }
@@ -62,6 +66,24 @@ def _place(nodes: list[Manifest], pods: list[Manifest]) -> dict[str, str]:
     simulation.apply(*nodes, *pods)
     simulation.settle()
     return simulation.placed()
+
+
+def _fill_largest_first(nodes: list[Manifest], pods: list[Manifest]) -> set[str]:
+    """First-fit decreasing, largest nodes first. It leaves most nodes free, but these are the small ones."""
+    resources = GPU, "cpu", "memory"
+    rooms = {node["metadata"]["name"]: amounts(node["status"]["allocatable"]) for node in nodes}
+    names = sorted(rooms, key=lambda name: [-rooms[name][resource] for resource in resources])
+    free = np.array([[rooms[name][resource] for resource in resources] for name in names])
+    used = set()
+    for size in sorted(
+        ([asked[name] for name in resources] for asked in map(pod_requests, pods)), reverse=True
+    ):
+        fits = np.flatnonzero((free >= size).all(1))
+        # A pod that needs no GPU takes a node without any, which sort last.
+        row = fits[0 if size[0] else -1]
+        free[row] -= size
+        used.add(names[row])
+    return used
 
 
 def _movable(pod: Manifest, node: str) -> list[Manifest]:
@@ -99,8 +121,9 @@ def main() -> int:
     print(f"{'MOVES':>7} {'MINUTE':>7} {'FREE GPU NODES':>15} {'THEIR GPUS':>11}")
     for row in [*progress[: -1 : max(len(progress) // 12, 1)], progress[-1]]:
         print(f"{row['moves']:7} {row['minute']:7} {row['freeGpuNodes']:15} {row['gpusOnFreeNodes']:11}")
-    print(f"{'packed afresh':>15} {afresh['freeGpuNodes']:15} {afresh['gpusOnFreeNodes']:11}\n")
-    print(f"Defragmentation frees {result['shareOfAfresh']:.1%} as many; the target is {TARGET:.0%}.")
+    for name, row in {"muster afresh": afresh, "largest first": result["largestFirst"]}.items():
+        print(f"{name:>15} {row['freeGpuNodes']:15} {row['gpusOnFreeNodes']:11}")
+    print(f"\nMoves free {result['shareOfAfresh']:.1%} as many as muster afresh; the target is {TARGET:.0%}.")
     print(f"{result['podsRunningAfterwards']} of the {result['pods']} pods are running.")
     if options.json:
         options.json.write_text(json.dumps(result, indent=2) + "\n")

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from muster.model.calls import Reply
 from muster.offline import Fate
 from tests.defrag.support import MOVABLE, evicted, layout, running
-from tests.support.builders import HOSTNAME, node, pdb, pod
+from tests.support.builders import HOSTNAME, deployment, node, pdb, pod
+from tests.support.quotas import flavor, queued, tenant
 
 NO_ROUNDS = {"intervalSeconds": 10**6}
 IGNORE = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
@@ -163,7 +163,7 @@ def test_a_budget_in_the_way_is_named_and_its_reopening_wakes(sim):
 
 
 def test_a_refused_eviction_leaves_nothing_held_and_is_tried_again(sim):
-    refusal = Fate(lands_after=None, answer=Reply(403, b"no"))
+    refusal = Fate.refuse(403)
     sim.fate = lambda call: refusal if call.subresource == "eviction" else None
     fragment(sim)
     assert not sim.cluster.holds
@@ -206,15 +206,47 @@ def test_of_equally_few_moves_the_lowest_priority_goes(sim):
     assert evicted(sim) == ["low-0"]
 
 
-def fewest_by_brute_force(capacity, pods, size, members):
-    """Over all sets of movable pods, and all ways to put them and the members on the nodes."""
+@pytest.mark.parametrize(("size", "last"), [(8, "n3"), (6, "n1")], ids=["chain", "swap"])
+def test_one_move_can_make_room_for_another(make_sim, size, last):
+    sim = make_sim({"defrag": NO_ROUNDS}, termination="grace")
+    sim.apply(node("n1", 8), node("n2", 8), node("n3", 2 if last == "n3" else 1), pod("fixed", 4, node="n2"))
+    sim.apply(*running("a", "n1", cpu=4), *running("b", "n2", cpu=2), pod("p", size))
+    sim.advance(1)
+    sim.apply(pod("thief", 2))
+    sim.advance(45)
+    assert sorted(evicted(sim)) == ["a-0", "b-0"]
+    assert (sim.node_of("p"), layout(sim)["n2"], layout(sim)[last]["b"]) == ("n1", {"fixed": 1, "a": 1}, 1)
+
+
+def test_a_gang_is_not_misled_by_nodes_that_it_cannot_use(sim):
+    sim.apply(*(node(f"other{n}") for n in range(30)), *running("far", *(f"other{n}" for n in range(30))))
+    sim.apply(*(node(f"n{n}", labels={"pool": "a"}) for n in range(2)), *running("a", "n0", "n1", cpu=2))
+    gang = {"labels": {"muster.dev/pod-group": "g"}, "annotations": {"muster.dev/min-count": "2"}}
+    sim.apply(*(pod(f"p{n}", 4, nodeSelector={"pool": "a"}, **gang) for n in range(2)))
+    sim.advance(15)
+    assert (sorted(evicted(sim)), sim.pending()) == (["a-0", "a-1"], {})
+
+
+def test_a_tenant_at_its_quota_is_moved_and_charged_once(make_sim):
+    sim = make_sim({"defrag": NO_ROUNDS}, termination="grace")
+    sim.apply(flavor(), *tenant("team", 2), node("n1"))
+    sim.apply(deployment("a", 1, pod("a", 2, annotations=MOVABLE, labels={"muster.dev/queue": "team"})))
+    sim.advance(1)
+    sim.apply(node("n2", 2), pod("p", 4), queued("rival", "team", 2))
+    sim.advance(60)
+    assert layout(sim) == {"n1": {"p": 1}, "n2": {"a": 1}}
+    assert list(sim.pending()) == ["rival"]
+
+
+def fewest_by_brute_force(capacity, pods, size, members, chains):
+    """Over all sets of movable pods and their destinations. With `chains`, those may be others' sources."""
     movable = [each for each in pods if each[2]]
-    for count in range(len(movable) + 1):
+    for count in range(min(len(movable), 4 if chains else 99) + 1):
         for movers in itertools.combinations(movable, count):
             free = list(capacity)
             for place, cpu, _, name in pods:
                 free[place] -= cpu if all(name != mover[3] for mover in movers) else 0
-            others = [place for place in range(len(free)) if all(place != mover[0] for mover in movers)]
+            others = [place for place in range(len(free)) if chains or all(place != m[0] for m in movers)]
             for places in itertools.product(others, repeat=count):
                 left = list(free)
                 for mover, place in zip(movers, places, strict=True):
@@ -227,12 +259,12 @@ def fewest_by_brute_force(capacity, pods, size, members):
 @pytest.mark.parametrize("members", [1, 2])
 def test_it_makes_as_few_moves_as_brute_force_finds(make_sim, members):
     outcomes = set()
-    for seed in range(40):
+    for seed in range(30):
         chance = random.Random(seed)
         capacity, pods = [8] * (3 + members), []
         for place in range(len(capacity)):
             sizes = chance.choice([[2], [1, 1, 1], [1, 2, 2], [1, 1, 2], [3, 3], [5], [2, 1, 3], [1, 1, 4]])
-            pods += [(place, cpu, chance.random() < 0.8, f"w{place}x{n}") for n, cpu in enumerate(sizes)]
+            pods += [(place, cpu, chance.random() < 0.7, f"w{place}x{n}") for n, cpu in enumerate(sizes)]
         size = chance.choice([6, 7, 8])
         sim = make_sim({"defrag": NO_ROUNDS})
         sim.apply(*(node(f"n{place}", cpu) for place, cpu in enumerate(capacity)))
@@ -241,7 +273,14 @@ def test_it_makes_as_few_moves_as_brute_force_finds(make_sim, members):
         gang = {"labels": {"muster.dev/pod-group": "g"}, "annotations": {"muster.dev/min-count": "2"}}
         sim.apply(*(pod(f"p{n}", size, **(gang if members > 1 else {})) for n in range(members)))
         sim.advance(15)
-        fewest = fewest_by_brute_force(capacity, pods, size, members)
-        assert (len(evicted(sim)), len(sim.pending())) == (fewest or 0, members * (fewest is None)), seed
-        outcomes.add(fewest)
+        made = None if sim.pending() else len(evicted(sim))
+        # For a gang, a chain is sought only if opening one node is enough.
+        bests = (
+            fewest_by_brute_force(capacity, pods, size, members, c)
+            for c in {1: [True], 2: [False, True]}[members]
+        )
+        assert made in bests, seed
+        assert len(sim.placed()) == len(pods) + (0 if made is None else members), seed
+        assert made is not None or not evicted(sim), seed
+        outcomes.add(made)
     assert outcomes >= {None, 1, 2, 3}

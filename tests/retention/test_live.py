@@ -7,7 +7,7 @@ import yaml
 
 from muster.controllers.image_retention.holders import HOLDER
 from tests.support import REPOSITORY, ApiError, condition, eventually
-from tests.support.builders import GPU, ZONE, deployment, manifest, node, pod, template
+from tests.support.builders import GPU, STOP_SECONDS, ZONE, deployment, manifest, node, pod, template
 
 POLICY = "ImageRetention/shop"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -69,6 +69,11 @@ async def test_previous_images_survive_disk_pressure_pruning_and_a_restart(clust
         images = await kept(cluster, *expected)
         if version == 2:
             await muster.restart()
+            # The next ReplicaSet is then made only once the old pod has stopped.
+            recreate = {"strategy": {"type": "Recreate", "rollingUpdate": None}}
+            await cluster.patch("Deployment/shop", {"spec": recreate})
+            for app in await cluster.list("Pod", labels="app=shop"):
+                await cluster.patch(app, {"metadata": {"annotations": {STOP_SECONDS: "1"}}})
     pressing.cancel()
 
     async def pruned():
@@ -138,8 +143,6 @@ async def test_copies_are_restricted_pods_spread_over_zones_and_replaced(cluster
         await cluster.patch_status(f"Node/{name}", {"conditions": [{"type": "Ready", "status": status}]})
 
     lost = min(first)
-    # The holder tolerates every taint, so only its label can keep the replacement off the dead node.
-    await cluster.label(f"Node/{lost}", {"pool": "gone"})
     await set_ready(lost, "Unknown")
 
     async def replaced():

@@ -3,7 +3,6 @@
 import pytest
 
 from muster.controllers.image_retention.holders import HOLDER
-from muster.model.calls import Reply
 from muster.offline import Fate
 from tests.support import condition
 from tests.support.builders import deployment, manifest, node, pod, template
@@ -26,11 +25,7 @@ def shop(version, replicas=0, **options):
 
 
 def roll_out(sim, app):
-    """The stand-in for the Deployment controller reports no generation."""
     sim.apply(app)
-    sim.settle()
-    generation = sim.get(app)["metadata"]["generation"]
-    sim.patch(app, {"status": {"observedGeneration": generation}})
     sim.advance(2)
 
 
@@ -95,7 +90,7 @@ def test_a_holder_stays_until_its_successor_runs(make_sim, image_id, digests):
 def test_unreadable_history_and_refused_holders_are_reported_and_lose_nothing(sim):
     sim.apply(node("n1"), policy())
     roll_out(sim, shop(0))
-    refusal = Fate(lands_after=None, answer=Reply(403, b"no"))
+    refusal = Fate.refuse(403)
     sim.fate = lambda call: refusal if call.kind.name == "ReplicaSet" else None
     roll_out(sim, shop(1))
     assert (held(sim), reason(sim)) == ([["example.com/shop:0"]], "HistoryUnreadable")

@@ -117,7 +117,7 @@ class Defrag(Plugin[Requests]):
         # Where quota or a group is in the way, no move helps.
         if not self._enabled or attempt.failure.helpable is None:
             return False
-        attempt.note(self, Rejection("", subject=wanted_size(attempt.unit, attempt.failure)))
+        self._note(attempt)
         if not self._movable and not self._mover.expected:
             return False
         cluster, unit, disruption = self.cluster, attempt.unit, self.cluster.disruption
@@ -137,14 +137,12 @@ class Defrag(Plugin[Requests]):
             if search.retry_at < math.inf:
                 attempt.retry_at(search.retry_at)
             if search.objected:
-                attempt.note(
-                    self, Rejection(f"Moving other pods would make room, but {search.objected.message}.")
-                )
+                self._note(attempt, f"Moving other pods would make room, but {search.objected.message}.")
             return False
         when = self._mover.affordable_at(len(opened.moves))
         if when > cluster.now():
             attempt.retry_at(when)
-            attempt.note(self, Rejection("Moving other pods would make room, but the move budget is spent."))
+            self._note(attempt, "Moving other pods would make room, but the move budget is spent.")
             self._spoken_for = max(self._spoken_for, when + 1)
             # It is worth a minute's wait to preempt nobody.
             return when <= unit.standing.since + WINDOW_SECONDS + 1
@@ -152,6 +150,9 @@ class Defrag(Plugin[Requests]):
         awaited = (*(move.source.pod for move in opened.moves), *opened.leaving)
         disruption.preempt(attempt, Clearance(opened.plan, (), awaited), _NO_CAUSE)
         return True
+
+    def _note(self, attempt: Attempt, message: str = "") -> None:
+        attempt.note(self, Rejection(message, subject=wanted_size(attempt.unit, attempt.failure)))
 
     async def _open(self, attempt: Attempt, search: Search) -> Opened | None:
         most = self._config.max_moves_per_minute
@@ -179,6 +180,8 @@ class Defrag(Plugin[Requests]):
             if new and not frees and (new.uid not in self._movable or self._rules.movable(old.shape)):
                 return ()
         elif type(event) is NodeChanged and event.new and _room(event.old) != _room(event.new):
+            if self.cluster.nodes.get(event.new.name) is None:
+                return ()
             row, frees = self.cluster.nodes.row(event.new.name), True
         elif not (type(event) is ObjectChanged and _newly_tolerant(event)):
             return ()

@@ -97,9 +97,13 @@ class Rules:
             return job is not None and job.metadata.uid == owner.uid and job.ignores_evictions
         return (owner.api_version, owner.kind) in _RECREATING
 
-    def never(self, pod: Pod) -> bool:
-        """What rules out a pod whose shape does not."""
+    def bars(self, pod: Pod) -> bool:
+        """What rules out a pod whose shape does not: a group, or a template that names a node."""
         return bool(self._cluster.group_of(pod.uid)) or controller(pod) in self._pinned
+
+    def just_moved(self, pod: Pod) -> bool:
+        now = self._cluster.now()
+        return 0 < moved_at(pod.shape, now) > now - self._cooldown
 
     def rests_until(self, owner: str) -> float:
         """When the workload's cool-down ends."""

@@ -14,9 +14,9 @@ import numpy as np
 from muster.framework import Failure, Placement, Plan, Pod, Unit
 from muster_plugins.defrag.movable import controller
 from muster_plugins.defrag.search import Move, Search
-from muster_plugins.defrag.survey import Matrix, Requests
+from muster_plugins.defrag.survey import Matrix, Requests, covers
 
-# The search is exhaustive within these limits. The first four count for each number of moves.
+# The search is exhaustive within these limits. The second to fifth count for each number of moves.
 _NODES = 256
 _SUBSETS_PER_NODE = 300
 _SETS = 2000
@@ -24,6 +24,10 @@ _TRIALS = 128
 _STEPS = 50_000
 _ALL_TRIALS = 512
 _MAX_MOVES = 32
+_SECONDS = 3
+# In a chain, a mover takes the place of another.
+_CHAINS = 8
+_MAX_CHAINED_MOVES = 4
 _NODES_PER_TURN = 32
 
 
@@ -32,6 +36,12 @@ class Opened(NamedTuple):
     moves: list[Move]
     # Pods that were on their way out already, whose room the plan also needs.
     leaving: list[Pod]
+
+
+class _Candidate(NamedTuple):
+    movers: tuple[Placement, ...]
+    # How many more pods may move to make room for these.
+    extra: int = 0
 
 
 class _Opening(NamedTuple):
@@ -59,40 +69,65 @@ def find_opening(
     search: Search, unit: Unit, failure: Failure, place: Callable[[], Plan | None], most: int
 ) -> Generator[None, None, Opened | None]:
     """`place` tries the unit on the cluster as it is at that moment."""
-    survey = search.survey
+    survey, now = search.survey, search.cluster.now
     while survey.catch_up():
         yield
     survey.refresh()
+    # Remedies run for one unit at a time, and a what-if of a large gang is slow.
+    deadline, width = now() + _SECONDS, len(survey.columns)
+    for candidate in _candidates(search, unit, failure, most):
+        if candidate and (opened := _try(search, unit, candidate, place)):
+            return opened
+        yield
+        survey.refresh()
+        if now() > deadline or width != len(survey.columns):
+            search.retry_at = min(search.retry_at, now() + search.cluster.config.defrag.interval_seconds)
+            break
+    return None
+
+
+def _candidates(search: Search, unit: Unit, failure: Failure, most: int) -> Iterator[_Candidate | None]:
+    """By their number of moves, and direct ones before chains. None is a pause."""
+    survey = search.survey
     pod, short = _shortage(search, unit, failure)
-    size, width = survey.vector(pod.shape.requests), len(survey.columns)
-    sites: list[_Site] = []
-    for count, site in enumerate(_sites(search, pod, size, failure), 1):
-        sites += [site] if site else []
-        if count % _NODES_PER_TURN == 0:
-            yield
-            if width != len(survey.columns):
-                return None
-    sites = sorted(sites, key=lambda site: (site.fewest, _cost(site.movers[-site.fewest :])))[:_NODES]
+    size = survey.vector(pod.shape.requests)
+    # Moves free nothing in total.
+    if not covers(survey.free[survey.open].clip(0).sum(0), short * size):
+        return
+    sites = yield from _best_sites(_sites(search, pod, size, failure, direct=True), _NODES)
+    chained: list[_Site] = []
     # For each site, its openings by their number of movers.
     openings: list[list[list[_Opening]]] = [[[]] for _ in sites]
-    trials = _ALL_TRIALS
-    for moves in range(1, min(most, _MAX_MOVES, sum(len(site.movers) for site in sites)) + 1):
+    trials, movers_in_all = _ALL_TRIALS, sum(len(site.movers) for site in sites)
+    for moves in range(1, min(most, _MAX_MOVES, max(movers_in_all, _MAX_CHAINED_MOVES)) + 1):
         for count, (site, of_site) in enumerate(zip(sites, openings, strict=True), 1):
             of_site.append(_openings(site, size, moves))
             if count % _NODES_PER_TURN == 0:
-                yield
+                yield None
         if len(unit.pods) == 1:
             sets = [opening.movers for of_site in openings for opening in of_site[moves]]
         else:
             sets = list(islice(_combined(openings, moves, short), _SETS))
-        for movers in sorted(sets, key=_cost)[: min(_TRIALS, trials)]:
-            if opened := _try(search, unit, movers, place):
-                return opened
-            trials -= 1
-            yield
-        if not trials:
+        sets = sorted(sets, key=_cost)[: min(_TRIALS, trials)]
+        yield from map(_Candidate, sets)
+        if not (trials := trials - len(sets)):
+            return
+        if moves == 2:
+            chained = yield from _best_sites(_sites(search, pod, size, failure, direct=False), _CHAINS)
+        for own in range(moves - 1, 0, -1) if moves <= _MAX_CHAINED_MOVES else ():
+            sets = [o.movers for site in chained for o in _openings(site, size, own) if o.slots >= short]
+            yield from (_Candidate(movers, moves - own) for movers in sorted(sets, key=_cost)[:_CHAINS])
+
+
+def _best_sites(found: Iterator[_Site | None], most: int) -> Generator[None, None, list[_Site]]:
+    sites: list[_Site] = []
+    for count, site in enumerate(found, 1):
+        sites += [site] if site else []
+        if len(sites) >= 2 * most:
             break
-    return None
+        if count % _NODES_PER_TURN == 0:
+            yield
+    return sorted(sites, key=lambda site: (site.fewest, _cost(site.movers[-site.fewest :])))[:most]
 
 
 def _shortage(search: Search, unit: Unit, failure: Failure) -> tuple[Pod, int]:
@@ -110,7 +145,10 @@ def _shortage(search: Search, unit: Unit, failure: Failure) -> tuple[Pod, int]:
     return (samples[size], min(short, missing)) if short > 0 else (failure.pod or unit.pods[0], 1)
 
 
-def _sites(search: Search, pod: Pod, size: Matrix, failure: Failure) -> Iterator[_Site | None]:
+def _sites(
+    search: Search, pod: Pod, size: Matrix, failure: Failure, *, direct: bool
+) -> Iterator[_Site | None]:
+    """The nodes that could be opened, likeliest first. If `direct`, only by pods that fit elsewhere now."""
     survey = search.survey
     rows = survey.openable(size) & survey.open
     helpable = failure.helpable
@@ -126,10 +164,17 @@ def _sites(search: Search, pod: Pod, size: Matrix, failure: Failure) -> Iterator
             homes[requests] = np.flatnonzero(survey.fitting(survey.vector(requests)))[:2].tolist()
         return any(row != placement.row for row in homes[requests])
 
-    for row in np.flatnonzero(rows).tolist():
+    found = np.flatnonzero(rows)
+    average = survey.spare[found] / survey.tenancy[found, 1:]
+    likely_moves = ((size - survey.free[found]).clip(0) / average.clip(1e-9)).max(1)
+    for row in found[likely_moves.argsort(kind="stable")].tolist():
         tenants = survey.tenants.get(row)
-        movers = [p for p in (tenants.movable if tenants else ()) if has_somewhere(p) and search.may_move(p)]
-        if not movers:
+        movers = [
+            p
+            for p in (tenants.movable if tenants else ())
+            if (not direct or has_somewhere(p)) and search.may_move(p)
+        ]
+        if not movers or (failure.need > 1 and not _takes_without(search, pod, movers)):
             yield None
             continue
         taken, free = survey.taken_by(movers), survey.free[row].copy()
@@ -140,6 +185,15 @@ def _sites(search: Search, pod: Pod, size: Matrix, failure: Failure) -> Iterator
         order = (-(taken / np.maximum(lacking, 1) * (lacking > 0)).sum(1)).argsort(kind="stable")
         site = _Site([movers[index] for index in order], taken[order], free, slots, int(enough.argmax()) + 1)
         yield site if enough[-1] else None
+
+
+def _takes_without(search: Search, pod: Pod, movers: Sequence[Placement]) -> bool:
+    """A gang's failure does not say which nodes its members could never use."""
+    with search.cluster.what_if() as what_if:
+        for placement in search.cluster.placements(movers[0].node):
+            if placement in movers or search.cluster.disruption.leaving(placement.pod):
+                what_if.remove(placement)
+        return bool(search.cluster.copies(pod)[movers[0].row])
 
 
 def _slots(free: Matrix, size: Matrix) -> Matrix:
@@ -207,13 +261,12 @@ def _cost(movers: Sequence[Placement]) -> tuple[int, ...]:
 
 
 def _try(
-    search: Search, unit: Unit, movers: Sequence[Placement], place: Callable[[], Plan | None]
+    search: Search, unit: Unit, candidate: _Candidate, place: Callable[[], Plan | None]
 ) -> Opened | None:
-    cluster = search.cluster
+    cluster, (movers, extra) = search.cluster, candidate
     search.recheck()
     if not all(map(search.may_move, movers)):
         return None
-    search.survey.refresh()
     sources = {mover.node for mover in movers}
     leaving = [
         placement
@@ -230,8 +283,8 @@ def _try(
             return None
         for placement in plan.placements:
             what_if.add(placement)
-        moves = search.rehouse(movers, search.survey.open & ~cluster.nodes.mask(*sources))
+        moves = search.rehouse(movers, search.survey.open & ~cluster.nodes.mask(*sources), extra=extra)
     # Asked last, so that only a budget which is truly in the way is named.
-    if moves is None or not search.may_stop(movers):
+    if moves is None or not search.may_stop([move.source for move in moves]):
         return None
     return Opened(plan, moves, [placement.pod for placement in leaving])

@@ -4,17 +4,22 @@ A search is a generator that yields None between what-ifs, so that its caller ca
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from muster.framework import Cluster, Mask, Placement, Plan, Pod, Rejection
 from muster_plugins.defrag.movable import Rules, controller
-from muster_plugins.defrag.survey import Survey
+from muster_plugins.defrag.survey import Survey, covers
 
 # How many destinations may be tried for one set of movers, beyond one for each.
 _DETOURS = 24
+# How many pods may be asked to give way to one mover, and on how many nodes they are looked for.
+_NEIGHBOURS = 8
+_NEIGHBOURS_NODES = 64
 
 Objection = Callable[[Sequence[Pod]], Rejection | None]
 
@@ -49,7 +54,7 @@ class Search:
         pod, cluster = placement.pod, self.cluster
         if cluster.placement(pod.uid) is not placement or cluster.disruption.leaving(pod):
             return False
-        if self._rules.never(pod):
+        if self._rules.bars(pod):
             return False
         owner = controller(pod)
         if owner not in self._at_ease:
@@ -59,7 +64,7 @@ class Search:
             self._at_ease[owner] = until <= now
             if until > now:
                 self.retry_at = min(self.retry_at, until)
-        return self._at_ease[owner]
+        return self._at_ease[owner] and not self._rules.just_moved(pod)
 
     def may_stop(self, movers: Sequence[Placement]) -> bool:
         pods = [placement.pod for placement in movers]
@@ -69,18 +74,41 @@ class Search:
         self.objected = objection or self.objected
         return objection is None
 
-    def rehouse(self, movers: Sequence[Placement], *tiers: Mask) -> list[Move] | None:
-        """A destination for each, from the first tier that has one. The movers must be out of the ledgers."""
+    def rehouse(self, movers: Sequence[Placement], *tiers: Mask, extra: int = 0) -> list[Move] | None:
+        """A destination for each, from the first tier that has one. The movers must be out of the ledgers.
+
+        Up to `extra` more pods may be moved to make room for them.
+        """
         sizes = self.survey.taken_by(movers)
         sizes = (sizes / sizes.max(0).clip(1)).sum(1)
-        ordered = [movers[index] for index in (-sizes).argsort(kind="stable")]
+        ordered = [(movers[index], tiers) for index in (-sizes).argsort(kind="stable")]
         self._tries = len(movers) + _DETOURS
-        return self._rehouse(ordered, tiers)
+        return self._rehouse(ordered, extra)
 
-    def _rehouse(self, movers: Sequence[Placement], tiers: Sequence[Mask]) -> list[Move] | None:
+    def _rehouse(self, movers: Sequence[tuple[Placement, Sequence[Mask]]], extra: int) -> list[Move] | None:
         if not movers:
             return []
-        cluster, old = self.cluster, movers[0].pod
+        cluster, (mover, tiers) = self.cluster, movers[0]
+        for placement in self._destinations(mover, tiers):
+            with cluster.what_if() as what_if:
+                what_if.add(placement)
+                rest = self._rehouse(movers[1:], extra)
+            if rest is not None:
+                return [Move(mover, placement), *rest]
+        for other in islice(self._could_give_way(mover, tiers[0]), _NEIGHBOURS) if extra else ():
+            self._tries -= 1
+            there = cluster.nodes.mask(other.node)
+            with cluster.what_if() as what_if:
+                what_if.remove(other)
+                for placement in self._destinations(mover, [there]):
+                    what_if.add(placement)
+                    rest = self._rehouse([*movers[1:], (other, [self.survey.open & ~there])], extra - 1)
+                    if rest is not None:
+                        return [Move(mover, placement), *rest]
+        return None
+
+    def _destinations(self, mover: Placement, tiers: Sequence[Mask]) -> Iterator[Placement]:
+        cluster, old = self.cluster, mover.pod
         fresh = replace(old, uid=f"{old.uid}/next", node="", nominated_node="", phase="Pending", started=None)
         unit = cluster.alone(fresh)
         for tier in tiers:
@@ -97,11 +125,17 @@ class Search:
                 (placement,) = plan.placements
                 left[placement.row] = False
                 # `place` may borrow held room, which is worth no move.
-                if cluster.holds and not cluster.feasible(placement.pod)[placement.row]:
-                    continue
-                with cluster.what_if() as what_if:
-                    what_if.add(placement)
-                    rest = self._rehouse(movers[1:], tiers)
-                if rest is not None:
-                    return [Move(movers[0], placement), *rest]
-        return None
+                if not cluster.holds or cluster.feasible(placement.pod)[placement.row]:
+                    yield placement
+
+    def _could_give_way(self, mover: Placement, nodes: Mask) -> Iterator[Placement]:
+        """Pods in whose place the mover would fit. One that is as large would need the same room itself."""
+        survey = self.survey
+        size = survey.vector(mover.pod.shape.requests)
+        rows = nodes & survey.openable(size) & (survey.least < size).any(1)
+        for row in np.flatnonzero(rows)[:_NEIGHBOURS_NODES].tolist():
+            others = survey.tenants[row].movable
+            taken = survey.taken_by(others)
+            for index in np.flatnonzero(covers(survey.free[row] + taken, size) & ~covers(taken, size)):
+                if self._tries > 0 and self.may_move(others[index]):
+                    yield others[index]

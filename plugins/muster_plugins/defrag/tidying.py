@@ -59,8 +59,8 @@ class Round:
         survey, measure = self._survey, self._measure
         tenants, movable = survey.tenancy.T
         rows = np.flatnonzero(survey.open & (movable > 0) & (movable == tenants))
-        # Most worth for each move first; of equals, the one with the least on it.
-        order = np.lexsort((-measure.now(rows), -measure.worth(rows) / tenants[rows]))
+        # Fewest moves first; of equals, the one that wastes most.
+        order = np.lexsort((-measure.now(rows), tenants[rows]))
         ordered = sorted(rows[order].tolist(), key=lambda row: self._failed.get(row, 0))
         for count, row in enumerate(ordered, 1):
             there = survey.tenants.get(row)

@@ -56,8 +56,8 @@ class Copies(NamedTuple):
 class Memory:
     """What is kept between two runs for a policy. All of it can be read again."""
 
-    # By a source's UID: the generation that its controller had observed, and its releases then.
-    histories: dict[str, tuple[int, list[Seen]]] = field(default_factory=dict)
+    # By a source's UID: its version, and its releases then.
+    histories: dict[str, tuple[object, list[Seen]]] = field(default_factory=dict)
     # The controllers of the releases' pods, with the sets of image IDs that they are known to have run.
     ran: dict[str, set[object]] = field(default_factory=dict)
 
@@ -122,12 +122,12 @@ class Keeper:
             for app in list(self._neighbours.get(kind, {}).values()):
                 if not self._selects(app.metadata.labels, app.spec.template.metadata.labels):
                     continue
-                uid, generation = app.metadata.uid, app.status.observed_generation
+                uid, version = app.metadata.uid, app.version
                 selected.add(uid)
                 history = self._memory.histories.get(uid)
                 try:
-                    if history is None or history[0] != generation:
-                        history = generation, await read_history(self._cluster, kind, app)
+                    if history is None or history[0] != version:
+                        history = version, await read_history(self._cluster, kind, app)
                 except Unreadable as error:
                     self._problems.append(Problem("HistoryUnreadable", str(error)))
                     continue

@@ -19,6 +19,7 @@ from muster.framework import (
 )
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REVISION = "deployment.kubernetes.io/revision"
 
 
 class Terse(Fields, frozen=True, omit_defaults=True):
@@ -76,12 +77,18 @@ class Policy(Object, frozen=True):
     status: PolicyStatus = PolicyStatus()
 
 
+class _Annotations(Fields, frozen=True):
+    revision: str = msgspec.field(default="", name=REVISION)
+
+
 class Identity(Fields, frozen=True):
-    """Metadata without annotations, which often hold a copy of the whole object."""
+    """Metadata with hardly any annotations, which often hold a copy of the whole object."""
 
     name: str = ""
     namespace: str = ""
     uid: str = ""
+    generation: int = 0
+    annotations: _Annotations = _Annotations()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     labels: dict[str, str] = {}
@@ -119,6 +126,11 @@ class App(Fields, frozen=True):
     metadata: Identity = Identity()
     spec: _AppSpec = _AppSpec()
     status: _AppStatus = _AppStatus()
+
+    @property
+    def version(self) -> object:
+        """Changes whenever its history may have. Under `Recreate`, a ReplicaSet comes long after the edit."""
+        return self.metadata.generation, self.status.observed_generation, self.metadata.annotations.revision
 
 
 class _Named(Fields, frozen=True):

@@ -11,6 +11,7 @@ from muster.controllers.image_retention.kinds import (
     CONTROLLER_REVISION,
     DEPLOYMENT,
     REPLICA_SET,
+    REVISION,
     App,
     ControllerRevision,
     KeptImage,
@@ -23,7 +24,6 @@ from muster.controllers.image_retention.kinds import (
 from muster.framework import Call, Cluster, Fields, Kind, Pod, epoch
 
 WORKLOADS = "Workload"
-_REVISION = "deployment.kubernetes.io/revision"
 _REVISION_OF_POD = "controller-revision-hash"
 # A bare "sha256:..." is the runtime's own name for an image, which nothing can pull.
 _PULLABLE = re.compile(r"(?:[a-z-]+://)?([^\s@]+@sha(?:256|512):[0-9a-f]{64,128})")
@@ -107,7 +107,7 @@ def retained(
 
 
 def _number(annotations: Mapping[str, str]) -> int:
-    text = annotations.get(_REVISION, "")
+    text = annotations.get(REVISION, "")
     return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
