@@ -264,7 +264,10 @@ def test_it_makes_as_few_moves_as_brute_force_finds(make_sim, members):
         capacity, pods = [8] * (3 + members), []
         for place in range(len(capacity)):
             sizes = chance.choice([[2], [1, 1, 1], [1, 2, 2], [1, 1, 2], [3, 3], [5], [2, 1, 3], [1, 1, 4]])
-            pods += [(place, cpu, chance.random() < 0.7, f"w{place}x{n}") for n, cpu in enumerate(sizes)]
+            pods += [
+                (place, cpu, chance.random() < (0.8 if seed % 3 else 0.3), f"w{place}x{n}")
+                for n, cpu in enumerate(sizes)
+            ]
         size = chance.choice([6, 7, 8])
         sim = make_sim({"defrag": NO_ROUNDS})
         sim.apply(*(node(f"n{place}", cpu) for place, cpu in enumerate(capacity)))
