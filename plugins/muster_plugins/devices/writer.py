@@ -1,0 +1,263 @@
+"""Writing allocations and reservations, and taking them back.
+
+Every such write names the claim's version. So one that is adrift is void once the claim has changed.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from muster.framework import (
+    MERGE_PATCH,
+    POD,
+    STRATEGIC_PATCH,
+    Call,
+    Cluster,
+    Pod,
+    Rank,
+    Reply,
+    Retry,
+    timestamp,
+)
+from muster_plugins.devices.account import Account, Grant
+from muster_plugins.devices.api import CLAIM, FINALIZER, MAX_PODS_PER_CLAIM, Claim, Json
+from muster_plugins.devices.supply import Supply
+
+_CONFIRMED = "muster.dev/reservation-confirmed"
+_TRIES = 12
+_FAILURES = 3
+_PAUSE_SECONDS = 0.05
+_WAIT_SECONDS = 10
+# How long a pod that is not being bound may keep a reservation. It may yet use it.
+_STRANDED_SECONDS = 2
+# The API server ends every request within this time.
+_ADRIFT_SECONDS = 60
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, supply: Supply, account: Account) -> None:
+        self._cluster = cluster
+        self._supply = supply
+        self._account = account
+        self._claims = cluster.objects(CLAIM)
+        self._tidying = cluster.reconciler(self._tidy)
+        self._leading = False
+        # By claim key. Pods that share a claim write for each other, or most of their writes would conflict.
+        self._joining: dict[str, dict[str, Pod]] = {}
+        self._leaving: dict[str, set[str]] = {}
+        self._unwanted: set[str] = set()
+        # The versions on which an earlier leader's allocation may still land, and until when.
+        self._suspect: dict[str, int] = {}
+        self._suspect_until = 0.0
+
+    def begin(self, foreign: Collection[str]) -> None:
+        """Clear up after an earlier leader. `foreign` has the claims of other schedulers' waiting pods."""
+        self._leading = True
+        self._suspect_until = self._cluster.now() + _ADRIFT_SECONDS
+        for key, claim in self._claims.items():
+            if claim.protected and claim.status.allocation is None and key not in foreign:
+                self._suspect[key] = claim.version
+                # Not left to the work queue, which waits for gangs that are being rolled forward.
+                self._cluster.spawn(self._give_back(key))
+            self.review(key)
+
+    def review(self, key: str) -> None:
+        """The claim has changed, or one of its pods has lost its placement."""
+        claim = self._claims.get(key)
+        if key in self._suspect and (claim is None or claim.version > self._suspect[key]):
+            del self._suspect[key]
+        if self._leading and claim and self._stranded(claim):
+            self._tidying.mark(key, _STRANDED_SECONDS)
+
+    def deallocate(self, key: str) -> None:
+        """Clear the allocation unless a placed pod has come to use it."""
+        self._unwanted.add(key)
+        self._tidying.mark(key)
+
+    async def reserve(self, pod: Pod, grant: Grant) -> str | None:
+        joining = self._joining.setdefault(grant.key, {})
+        joining[pod.uid] = pod
+        try:
+            problem = await self._reserve(pod, grant)
+        finally:
+            joining.pop(pod.uid, None)
+            if not joining and self._joining.get(grant.key) is joining:
+                del self._joining[grant.key]
+        return problem and f"resourceclaim {grant.key}: {problem}"
+
+    async def withdraw(self, pod: Pod, keys: list[str]) -> None:
+        reply = await self._send(Call("GET", POD, pod.namespace, pod.name))
+        if reply.ok:
+            stored = reply.json()
+            if stored["metadata"]["uid"] == pod.uid and stored["spec"].get("nodeName"):
+                return
+        for key in keys:
+            leaving = self._leaving.setdefault(key, set())
+            if reply.ok or reply.status == 404:
+                leaving.add(pod.uid)
+            try:
+                await self._give_back(key)
+            finally:
+                leaving.discard(pod.uid)
+                if not leaving and self._leaving.get(key) is leaving:
+                    del self._leaving[key]
+
+    async def _reserve(self, pod: Pod, grant: Grant) -> str | None:
+        read: Claim | None = None
+        problem, failures = "it keeps changing", 0
+        for _ in range(_TRIES):
+            claim = self._newest(grant, read)
+            if claim and claim.status.allocation is None and self._obstacle(grant):
+                await self._cluster.until(lambda: not self._obstacle(grant), CLAIM, timeout=_WAIT_SECONDS)
+                claim = self._newest(grant, read)
+            if claim is None:
+                return "it was deleted"
+            if objection := self._objection(claim, pod, grant):
+                return objection
+            reply = await self._advance(claim, pod, grant)
+            if reply.ok:
+                read = reply.decode(Claim)
+                if pod.uid in read.consumers:
+                    return self._objection(read, pod, grant)
+                continue
+            if reply.status != 409:
+                problem, failures = reply.message, failures + 1
+                if failures == _FAILURES or not (reply.uncertain or reply.status == 429):
+                    break
+                await self._cluster.sleep(_PAUSE_SECONDS * 2**failures)
+            reply = await self._send(_call("GET", grant.key))
+            if reply.ok:
+                read = reply.decode(Claim)
+        return problem
+
+    def _newest(self, grant: Grant, read: Claim | None) -> Claim | None:
+        watched = self._claims.get(grant.key)
+        claim = read if watched and read and read.version > watched.version else watched
+        return claim if claim and claim.metadata.uid == grant.uid else None
+
+    def _obstacle(self, grant: Grant) -> str | None:
+        """What must pass before these devices may be allocated."""
+        if self._suspect and self._cluster.now() < self._suspect_until:
+            return f"an earlier leader may still be allocating {next(iter(self._suspect))}"
+        owner = self._account.owner(grant.devices, other_than=grant.key)
+        return owner and "another claim has not released its devices yet"
+
+    def _objection(self, claim: Claim, pod: Pod, grant: Grant) -> str | None:
+        if claim.metadata.deleting:
+            return "it is being deleted"
+        if claim.status.allocation is None:
+            published = all(device in self._supply.devices for device in grant.devices)
+            return self._obstacle(grant) if published else "its devices are no longer published"
+        stored = Grant.of(claim, claim.status.allocation)
+        if (stored.devices, stored.nodes) != (grant.devices, grant.nodes):
+            return "it was given other devices in the meantime"
+        full = len(set(claim.consumers) - {pod.uid}) >= MAX_PODS_PER_CLAIM
+        return f"it is in use by {MAX_PODS_PER_CLAIM} pods" if full else None
+
+    async def _advance(self, claim: Claim, pod: Pod, grant: Grant) -> Reply:
+        """Make the next write that the claim lacks."""
+        consumers = claim.consumers
+        if pod.uid in consumers:
+            # This version may be stale, or about to be released by a write that is adrift. Changing
+            # the claim voids such a write, and the reply tells how the claim really is.
+            note = f"{timestamp(self._cluster.now(), micro=True)} {claim.version}"
+            body = {"metadata": {"uid": grant.uid, "annotations": {_CONFIRMED: note}}}
+            return await self._send(_call("PATCH", grant.key, body))
+        if claim.status.allocation is None and not claim.protected:
+            return await self._patch(claim, finalizers=[*claim.metadata.finalizers, FINALIZER])
+        pods = {pod.uid: pod, **self._joining.get(grant.key, {})}
+        added = [
+            {"resource": "pods", "name": p.name, "uid": uid}
+            for uid, p in pods.items()
+            if uid not in consumers
+        ]
+        status: Json = {"reservedFor": [*claim.status.reserved_for, *added][:MAX_PODS_PER_CLAIM]}
+        if claim.status.allocation is not None:
+            return await self._patch(claim, status)
+        write = self._account.sending(grant, claim.version)
+        reply = await self._patch(claim, {**status, "allocation": grant.allocation})
+        if not reply.ok and not reply.uncertain:
+            self._account.forget(write)
+        return reply
+
+    def _stranded(self, claim: Claim) -> list[Pod]:
+        """This scheduler's pods that have the claim, though they are not being bound."""
+        cluster = self._cluster
+        pods = (cluster.pods.get(uid) for uid in claim.consumers if cluster.placement(uid) is None)
+        names = cluster.config.scheduler_names
+        return [
+            p for p in pods if p and not p.node and not p.finished and p.shape.spec.scheduler_name in names
+        ]
+
+    async def _tidy(self, key: str) -> None:
+        claim = self._claims.get(key)
+        stranded = self._stranded(claim) if claim else []
+        unbound = await self._cluster.gather(map(self._keep_unbound, stranded))
+        if claim and not await self._release(
+            key, [p.uid for p, ok in zip(stranded, unbound, strict=True) if ok]
+        ):
+            raise Retry
+        if not all(unbound):
+            raise Retry
+        self._unwanted.discard(key)
+
+    async def _keep_unbound(self, pod: Pod) -> bool:
+        """Change the pod, which voids any bind that an earlier leader sent."""
+        condition = {
+            "type": "PodScheduled",
+            "status": "False",
+            "lastProbeTime": timestamp(self._cluster.now()),
+        }
+        body = {
+            "metadata": {"uid": pod.uid, "resourceVersion": pod.resource_version},
+            "status": {"conditions": [condition]},
+        }
+        return (
+            await self._send(Call("PATCH", POD, pod.namespace, pod.name, "status", body, STRATEGIC_PATCH))
+        ).ok
+
+    async def _give_back(self, key: str) -> None:
+        if not await self._release(key, ()):
+            self._tidying.mark(key, _PAUSE_SECONDS)
+
+    async def _release(self, key: str, stranded: Collection[str]) -> bool:
+        """Drop reservations, then an allocation that nobody has, then the finalizer. False to try later."""
+        reply = await self._send(_call("GET", key))
+        for _ in range(_TRIES):
+            if reply.status == 409:
+                reply = await self._send(_call("GET", key))
+            if not reply.ok:
+                return reply.status == 404
+            claim = reply.decode(Claim)
+            leaving = {uid for uid in stranded if self._cluster.placement(uid) is None}
+            leaving.update(self._leaving.get(key, ()))
+            staying = [each for each in claim.status.reserved_for if each.get("uid") not in leaving]
+            dropped = len(staying) < len(claim.status.reserved_for)
+            unwanted = key in self._unwanted and self._account.consumers(claim) <= leaving
+            if claim.status.allocation is None:
+                if not claim.protected:
+                    return True
+                finalizers = [name for name in claim.metadata.finalizers if name != FINALIZER]
+                reply = await self._patch(claim, finalizers=finalizers or None)
+                if reply.ok:
+                    return True
+            elif not staying and (unwanted or (dropped and claim.protected)):
+                reply = await self._patch(claim, {"reservedFor": None, "allocation": None, "devices": None})
+            elif dropped:
+                reply = await self._patch(claim, {"reservedFor": staying or None})
+            else:
+                return True
+        return False
+
+    async def _patch(self, claim: Claim, status: Json | None = None, **metadata: Any) -> Reply:
+        metadata |= {"uid": claim.metadata.uid, "resourceVersion": claim.metadata.resource_version}
+        body = {"metadata": metadata, **({"status": status} if status else {})}
+        return await self._send(_call("PATCH", claim.metadata.key, body, "status" if status else ""))
+
+    async def _send(self, call: Call) -> Reply:
+        call.rank = Rank.BIND
+        return await self._cluster.send(call)
+
+
+def _call(method: Any, key: str, body: Json | None = None, subresource: str = "") -> Call:
+    namespace, _, name = key.partition("/")
+    return Call(method, CLAIM, namespace, name, subresource, body, MERGE_PATCH)
