@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from muster.framework import (
+    POD_GROUP,
     Cause,
     Cluster,
     Event,
@@ -16,6 +17,8 @@ from muster.framework import (
     Plugin,
     Pod,
     PodChanged,
+    PodGroup,
+    PodGroupStatus,
     Rejection,
     Settings,
     Standing,
@@ -25,7 +28,6 @@ from muster.framework import (
     UnitTried,
     epoch,
 )
-from muster.model.group import POD_GROUP, PodGroup, PodGroupStatus
 from muster_plugins.gang.dialects import DialectArgs, Dialects
 from muster_plugins.gang.group import PREFIX, Group
 from muster_plugins.gang.health import Health

@@ -4,8 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from muster.framework import Cluster, Failure, OwnerReference, Placement, Pod, Rejection, epoch
-from muster.model.group import ATTEMPT_LABEL, PodGroup, PodGroupSpec, PodGroupStatus
+from muster.framework import (
+    ATTEMPT_LABEL,
+    Cluster,
+    Failure,
+    OwnerReference,
+    Placement,
+    Pod,
+    PodGroup,
+    PodGroupSpec,
+    PodGroupStatus,
+    Rejection,
+    epoch,
+)
 
 PREFIX = "podgroup/"
 # How long a member that is being evicted alone counts as gone, if the watch does not show it go.

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from muster.framework import Call, Cluster, Fields, Kind, Object, Pod, Retry, epoch
-from muster.model.group import Phase, PodGroupStatus
+from muster.framework import Call, Cluster, Fields, Kind, Object, Phase, Pod, PodGroupStatus, Retry, epoch
 from muster_plugins.gang.group import Census, Group, Loss, failure_of
 from muster_plugins.gang.held_room import release_seats
 from muster_plugins.gang.status import (

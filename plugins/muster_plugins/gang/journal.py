@@ -3,9 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from muster.framework import Placement, Plan, Pod, Unit
-from muster.framework.binding import Ending, Intent
-from muster.model.group import Backoff, OpenCommit, PodGroupStatus
+from muster.framework import Backoff, Ending, Intent, OpenCommit, Placement, Plan, Pod, PodGroupStatus, Unit
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.metrics import GangMetrics
 from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from muster.framework import POD, Cluster, Pod, Retry
-from muster.model.group import OpenEviction, PodGroupStatus
+from muster.framework import POD, Cluster, OpenEviction, Pod, PodGroupStatus, Retry
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import MinResources, release_seats

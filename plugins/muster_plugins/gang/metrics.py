@@ -8,8 +8,7 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from muster.framework import Cluster
-from muster.model.group import Phase
+from muster.framework import Cluster, Phase
 from muster_plugins.gang.group import Group
 
 FAILURES = (

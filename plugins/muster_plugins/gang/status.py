@@ -7,8 +7,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from muster.framework import Call, Cluster, Condition, Pod, Rank
-from muster.model.group import POD_GROUP, OpenEviction, Phase, PodGroup, PodGroupStatus, Transition
+from muster.framework import (
+    POD_GROUP,
+    Call,
+    Cluster,
+    Condition,
+    OpenEviction,
+    Phase,
+    Pod,
+    PodGroup,
+    PodGroupStatus,
+    Rank,
+    Transition,
+)
 from muster_plugins.gang.group import Census, Group
 
 _HISTORY = 16

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from muster.framework import Cluster, Plan, Pod, QuantityError, Rejection, Unit, to_amounts
-from muster.model.group import PodGroupStatus
+from muster.framework import Cluster, Plan, Pod, PodGroupStatus, QuantityError, Rejection, Unit, to_amounts
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.held_room import MinResources, is_slice
 from muster_plugins.gang.journal import StatusJournal

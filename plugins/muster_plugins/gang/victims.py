@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
-from muster.framework import POD, Call, Cause, Cluster, Pod, Stop
-from muster.model.group import PodGroupStatus
+from muster.framework import POD, Call, Cause, Cluster, Pod, PodGroupStatus, Stop
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.status import Writer, stopping
 
