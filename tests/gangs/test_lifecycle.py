@@ -33,7 +33,8 @@ def lose(sim, how):
         down = {"type": "Ready", "status": "Unknown", "lastTransitionTime": timestamp(sim.now)}
         sim.patch(f"Node/{sim.node_of('g-0')}", {"status": {"conditions": [down]}})
         sim.advance(290)
-        assert state(sim, "g") == ("Bound", "NodeNotReady") and not healthy(sim)
+        assert state(sim, "g") == ("Bound", "NodeNotReady")
+        assert not healthy(sim)
         sim.advance(10)
 
 
@@ -120,7 +121,7 @@ def test_members_that_succeeded_count_even_once_deleted(sim):
 
 
 def test_a_group_that_is_used_again_is_a_gang_again_with_bounded_history(sim):
-    started(sim, size=2)
+    started(sim, size=2, scheduleTimeoutSeconds=5)
     for _ in range(6):
         for name in sim.placed():
             sim.finish(name)
@@ -175,7 +176,8 @@ def test_the_schedule_timeout_cancels_a_group_and_frees_what_it_held(sim):
     sim.advance(90)
     assert sim.cluster.holds
     sim.advance(11)
-    assert state(sim, "g") == ("Cancelled", "ScheduleTimeout") and not sim.cluster.holds
+    assert state(sim, "g") == ("Cancelled", "ScheduleTimeout")
+    assert not sim.cluster.holds
     sim.remove("old")
     sim.advance(5)
     assert (sim.placed(), condition(sim.get("g-0"), "PodScheduled")["reason"]) == ({}, "GroupCancelled")

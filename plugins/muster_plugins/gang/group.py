@@ -148,7 +148,8 @@ class Group:
     @property
     def cancel_at(self) -> float | None:
         timeout = self.spec.schedule_timeout_seconds
-        if timeout is None or self.status.start_time or self.attempt > self.first_attempt:
+        # Only a group that has started at some time has this condition.
+        if timeout is None or self.status.start_time or self.status.condition("Healthy"):
             return None
         return self.stored.metadata.created + timeout
 

@@ -6,8 +6,10 @@ back only when no bind for it can still land.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from muster.core.faults import PluginFault
 from muster.core.room import Room
 from muster.core.store import Store
 from muster.core.tasks import Tasks
@@ -248,7 +250,7 @@ class Commit:
         if pod is None or pod.deleting or not self._room.has(seat):
             self._blame(seat, "the pod was deleted")
             return False
-        with self._room.what_if() as what_if:
+        with suppress(PluginFault), self._room.what_if() as what_if:
             what_if.remove(seat)
             if self._journal.suits(seat):
                 return True
