@@ -1,5 +1,7 @@
 """What the API server accepts as a PodGroup."""
 
+import uuid
+
 import pytest
 
 from tests.support import ApiError
@@ -44,3 +46,11 @@ async def test_a_bad_spec_is_refused_by_name_and_a_full_one_is_kept(cluster):
     }
     for name, spec in {"full": full, "basic": {"schedulingPolicy": {"basic": {}}}}.items():
         assert (await cluster.create(group(name, spec)))["spec"] == spec
+
+
+async def test_the_journal_of_the_largest_gang_fits(cluster):
+    await cluster.create(group("large", GANG))
+    uids = [str(uuid.uuid4()) for _ in range(10_000)]
+    commit = {"pods": uids, "need": len(uids), "deadline": "2030-01-01T00:00:00.5Z"}
+    stored = await cluster.patch_status("PodGroup/large", {"phase": "Feasible", "commit": commit})
+    assert stored["status"]["commit"] == commit

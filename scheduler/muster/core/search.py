@@ -69,7 +69,8 @@ class Search:
         return self._budget <= 0
 
     def run(self, option: Option) -> Sequence[Placement] | None:
-        members, findings = option.members, self._findings
+        members: Sequence[Member] = option.members
+        findings = self._findings
         if self._budget <= 0:
             findings.out_of_budget = True
             return None
