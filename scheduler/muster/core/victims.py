@@ -1,7 +1,7 @@
 """The search for victims: take candidates in order until the unit fits, then spare all that can stay."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,8 @@ _MAX_REMOVED = 20_000
 _WORK_PER_TURN = 20_000
 _WORK_PER_TRY = 20
 _RESTARTS = 4
+# After this many failures to spare somebody, a victim for whom the plan leaves no room is taken to be needed.
+_FRUITLESS_TRIES = 48
 
 
 class _Rule(Enum):
@@ -86,7 +88,7 @@ class VictimSearch:
         blocks = _halves(chosen)
         kept = {pod.uid: pod for pod in chosen}
         too_few = {pod.uid for pod in chosen[: self._too_few]}
-        yielded = False
+        yielded, fruitless = False, 0
         while True:
             with self._attempt.what_if() as what_if:
                 self._out = {}
@@ -95,8 +97,10 @@ class VictimSearch:
                     return None
                 work = 0
                 while blocks and work < _WORK_PER_TURN:
-                    work += _WORK_PER_TRY + len(self._attempt.unit.pods) + len(kept)
                     block = blocks.pop()
+                    if fruitless >= _FRUITLESS_TRIES and not (block := self._with_room(block, plan, kept)):
+                        continue
+                    work += _WORK_PER_TRY + len(self._attempt.unit.pods) + len(kept)
                     rest = dict(kept)
                     for pod in block:
                         del rest[pod.uid]
@@ -104,6 +108,7 @@ class VictimSearch:
                         kept, plan = rest, smaller
                     else:
                         blocks += _halves(block)
+                        fruitless += 1
             if not blocks:
                 return self._clearance(plan, kept.values())
             await self._engine.tasks.sleep(0)
@@ -152,6 +157,27 @@ class VictimSearch:
                     return chosen, plan
                 self._too_few = len(chosen)
         return chosen, self._attempt.place(self._nodes) if taken > tried else None
+
+    def _with_room(self, pods: Sequence[Pod], plan: Plan, kept: Container[str]) -> list[Pod]:
+        """Those that could each stay beside the plan's pods, as far as requests tell."""
+        room = self._engine.room
+        planned: dict[str, list[Placement]] = {}
+        for placement in plan.placements:
+            planned.setdefault(placement.node, []).append(placement)
+        fitting = []
+        for pod in pods:
+            node, members = room.nodes.get(pod.node), planned.get(pod.node, ())
+            others = [p for p in room.placements(pod.node) if p.pod.uid not in kept]
+            present = [pod, *(p.pod for p in (*members, *others))]
+            asked = {
+                name for member in members for name, amount in member.pod.shape.requests.items() if amount
+            }
+            if node is None or all(
+                sum(p.shape.requests.get(name, 0) for p in present) <= node.allocatable.get(name, 0)
+                for name in asked
+            ):
+                fitting.append(pod)
+        return fitting
 
     def _leaving(self) -> list[Pod]:
         room, nodes = self._engine.room, self._nodes
