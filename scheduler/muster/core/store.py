@@ -101,12 +101,17 @@ class Store:
                 uid = self._put_pod(raw)
             elif kind is NODE:
                 uid = self._put_node(raw)
-            for variant in self.kinds[resource]:
-                value = msgspec.json.decode(raw, type=variant.type)
-                uid = value.metadata.uid
-                self._set_object(variant, value.metadata.key, value)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             uid = self._unreadable(kind, raw, str(error))
+        # What one plugin cannot read, another may.
+        for variant in self.kinds[resource]:
+            try:
+                value = msgspec.json.decode(raw, type=variant.type)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                uid = self._unreadable(kind, raw, str(error))
+            else:
+                uid = value.metadata.uid
+                self._set_object(variant, value.metadata.key, value)
         if self._listing and resource in self._listing:
             self._listing[resource].add(uid)
 
