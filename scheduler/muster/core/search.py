@@ -62,6 +62,7 @@ class Search:
         self._preferred = preferred
         self._budget = budget
         self._refusing: set[Ask] = set()
+        self._likenesses: dict[Ask, object] = {}
         self._unassigned: dict[int, tuple[Ask, Rejection]] = {}
 
     @property
@@ -90,7 +91,10 @@ class Search:
             findings.blockers |= self._refusing
             for member in members:
                 self._note_member(member)
-                findings.blockers.update(self._profile(member).local)
+                profile = self._profile(member)
+                findings.blockers.update(profile.local)
+                # A twin of a demand that refused was not asked, yet it has events of its own.
+                findings.blockers.update(ask for ask in profile.filters if "likeness" in ask.slot.hooks)
         return placements
 
     def _several(self, members: Sequence[Member], need: int) -> Sequence[Placement] | None:
@@ -310,17 +314,25 @@ class Search:
         kinds: dict[object, list[Member]] = {}
         for member in members:
             profile = self._profile(member)
-            kinds.setdefault((profile.filters if exact else profile.local, id(member.nodes)), []).append(
-                member
-            )
+            filters = tuple(map(self._likeness, profile.filters)) if exact else profile.local
+            kinds.setdefault((filters, id(member.nodes)), []).append(member)
         return list(kinds.values())
 
     def _room_for(self, kind: Sequence[Member]) -> int:
         """An upper bound. Only filters that all of the kind share may lower it."""
         profiles = {self._profile(member) for member in kind}
         first = self._profile(kind[0])
-        shared = [ask for ask in first.filters if all(ask in profile.filters for profile in profiles)]
+        alike = set.intersection(*(set(map(self._likeness, profile.filters)) for profile in profiles))
+        shared = [ask for ask in first.filters if self._likeness(ask) in alike]
         return int(self._verdicts.copies(shared, self._allowed(kind[0]), self._refusing).sum())
+
+    def _likeness(self, ask: Ask) -> object:
+        slot = ask.slot
+        if "likeness" not in slot.hooks:
+            return ask
+        if ask not in self._likenesses:
+            self._likenesses[ask] = slot, self._plugins.call(slot, slot.plugin.likeness, ask.demand)
+        return self._likenesses[ask]
 
     def _profile(self, member: Member) -> Profile:
         return self._plugins.profile(member.pod.shape)

@@ -88,6 +88,10 @@ class Plugin(Generic[D]):
         """At most how many more such pods each node can take. It only speeds up the search for a gang."""
         return None
 
+    def likeness(self, demand: D) -> Hashable:
+        """Equal for demands that can now stand in for each other, such as twin claims. Also for gangs."""
+        return demand
+
     def rate(self, demand: D, node: Node) -> float:
         """From 0 to 100, how good this node is. This is the simple form of `score`."""
         return 0

@@ -31,6 +31,11 @@ class Claims:
                 self._release_devices(change.last)
         elif kind in (CLAIM, VOLUME, values.STORAGE_CLASS):
             self._volumes_stale = True
+        elif kind == DEVICE_CLAIM and old and new:
+            before = dig(old, "status", "reservedFor") or ()
+            for user in dig(new, "status", "reservedFor") or ():
+                if user not in before and user.get("uid") not in self._store.by_uid:
+                    self._release_claim(values.key_of(new), user.get("uid"))
         elif kind == values.DEVICE_CLAIM_TEMPLATE:
             waiting, self._lacking_template = self._lacking_template, {}
             for uid in waiting:
@@ -67,18 +72,21 @@ class Claims:
     def _release_devices(self, pod: Json) -> None:
         for entry in (*pod["spec"]["resourceClaims"], *pod["status"].get("resourceClaimStatuses", ())):
             key = f"{pod['metadata']['namespace']}/{entry.get('resourceClaimName')}"
-            claim = self._store.find(DEVICE_CLAIM, key)
-            users = dig(claim, "status", "reservedFor") or []
-            others = [user for user in users if user.get("uid") != pod["metadata"]["uid"]]
-            if claim is None or others == users:
-                continue
-            claim = with_fields(claim, "status", reservedFor=others or None)
-            finalizers = claim["metadata"].get("finalizers", ())
-            if not others and _PROTECTION in finalizers:
-                claim = with_fields(claim, "status", allocation=None)
-                kept = [finalizer for finalizer in finalizers if finalizer != _PROTECTION]
-                claim = with_fields(claim, "metadata", finalizers=kept or None)
-            self._server.write(claim)
+            self._release_claim(key, pod["metadata"]["uid"])
+
+    def _release_claim(self, key: str, uid: str) -> None:
+        claim = self._store.find(DEVICE_CLAIM, key)
+        users = dig(claim, "status", "reservedFor") or []
+        others = [user for user in users if user.get("uid") != uid]
+        if claim is None or others == users:
+            return
+        claim = with_fields(claim, "status", reservedFor=others or None)
+        finalizers = claim["metadata"].get("finalizers", ())
+        if not others and _PROTECTION in finalizers:
+            claim = with_fields(claim, "status", allocation=None)
+            kept = [finalizer for finalizer in finalizers if finalizer != _PROTECTION]
+            claim = with_fields(claim, "metadata", finalizers=kept or None)
+        self._server.write(claim)
 
     def reconcile(self) -> None:
         if not self._volumes_stale:
