@@ -2,4 +2,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - gangs.yaml
+  - jobs.yaml
   - quotas.yaml
+  - retention.yaml

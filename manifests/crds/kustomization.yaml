@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - clusterqueues.yaml
   - cohorts.yaml
+  - imageretentions.yaml
   - localqueues.yaml
   - podgroups.yaml
   - resourceflavors.yaml
