@@ -97,8 +97,10 @@ class VictimSearch:
                     return None
                 work = 0
                 while blocks and work < _WORK_PER_TURN:
-                    block = blocks.pop()
-                    if fruitless >= _FRUITLESS_TRIES and not (block := self._with_room(block, plan, kept)):
+                    block = [pod for pod in blocks.pop() if pod.uid in kept]
+                    if fruitless >= _FRUITLESS_TRIES:
+                        block = self._with_room(block, plan, kept)
+                    if not block:
                         continue
                     work += _WORK_PER_TRY + len(self._attempt.unit.pods) + len(kept)
                     rest = dict(kept)
@@ -109,6 +111,10 @@ class VictimSearch:
                     else:
                         blocks += _halves(block)
                         fruitless += 1
+                        if fruitless == _FRUITLESS_TRIES:
+                            # Most likely a pod on each node can stay, and one try shows it for all.
+                            spare = self._with_room(list(kept.values()), plan, kept)
+                            blocks.append(list({pod.node: pod for pod in spare}.values()))
             if not blocks:
                 return self._clearance(plan, kept.values())
             await self._engine.tasks.sleep(0)
