@@ -18,6 +18,7 @@ from muster.framework import (
     Retry,
     timestamp,
 )
+from muster_plugins.devices import protobuf
 from muster_plugins.devices.account import Account, Grant
 from muster_plugins.devices.api import CLAIM, FINALIZER, MAX_PODS_PER_CLAIM, Claim, Json
 from muster_plugins.devices.supply import Supply
@@ -160,10 +161,9 @@ class Writer:
             # This version may be stale, or about to be released by a write that is adrift. Changing
             # the claim voids such a write, and the reply tells how the claim really is.
             note = f"{timestamp(self._cluster.now(), micro=True)} {claim.version}"
-            body = {"metadata": {"uid": grant.uid, "annotations": {_CONFIRMED: note}}}
-            return await self._send(_call("PATCH", grant.key, body))
+            return await self._edit(claim, "", annotations={_CONFIRMED: note})
         if claim.status.allocation is None and not claim.protected:
-            return await self._patch(claim, finalizers=[*claim.metadata.finalizers, FINALIZER])
+            return await self._set_finalizers(claim, [*claim.metadata.finalizers, FINALIZER])
         pods = {pod.uid: pod, **self._joining.get(grant.key, {})}
         added = [
             {"resource": "pods", "name": p.name, "uid": uid}
@@ -172,9 +172,9 @@ class Writer:
         ]
         status: Json = {"reservedFor": [*claim.status.reserved_for, *added][:MAX_PODS_PER_CLAIM]}
         if claim.status.allocation is not None:
-            return await self._patch(claim, status)
+            return await self._set_status(claim, status)
         write = self._account.sending(grant, claim.version)
-        reply = await self._patch(claim, {**status, "allocation": grant.allocation})
+        reply = await self._set_status(claim, {**status, "allocation": grant.allocation})
         if not reply.ok and not reply.uncertain:
             self._account.forget(write)
         return reply
@@ -237,27 +237,51 @@ class Writer:
                 if not claim.protected:
                     return True
                 finalizers = [name for name in claim.metadata.finalizers if name != FINALIZER]
-                reply = await self._patch(claim, finalizers=finalizers or None)
+                reply = await self._set_finalizers(claim, finalizers)
                 if reply.ok:
                     return True
             elif not staying and (unwanted or (dropped and claim.protected)):
-                reply = await self._patch(claim, {"reservedFor": None, "allocation": None, "devices": None})
+                reply = await self._set_status(
+                    claim, {"reservedFor": None, "allocation": None, "devices": None}
+                )
             elif dropped:
-                reply = await self._patch(claim, {"reservedFor": staying or None})
+                reply = await self._set_status(claim, {"reservedFor": staying or None})
             else:
                 return True
         return False
 
-    async def _patch(self, claim: Claim, status: Json | None = None, **metadata: Any) -> Reply:
-        metadata |= {"uid": claim.metadata.uid, "resourceVersion": claim.metadata.resource_version}
-        body = {"metadata": metadata, **({"status": status} if status else {})}
-        return await self._send(_call("PATCH", claim.metadata.key, body, "status" if status else ""))
+    async def _set_status(self, claim: Claim, status: Json) -> Reply:
+        metadata = {"uid": claim.metadata.uid, "resourceVersion": claim.metadata.resource_version}
+        body = {"metadata": metadata, "status": status}
+        return await self._send(_call("PATCH", claim.metadata.key, body, "status"))
+
+    async def _set_finalizers(self, claim: Claim, finalizers: list[str]) -> Reply:
+        return await self._edit(claim, claim.metadata.resource_version, finalizers=finalizers)
+
+    async def _edit(self, claim: Claim, version: str, **changes: Any) -> Reply:
+        """Change finalizers or annotations, of that version if one is given."""
+        key, uid = claim.metadata.key, claim.metadata.uid
+        metadata = {"uid": uid, **changes, **({"resourceVersion": version} if version else {})}
+        refused = await self._send(_call("PATCH", key, {"metadata": metadata}))
+        if refused.status != 422 or not claim.spec.get("devices", {}).get("config"):
+            return refused
+        reply = await self._send(_call("GET", key, content_type=protobuf.CONTENT_TYPE))
+        if reply.ok:
+            finalizers, annotations = changes.get("finalizers"), changes.get("annotations", {})
+            try:
+                body = protobuf.edit(reply.body, uid, version, finalizers, annotations)
+            except ValueError:
+                return refused
+            reply = await self._send(_call("PUT", key, body, content_type=protobuf.CONTENT_TYPE))
+        return await self._send(_call("GET", key)) if reply.ok else Reply(reply.status)
 
     async def _send(self, call: Call) -> Reply:
         call.rank = Rank.BIND
         return await self._cluster.send(call)
 
 
-def _call(method: Any, key: str, body: Json | None = None, subresource: str = "") -> Call:
+def _call(
+    method: Any, key: str, body: Any = None, subresource: str = "", content_type: str = MERGE_PATCH
+) -> Call:
     namespace, _, name = key.partition("/")
-    return Call(method, CLAIM, namespace, name, subresource, body, MERGE_PATCH)
+    return Call(method, CLAIM, namespace, name, subresource, body, content_type)
