@@ -309,3 +309,12 @@ def test_quota_that_is_of_no_use_to_a_waiter_does_not_wake_it(sim):
     sim.settle()
     assert sim.node_of("wait0")
     assert sim.attempts == before + 2
+
+
+def test_changes_behind_a_strict_head_do_not_wake_it(sim):
+    run(sim, *tenant("a", 1, queueingStrategy="StrictFIFO"), *(queued(f"p{index}", "a") for index in range(9)))
+    before = sim.attempts
+    for index in range(2, 9):
+        sim.remove(f"p{index}")
+        sim.advance(20)
+    assert sim.attempts == before

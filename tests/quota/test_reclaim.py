@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from muster_plugins.quota.tree import Tenant
 from tests.support.builders import GPU, node, pdb, pod
 from tests.support.quotas import (
     RECLAIM,
@@ -212,3 +213,14 @@ def test_a_pod_that_skipped_the_scheduler_is_charged_to_the_queue_that_it_names(
     assert list(sim.pending()) == ["p"]
     run(sim, queued("late", "a", node="n1"))
     assert charge(sim.get("late"))["clusterQueue"] == "a"
+
+
+def test_a_search_among_many_borrowers_works_out_each_share_only_a_few_times(sim, monkeypatch):
+    names = [f"q{index}" for index in range(100)]
+    queues = [each for name in names for each in tenant(name, 0, "c", preemption=RECLAIM)]
+    run(sim, node("n1", cpu=100), flavor(), cohort("c", 100), *queues, *(queued(f"{n}-0", n) for n in names))
+    share_after, calls = Tenant.share_after, []
+    monkeypatch.setattr(Tenant, "share_after", lambda *args: calls.append(None) or share_after(*args))
+    run(sim, *(queued(f"{name}-1", name) for name in names))
+    assert evictions(sim) == []
+    assert len(calls) < 20 * len(names)

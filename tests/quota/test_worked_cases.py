@@ -84,7 +84,7 @@ def test_7_the_dominant_resource_over_the_weight(sim, weight, share):
 
 def test_7_the_share_counts_a_newcomer(sim):
     tenants = tree(sim, *members(a={"cpu": 2, GPU: 5}, b={"cpu": 8, GPU: 5}), a={"cpu": 1, GPU: 2})
-    assert tenants["a"].share({CPU: 4000, ("default", GPU): 4}) == 300
+    assert tenants["a"].share_after({CPU: 4000, ("default", GPU): 4}) == 300
 
 
 def test_8_shares_in_a_tree(sim):

@@ -85,6 +85,8 @@ class Quota(Plugin[Any]):
         self._catalog = catalog = Catalog(cluster, kinds, ledger, Selector.of(args.queue_selector))
         self._flavors = Flavors(cluster, catalog, args.exclude_resource_prefixes)
         self._lines = Lines()
+        # The last known head of each StrictFIFO queue.
+        self._heads: dict[str, str] = {}
         self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
         self._order = Order(cluster, catalog, self._admission)
         self._roster = Roster(cluster)
@@ -187,6 +189,7 @@ class Quota(Plugin[Any]):
         self._lines.change(old, new)
         if new is not None and new.standing.lane:
             self._statuses.outdate(new.standing.lane)
+            self._wake_head(new.standing.lane)
         if old is not None and old.standing.lane:
             self._statuses.outdate(old.standing.lane)
             self._wake_head(old.standing.lane)
@@ -229,6 +232,7 @@ class Quota(Plugin[Any]):
             self._statuses.local_queue_changed(event.old, event.new)
             self._drain.policy_changed(changed.spec.cluster_queue, changed.spec.stop_policy)
         else:
+            self._heads.clear()
             self._catalog.outdate()
             self._flavors.outdate()
             self._order.outdate()
@@ -240,9 +244,12 @@ class Quota(Plugin[Any]):
     def _wake_head(self, lane: str) -> None:
         """Under StrictFIFO, whoever has become the head was refused for not being it."""
         source = self._catalog.cluster_queues.get(lane)
-        if source and source.spec.queueing_strategy == "StrictFIFO":
-            queue = self._catalog.forest.queues.get(lane)
-            if queue and (head := self._admission.head(queue)):
+        strict = source is not None and source.spec.queueing_strategy == "StrictFIFO"
+        queue = self._catalog.forest.queues.get(lane) if strict else None
+        former = self._heads.pop(lane, None)
+        if queue and (head := self._admission.head(queue)):
+            self._heads[lane] = head
+            if head != former:
                 self.cluster.wake(head)
 
     def _refresh(self, namespace: str) -> None:

@@ -5,7 +5,7 @@ The generators are read inside a what-if. Each sees the ledger without the victi
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from heapq import merge
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Literal
 
 from muster.framework import Cluster, Pod, Unit
@@ -34,16 +34,16 @@ class Candidates:
         self._cluster = cluster
         self._roster = roster
         self._standing = unit.standing
-        self._group = unit.group
+        self._own_work = unit.group or self._work_of(unit.pods[0])
         self.queue = queue
         self.request = request
         self._policy = queue.spec.preemption
         self.spare_own = False
-        # By the victim's group or UID.
+        # By `_work_of` the victim.
         self._reasons: dict[str, str] = {}
 
     def reason(self, victim: Pod) -> str:
-        return self._reasons.get(self._cluster.group_of(victim.uid) or victim.uid, RECLAMATION)
+        return self._reasons.get(self._work_of(victim), RECLAMATION)
 
     def within_nominal(self, pairs: Collection[Pair]) -> bool:
         return self.queue.within_quota({pair: self.request[pair] for pair in pairs})
@@ -57,19 +57,23 @@ class Candidates:
             request = tenant.passed_up(request)
         return False
 
-    def borrowers(self, pairs: Collection[Pair]) -> list[Queue]:
-        """The other queues that quota could be taken back from."""
+    def borrowers(self, pairs: Collection[Pair], *, greedier: bool = False) -> list[Queue]:
+        """The other queues that quota could be taken back from; with `greedier`, only by a fair share."""
         if self._policy.reclaim_within_cohort == NEVER:
             return []
-        found = []
-        open_cohorts = [self.queue.root]
-        while open_cohorts:
-            for tenant in open_cohorts.pop().children:
-                if tenant in self.queue.path or tenant.borrows(pairs):
-                    open_cohorts.append(tenant)
-                    if isinstance(tenant, Queue) and tenant is not self.queue:
-                        found.append(tenant)
-        return found
+        found: list[Tenant] = []
+        for ours, cohort in pairwise(self.queue.path):
+            least = self._share(ours) if greedier else 0
+            if cohort.highest_share() > least:
+                found += (rival for rival in cohort.children if rival is not ours and rival.share() > least)
+        queues = []
+        while found:
+            tenant = found.pop()
+            if tenant.borrows(pairs):
+                found += tenant.children
+                if isinstance(tenant, Queue):
+                    queues.append(tenant)
+        return queues
 
     def of(self, queue: Queue, wanted: Wanted) -> Iterator[Running]:
         """Those of one queue that the preemptor's policy allows."""
@@ -133,44 +137,39 @@ class Candidates:
         self, pairs: Collection[Pair], wanted: Wanted, strategies: Sequence[Strategy]
     ) -> Iterator[Running]:
         nominal = self.within_nominal(pairs)
-        lines = {queue: self._while_borrowing(queue, pairs, wanted) for queue in self.borrowers(pairs)}
+        outsiders = self.borrowers(pairs, greedier=not nominal)
+        lines = {queue: self._while_borrowing(queue, pairs, wanted) for queue in outsiders}
         if not nominal:
             lines[self.queue] = self.of(self.queue, wanted)
-        refused: dict[Queue, list[Running]] = {}
+        refused: dict[Queue, dict[str, Running]] = {}
         taken: dict[str, list[Pod]] = {}
-        while queue := self._greediest(lines):
-            kept_groups = set()
-            for running in lines[queue]:
-                group = self._cluster.group_of(running.uid)
-                if queue is self.queue:
-                    yield self._for(running, OWN)
-                elif nominal:
-                    yield self._for(running, RECLAMATION)
-                elif group in kept_groups:
-                    continue
-                elif self._fairer(strategies[0], queue, [*taken.get(group, ()), running.pod]):
-                    yield self._for(running, FAIR_SHARING)
-                    if group and self._cluster.placement(running.uid) is None:
-                        taken.setdefault(group, []).append(running.pod)
-                else:
-                    refused.setdefault(queue, []).append(running)
-                    if group:
-                        kept_groups.add(group)
-                    continue
-                break
-            else:
+
+        def next_victim() -> Running | None:
+            for queue in self._greediest_first(lines):
+                for running in lines[queue]:
+                    if queue is self.queue or nominal:
+                        return self._for(running, OWN if queue is self.queue else RECLAMATION)
+                    work = self._work_of(running.pod)
+                    if work in refused.get(queue, ()):
+                        continue
+                    if self._fairer(strategies[0], queue, [*taken.get(work, ()), running.pod]):
+                        return self._for(running, FAIR_SHARING)
+                    refused.setdefault(queue, {})[work] = running
                 del lines[queue]
-        for strategy in strategies[1:]:
-            left = dict(refused)
-            while queue := self._greediest(left):
-                for running in left.pop(queue):
-                    kin = taken.get(self._cluster.group_of(running.uid), ())
-                    if self._still_borrows(queue, pairs) and self._fairer(
-                        strategy, queue, [*kin, running.pod]
-                    ):
-                        yield self._for(running, FAIR_SHARING)
-                        if self._cluster.placement(running.uid) is None:
-                            break
+            return None
+
+        while victim := next_victim():
+            yield victim
+            if self._cluster.placement(victim.uid) is None:
+                taken.setdefault(self._work_of(victim.pod), []).append(victim.pod)
+        # The second strategy may take one more from each queue.
+        for queue in self._greediest_first(refused) if len(strategies) > 1 else ():
+            for work, running in refused[queue].items():
+                victims = [*taken.get(work, ()), running.pod]
+                if self._still_borrows(queue, pairs) and self._fairer(strategies[1], queue, victims):
+                    yield self._for(running, FAIR_SHARING)
+                    if self._cluster.placement(running.uid) is None:
+                        break
         if nominal:
             for running in self.of(self.queue, wanted):
                 yield self._for(running, OWN)
@@ -185,23 +184,23 @@ class Candidates:
             stamp = stamp_of(placement.pod.shape) if placement else None
             if placement and stamp and stamp.cluster_queue == queue.name:
                 add_usage(freed, stamp.usage(placement.pod.shape), -1)
-        return self._share(ours) <= theirs.share(queue.seen_from(theirs, freed))
+        return self._share(ours) <= theirs.share_after(queue.seen_from(theirs, freed))
 
     def _share(self, tenant: Tenant) -> float:
         """With the newcomer counted."""
         if tenant in self.queue.path:
-            return tenant.share(self.queue.seen_from(tenant, self.request))
+            return tenant.share_after(self.queue.seen_from(tenant, self.request))
         return tenant.share()
 
-    def _greediest(self, queues: Collection[Queue]) -> Queue | None:
-        """From the root down, the child with the highest share, and on a tie not the preemptor's."""
-        left, depth = list(queues), 2
-        while len(left) > 1:
-            branches = dict.fromkeys(queue.path[-depth] for queue in left)
-            best = max(branches, key=lambda tenant: (self._share(tenant), tenant not in self.queue.path))
-            left = [queue for queue in left if queue.path[-depth] is best]
-            depth += 1
-        return left[0] if left else None
+    def _greediest_first(self, queues: Collection[Queue]) -> list[Queue]:
+        """By share from the root down, and on a tie the preemptor's side last."""
+        ours = {tenant: (-self._share(tenant), True) for tenant in self.queue.path}
+        return sorted(queues, key=lambda q: [ours.get(t) or (-t.share(), False) for t in reversed(q.path)])
+
+    def _work_of(self, pod: Pod) -> str:
+        """Names the pods that may have to go together."""
+        owner = pod.shape.owner
+        return self._cluster.group_of(pod.uid) or (owner.uid if owner and owner.kind == "Job" else pod.uid)
 
     def _while_borrowing(self, queue: Queue, pairs: Collection[Pair], wanted: Wanted) -> Iterator[Running]:
         for running in self.of(queue, wanted):
@@ -220,8 +219,8 @@ class Candidates:
         return rule.policy != NEVER and below and running.priority < self._standing.priority
 
     def _available(self, running: Running) -> bool:
-        return not self._group or self._cluster.group_of(running.uid) != self._group
+        return self._work_of(running.pod) != self._own_work
 
     def _for(self, running: Running, reason: str) -> Running:
-        self._reasons[self._cluster.group_of(running.uid) or running.uid] = reason
+        self._reasons[self._work_of(running.pod)] = reason
         return running

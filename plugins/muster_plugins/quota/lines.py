@@ -1,6 +1,6 @@
 """The units that wait, by LocalQueue."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import count
 
 from sortedcontainers import SortedList
@@ -51,9 +51,6 @@ class Lines:
         """The key of the first unit in any open LocalQueue."""
         heads = [line[0] for local, line in self._lines.get(lane, {}).items() if is_open(*local)]
         return min(heads)[-1] if heads else None
-
-    def lanes(self) -> Iterable[str]:
-        return self._lines
 
     def counts(self, lane: str) -> dict[str, int]:
         """By the key of the LocalQueue."""

@@ -36,7 +36,7 @@ class Order:
             if not self._fair and (tenant.parent is None or tenant.within_quota(request)):
                 return 1, tenant.height
             if self._fair and tenant.parent:
-                ranks.append(tenant.share(request, None if tenant is queue else self._usage(tenant)))
+                ranks.append(tenant.share_after(request, None if tenant is queue else self._usage(tenant)))
             request = tenant.passed_up(request)
         return 1, *reversed(ranks)
 

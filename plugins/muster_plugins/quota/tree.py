@@ -6,7 +6,6 @@ from muster_plugins.quota.limits import NO_LIMITS, Limits, Pair, Usage
 
 # A borrower of weight 0 outranks every other, and two of them compare as if unweighted.
 WEIGHTLESS = 1e30
-_NOTHING: Usage = {}
 
 
 class Tenant:
@@ -30,6 +29,8 @@ class Tenant:
         self.root = self
         self.height = 0
         self._reachable: dict[str, int] = {}
+        self._share: float | None = None
+        self._highest_share: float | None = None
 
     def adopt(self, child: "Tenant") -> None:
         child.parent = self
@@ -55,6 +56,7 @@ class Tenant:
     def charge(self, pair: Pair, amount: int) -> None:
         """A negative amount is a refund."""
         for tenant in self.path:
+            tenant._share = tenant._highest_share = None
             before = tenant.usage.get(pair, 0)
             tenant.usage[pair] = after = before + amount
             if tenant.kept and (kept := tenant.kept.get(pair)):
@@ -115,8 +117,19 @@ class Tenant:
             self._reachable[resource] = amount
         return amount
 
-    def share(self, change: Usage = _NOTHING, usage: Usage | None = None) -> float:
+    def share(self) -> float:
         """In thousandths, the largest part of any lendable resource that it borrows, over its weight."""
+        if self._share is None:
+            self._share = self.share_after({})
+        return self._share
+
+    def highest_share(self) -> float:
+        """Among its children."""
+        if self._highest_share is None:
+            self._highest_share = max((child.share() for child in self.children), default=0)
+        return self._highest_share
+
+    def share_after(self, change: Usage, usage: Usage | None = None) -> float:
         if self.parent is None:
             return 0
         usage = self.usage if usage is None else usage
