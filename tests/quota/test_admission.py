@@ -312,7 +312,9 @@ def test_quota_that_is_of_no_use_to_a_waiter_does_not_wake_it(sim):
 
 
 def test_changes_behind_a_strict_head_do_not_wake_it(sim):
-    run(sim, *tenant("a", 1, queueingStrategy="StrictFIFO"), *(queued(f"p{index}", "a") for index in range(9)))
+    run(
+        sim, *tenant("a", 1, queueingStrategy="StrictFIFO"), *(queued(f"p{index}", "a") for index in range(9))
+    )
     before = sim.attempts
     for index in range(2, 9):
         sim.remove(f"p{index}")

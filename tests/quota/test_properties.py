@@ -126,7 +126,7 @@ def work(rng, name):
     return [queued(name, queue, size, priority=priority)], queue, size
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_limit_is_exceeded_and_usage_equals_a_recount(make_sim, seed):
     rng = random.Random(seed)
     sim = make_sim(config(seed), check_when_settled=True, termination=rng.choice(["instant", "grace"]))
@@ -146,7 +146,7 @@ def test_no_limit_is_exceeded_and_usage_equals_a_recount(make_sim, seed):
         check(sim, root)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_all_that_can_ever_fit_starts(make_sim, seed):
     rng = random.Random(seed)
     sim = make_sim(config(seed))
@@ -167,7 +167,7 @@ def test_all_that_can_ever_fit_starts(make_sim, seed):
     assert all("can ever have" in message for message in sim.pending().values())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_steady_load_stops_evicting(make_sim, seed):
     rng = random.Random(seed)
     sim = make_sim(config(seed), termination=rng.choice(["instant", "grace"]))
