@@ -209,6 +209,7 @@ def test_a_revealed_job_asks_for_no_more_than_its_quota_and_can_still_shrink(sim
     sim.advance(130)
     assert requests_of(sim.get("Job/j")) == {"cpu": 4000, GPU: 4}
     assert reasons(sim) == ["Unschedulable"]
+    sim.restart()
     settled(sim, node("n2", gpu=2))
     sim.advance(1)
     assert requests_of(sim.get("Job/j")) == {"cpu": 2000, GPU: 2}

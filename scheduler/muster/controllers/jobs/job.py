@@ -36,6 +36,8 @@ class Admission(Fields, frozen=True, omit_defaults=True):
     pods: int = 0
     # Time spent running before the current admission.
     ran_seconds: int = 0
+    # What the dry run found, since none can be made while the Job is revealed.
+    resizable: bool = False
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

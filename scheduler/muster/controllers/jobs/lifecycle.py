@@ -51,6 +51,8 @@ class Lifecycle:
         if not tracked.queued or not self._at_rest(tracked):
             return None
         resizable = self._server_resizes if tracked.resize_refusal is None else not tracked.resize_refusal
+        if tracked.phase is Phase.REVEALED and tracked.admission is not None:
+            resizable = tracked.admission.resizable
         if resizable is None and self._other_resources(job) is not None:
             return None
         max_pods = self._cluster.config.gangs.max_size
@@ -100,9 +102,9 @@ class Lifecycle:
 
     async def _commit(self, tracked: Tracked, plan: Plan) -> str | None:
         job, size = tracked.job, plan.option.notes[SIZE]
-        resizes = not size.same_resources(current_size(job))
-        if tracked.phase is Phase.REVEALED and (resizes or tracked.run_seconds is not None):
-            # Only a suspension lets its template change, and starts its clock afresh.
+        now = current_size(job)
+        if tracked.phase is Phase.REVEALED and (not size.same(now) or tracked.run_seconds is not None):
+            # Only a suspension takes away the pods of the other size, and starts its clock afresh.
             reply = await self._writer.suspend(tracked)
             if reply.ok:
                 self.seats.keep_for_unit(tracked, plan)
@@ -115,7 +117,7 @@ class Lifecycle:
             shrunk = not size.same(original_size(tracked.job))
             note = resumed(tracked.job, len(plan.placements))
             self._did(tracked, "shrunk" if shrunk else "resumed", "Admitted", note[0].upper() + note[1:])
-        elif resizes and reply.status in _REFUSALS:
+        elif reply.status in _REFUSALS and not size.same_resources(now):
             self._refused(tracked, reply)
         return _problem("resume", reply)
 

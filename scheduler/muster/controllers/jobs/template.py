@@ -103,11 +103,10 @@ class Templates:
                 del self._limit_ranges[metadata.namespace]
 
     def pod(self, job: Job, size: Size) -> Pod:
-        """Raises `Missing`. What is made for each pod, or lifted from it later, is left out."""
+        """Raises `Missing`. Gates and ephemeral volumes are left out: they need the pod to exist."""
         metadata, spec = job.metadata, dict(job.pod_spec)
         spec["schedulingGates"] = []
         spec["volumes"] = [volume for volume in spec.get("volumes") or () if "ephemeral" not in volume]
-        spec["resourceClaims"] = [c for c in spec.get("resourceClaims") or () if c.get("resourceClaimName")]
         spec["tolerations"] = [*(spec.get("tolerations") or ()), *_DEFAULT_TOLERATIONS]
         self._add_priority(spec)
         self._add_runtime(spec)

@@ -27,7 +27,11 @@ class Writer:
 
         def patch(job: Job) -> Patch:
             state: Literal["Admitted", "Revealed"] = "Revealed" if charge is None else "Admitted"
-            admission = Admission(tracked.uid, state, job.metadata.generation + 1, pods, tracked.ran_seconds)
+            generation, resizable = (
+                job.metadata.generation + 1,
+                charge is None and tracked.resize_refusal == "",
+            )
+            admission = Admission(tracked.uid, state, generation, pods, tracked.ran_seconds, resizable)
             body = resize_patch(job, size)
             body["metadata"]["annotations"] |= {ADMISSION: admission.encode(), CHARGE: charge}
             body["spec"]["suspend"] = False
