@@ -13,7 +13,7 @@ from typing import Any
 import aiohttp
 import psutil
 
-from benchmarks import validity
+from benchmarks import devices, validity
 from benchmarks.scenarios import SCHEDULER_NAME, Manifest, Work, nodes, small_pod
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import ControlPlane
@@ -74,7 +74,9 @@ async def run(contender: str, work: Work, data: Path, size: int) -> Figures:
                     "scheduler_scheduling_algorithm_duration_seconds_sum"
                 )
             child.kill()
-            validity.check(nodes(size), await api.list("Pod"))
+            pods = await api.list("Pod")
+            validity.check(nodes(size), pods)
+            devices.check(pods, await api.list("ResourceClaim"))
             return figures
 
 

@@ -116,7 +116,7 @@ def _waiting_facts(entry: Json) -> Iterator[tuple[str, object]]:
     if "fits" in entry:
         yield (
             "Why",
-            f"it fits now, on {', '.join(entry['fits'][:3])}: that room is held for other work, or muster has not got to it",
+            f"it fits now, on {entry['fits'][0]}: that room is held for others, or muster has not got to it",
         )
     yield "Why", entry.get("why")
     if entry.get("recorded") != entry.get("why"):

@@ -22,7 +22,7 @@ _WAKES = {
     "taints": "a node loses its taint, an untainted one is added, or the pod gains a toleration",
     "node-affinity": "a node that matches is added or labelled",
     "host-ports": "a pod that holds the port ends, or a node is added",
-    "pod-affinity": "a pod that its rules select, or that repels it, comes, goes or is relabelled; or nodes change",
+    "pod-affinity": "a pod that it selects or is repelled by comes, goes or is relabelled; or nodes change",
     "topology-spread": "a pod that the constraint counts comes or goes, or the domains change",
     "volumes": "its claims, the volumes or the storage classes change, or a node is added",
     "devices": "its claims change, or a device is freed or published",
@@ -32,7 +32,7 @@ _TOPICS: Mapping[object, str] = {NodeChanged: "a node", PlacementChanged: "a pla
 
 
 def analyse(engine: Engine, unit: Unit) -> Json:
-    """The keys that apply, of: why, fits, rules, shortfall, nearestMiss, position, waiting, quota, wakesOn."""
+    """Those keys that apply, of: why, fits, rules, shortfall, nearestMiss, position, quota, wakesOn."""
     if unit.waits is not None:
         return {"reason": unit.waits.reason, "why": unit.waits.message}
     line = engine.cluster.waiting(unit.standing.lane)

@@ -172,7 +172,7 @@ class Doctor:
             return Finding("native gangs", "warning", f"a dry run of a pod failed: {reply.message}")
         if kept := [field for field in fields if field in reply.json()["spec"]]:
             return Finding("native gangs", "ok", f"pods keep spec.{kept[0]}")
-        detail = "the server drops spec.schedulingGroup and spec.workloadRef, which turns such a gang into lone pods"
+        detail = "the server drops spec.schedulingGroup, which turns such a gang into lone pods"
         return Finding("native gangs", "absent", f"{detail}. Use the label muster.dev/pod-group")
 
     async def _resizing(self) -> Finding:
@@ -241,7 +241,7 @@ def _version(text: str, minor: int) -> Finding:
         return Finding(
             "Kubernetes",
             "warning",
-            f"{text} is newer than 1.{NEWEST_TESTED_MINOR}, the newest that muster is tested on",
+            f"{text}: muster is tested up to 1.{NEWEST_TESTED_MINOR}",
         )
     return Finding("Kubernetes", "ok", text)
 

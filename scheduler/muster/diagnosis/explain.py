@@ -1,4 +1,4 @@
-"""`muster explain`: what the scheduler has recorded about an object, and with enough rights what it would say now."""
+"""`muster explain`: what the scheduler has recorded, and with enough rights what it would say now."""
 
 import time
 from collections import Counter

@@ -90,7 +90,7 @@ class Client:
             )
             path = call.path
             if self._proxy:
-                once = partial(self._through_session, method, path, body, {"Content-Type": call.content_type})
+                once = partial(self._through_session, method, path, body, _formats(call.content_type))
             else:
                 once = partial(self._direct, method, path, body, call.content_type, fence)
         except (TypeError, ValueError, msgspec.EncodeError) as error:
@@ -173,7 +173,7 @@ class Client:
             self._login, self._heads = login, {}
         head = self._heads.get(content_type)
         if head is None:
-            headers = {**_headers(login), "Content-Type": content_type}
+            headers = {**_headers(login), **_formats(content_type)}
             head = self._heads[content_type] = request_head(URL(self._server), headers)
         request = request_bytes(method, self._prefix + path, head, body)
         return self._connections.exchange(request, self.credentials.ssl, timeout, fence)
@@ -215,6 +215,14 @@ def _is_disruption_budget(path: str, body: bytes) -> bool:
 
 def _no_answer(cause: str) -> Answer:
     return Answer(0, cause.encode(errors="replace"), {})
+
+
+def _formats(content_type: str) -> dict[str, str]:
+    """A call in protobuf is answered in protobuf."""
+    return {
+        "Content-Type": content_type,
+        "Accept": content_type if content_type.endswith("protobuf") else JSON,
+    }
 
 
 def _headers(login: Login) -> dict[str, str]:

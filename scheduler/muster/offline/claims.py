@@ -9,6 +9,7 @@ from muster.offline.store import Change
 from muster.offline.values import CLAIM, DEVICE_CLAIM, NODE, POD, VOLUME, Json, clone, dig, with_fields
 
 _BOUND = "pv.kubernetes.io/bind-completed"
+_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PROTECTION = "resource.kubernetes.io/delete-protection"
 _ZONE = "topology.kubernetes.io/zone"
@@ -99,6 +100,9 @@ class Claims:
             claim = self._store.find(CLAIM, key)
             if claim and reference.get("uid", claim["metadata"]["uid"]) == claim["metadata"]["uid"]:
                 promised[key] = name
+                by_controller = dig(volume, "metadata", "annotations", _BY_CONTROLLER)
+                if by_controller and claim["spec"].get("volumeName", name) != name:  # it got another
+                    self._store.save(with_fields(volume, "spec", claimRef=None))
             elif "uid" in reference or volume["status"]["phase"] == "Pending":
                 phase = "Released" if "uid" in reference else "Available"
                 self._store.save(with_fields(volume, "status", phase=phase))

@@ -1,7 +1,0 @@
-"""Not built yet."""
-
-from muster.framework import Plugin
-
-
-class Volumes(Plugin[None]):
-    pass
