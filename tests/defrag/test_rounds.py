@@ -91,6 +91,15 @@ def test_a_workload_that_names_its_node_is_tried_once(sim):
     assert len(evicted(sim)) == 1
 
 
+def test_no_round_begins_while_a_move_is_under_way(make_sim):
+    sim = make_sim({"defrag": {"intervalSeconds": 1}}, termination="grace")
+    sim.apply(node("n1"), node("n2"), pod("fixed", node="n2"), *running("a", "n1", kind="StatefulSet"))
+    sim.advance(20)
+    assert sim.metric("muster_defrag_rounds_total") == 1
+    sim.advance(20)
+    assert sim.metric("muster_defrag_rounds_total") > 1
+
+
 def test_with_nothing_movable_there_is_no_timer(sim):
     sim.apply(node("n1"), node("n2"), *running("a", "n1", "n2", annotations={}))
     sim.settle()

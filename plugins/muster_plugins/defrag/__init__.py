@@ -72,6 +72,8 @@ class Defrag(Plugin[Requests]):
         return Previewer(self.cluster, self._rules).run(most)
 
     async def start(self) -> None:
+        # A standby's round is overdue, but waiting work has first call on the budget.
+        self._spoken_for = self.cluster.now() + self._config.interval_seconds / 2
         pods = (self.cluster.pods.get(uid) for uid in self._movable)
         self._mover.remember([pod for pod in pods if pod and MOVED_AT in pod.shape.annotations])
 
@@ -207,7 +209,8 @@ class Defrag(Plugin[Requests]):
         if not self._movable:
             return
         self._rounds.mark(None, self._config.interval_seconds)
-        if self._spoken_for > cluster.now() or not self._mover.budget():
+        # While a move is under way, its pod would count twice in the mix.
+        if self._spoken_for > cluster.now() or self._mover.expected or not self._mover.budget():
             return
         search = Search(cluster, self._survey, self._rules, cluster.disruption.objection)
         for step in Round(search, self._mover.budget(), self._failed_drains).steps():

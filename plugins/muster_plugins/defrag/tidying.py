@@ -11,7 +11,7 @@ from muster_plugins.defrag.search import Move, Search
 from muster_plugins.defrag.survey import Requests, covers
 
 # A step must gain this share of what its node is worth. A restart is too dear to pay for less.
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.1
 _FAILURES_PER_ROUND = 400
 _SIZES_PER_ROUND = 256
 _NODES_PER_TURN = 100
