@@ -166,10 +166,10 @@ class Account(Ledger):
                 del self.writes[key]
             self._own(write.grant, -1)
 
-    def grant_of(self, claim: Claim) -> Grant | None:
-        """The devices that the claim has, or is about to have."""
+    def grant_of(self, claim: Claim, *, lasting: bool = False) -> Grant | None:
+        """The devices that the claim has or is about to have; if `lasting`, even without its pods."""
         key = claim.metadata.key
-        if key in self._allocated and key not in self._lifted:
+        if key in self._allocated and (lasting or key not in self._lifted):
             return self._allocated[key]
         users = self._users.get(claim.metadata.uid)
         return next(iter(users.values())) if users else None

@@ -114,7 +114,9 @@ class Claims:
                     return Rejection(message, reason=PENDING)
                 if refusal := self._refusal(demand, entry, claim):
                     return refusal
-                if grant := account.grant_of(claim):
+                # A moved pod's replacement joins a named claim before the pod has let go of it.
+                lasting = not entry.template and demand.uid in claim.consumers
+                if grant := account.grant_of(claim, lasting=lasting):
                     granted.append(grant)
                     continue
                 if claim.metadata.key in account.writes:

@@ -190,6 +190,7 @@ class Writer:
 
     async def _tidy(self, key: str) -> None:
         claim = self._claims.get(key)
+        asked = key in self._unwanted
         stranded = self._stranded(claim) if claim else []
         unbound = await self._cluster.gather(map(self._keep_unbound, stranded))
         if claim and not await self._release(
@@ -198,7 +199,8 @@ class Writer:
             raise Retry
         if not all(unbound):
             raise Retry
-        self._unwanted.discard(key)
+        if asked:
+            self._unwanted.discard(key)
 
     async def _keep_unbound(self, pod: Pod) -> bool:
         """Change the pod, which voids any bind that an earlier leader sent."""
