@@ -13,13 +13,12 @@ import click
 import uvloop
 
 from benchmarks import core, race, report
-from benchmarks.scenarios import SCENARIOS, nodes
+from benchmarks.race import RACES
+from benchmarks.scenarios import nodes
 
 
 @click.command()
-@click.option(
-    "--race", "races", multiple=True, type=click.Choice(list(SCENARIOS)), help="Only this scenario."
-)
+@click.option("--race", "races", multiple=True, type=click.Choice(list(RACES)), help="Only this scenario.")
 @click.option("--core", "parts", multiple=True, type=click.Choice(list(core.PARTS)), help="Only this part.")
 @click.option(
     "--nodes", "size", default=5000, show_default=True, type=click.IntRange(100), help="For the races."
@@ -29,7 +28,7 @@ from benchmarks.scenarios import SCENARIOS, nodes
 def main(races: tuple[str, ...], parts: tuple[str, ...], size: int, repeats: int, output: Path) -> None:
     """With no --race or --core it runs everything. Leave the machine idle meanwhile."""
     if not races and not parts:
-        races, parts = tuple(SCENARIOS), tuple(core.PARTS)
+        races, parts = tuple(RACES), tuple(core.PARTS)
     output.mkdir(parents=True, exist_ok=True)
     results: report.Results = {
         "machine": {"cores": os.cpu_count(), "python": platform.python_version(), "nodes": size},
@@ -56,17 +55,18 @@ def main(races: tuple[str, ...], parts: tuple[str, ...], size: int, repeats: int
 
 async def _race(names: tuple[str, ...], size: int, repeats: int, results: report.Results) -> None:
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
-        bare = Path(folder, "nodes")
-        await race.store(bare, nodes(size))
         for repeat in range(repeats):
             for name in names:
-                scenario = SCENARIOS[name]
-                work = scenario.work(size)
+                scenario = RACES[name]
+                count, work = round(size * scenario.share), scenario.work(size)
+                bare = Path(folder, f"{count}-nodes")
+                if not bare.exists():
+                    await race.store(bare, nodes(count))
                 data = Path(folder, name) if work.stored else bare
                 if not data.exists():
                     await race.store(data, work.stored, bare)
                 for contender in scenario.contenders[:: -1 if repeat % 2 else 1]:
-                    figures = await race.run(contender, work, data, size)
+                    figures = await race.run(contender, work, data, count)
                     results["races"][name][contender].append(figures)
                     _progress(f"{name}, {contender}", figures)
 

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ import aiohttp
 import psutil
 
 from benchmarks import devices, validity
-from benchmarks.scenarios import SCHEDULER_NAME, Manifest, Work, nodes, small_pod
+from benchmarks.scenarios import SCENARIOS, SCHEDULER_NAME, Manifest, Work, nodes, small_pod
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.processes import Child
 from muster.sandbox.scheduler import Scheduler
 
 Figures = dict[str, float]
+
+RACES = {**SCENARIOS, "devices": replace(devices.SCENARIO, share=1 / 5)}
 
 _IN_FLIGHT = 32
 _RUN_SECONDS = 900

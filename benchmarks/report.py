@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.scenarios import SCENARIOS
+from benchmarks.race import RACES
 
 Results = dict[str, Any]
 Runs = list[dict[str, float]]
@@ -25,7 +25,7 @@ def tables(results: Results) -> str:
     rows = []
     for name, contenders in results["races"].items():
         for contender, runs in contenders.items():
-            rows.append([SCENARIOS[name].title, contender, *(_cell(runs, key) for key in _COLUMNS)])
+            rows.append([RACES[name].title, contender, *(_cell(runs, key) for key in _COLUMNS)])
         if "kube-scheduler" in contenders:
             ours, theirs = contenders["muster"], contenders["kube-scheduler"]
             ratios = (
@@ -55,7 +55,7 @@ def plot(results: Results, path: Path) -> None:
             panel.barh(rows, [median(v) for v in values], 0.38, xerr=spread, color=_COLOURS[who], label=who)
         panel.set_title(_COLUMNS[key])
         panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set_yticks(range(len(races)), [SCENARIOS[name].title for name in races])
+    panels[0].set_yticks(range(len(races)), [RACES[name].title for name in races])
     panels[0].invert_yaxis()
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=90)

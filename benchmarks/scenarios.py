@@ -33,6 +33,8 @@ class Scenario:
     # Takes the number of nodes: the work grows with the cluster.
     work: Callable[[int], Work]
     contenders: tuple[str, ...] = ("muster", "kube-scheduler")
+    # The share of the nodes that its cluster has.
+    share: float = 1
 
 
 def nodes(count: int) -> list[Manifest]:

@@ -72,14 +72,15 @@ class Planner:
                     return Found(plan, entitled.placements, lenders)
         return None
 
-    def fits(self, plugin: Plugin[Any], unit: Unit, option: Option) -> bool:
+    def fits(self, plugin: Plugin[Any], unit: Unit, option: Option, *, roughly: bool = False) -> bool:
         assert self._scope is not None, "fits is for use inside admit"
         slots = self._plugins.with_hook["admit"]
         later = slots[slots.index(self._plugins.by_name[plugin.name]) + 1 :]
         findings = Findings(explain=False)
         budget = _BASE_BUDGET + _BUDGET_PER_POD * len(option.members)
         search = Search(self._room, self._plugins, self._verdicts, findings, *self._scope, budget)
-        return any(search.run(each) is not None for each in self._admitted(unit, option, later, findings))
+        admitted = self._admitted(unit, option, later, findings)
+        return any(search.may_fit(each) if roughly else search.run(each) is not None for each in admitted)
 
     @contextmanager
     def without_usable_holds(self, unit: Unit) -> Iterator[WhatIf]:

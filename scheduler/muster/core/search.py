@@ -97,6 +97,11 @@ class Search:
                 findings.blockers.update(ask for ask in profile.filters if "likeness" in ask.slot.hooks)
         return placements
 
+    def may_fit(self, option: Option) -> bool:
+        """By counting room alone, which places nobody and errs only towards True."""
+        kinds = self._kinds(option.members)
+        return sum(min(len(kind), self._room_for(kind)) for kind in kinds) >= option.need
+
     def _several(self, members: Sequence[Member], need: int) -> Sequence[Placement] | None:
         kinds = self._kinds(members)
         room_for = [self._room_for(kind) for kind in kinds]

@@ -35,8 +35,14 @@ async def explain(client: Client, word: str, namespace: str, name: str, config: 
         raise KubeError(f"you may not list the pods of the namespace {namespace}")
     all_groups = await try_list(client, POD_GROUP.api_version, POD_GROUP.plural, namespace) or []
     groups = [group for group in all_groups if await lookup.belongs_to(group, uid)]
-    names = {group["metadata"]["name"] for group in groups} | ({name} if kind.name == "PodGroup" else set())
-    pods = [pod for pod in all_pods or [target] if _markers(pod) & names or await lookup.belongs_to(pod, uid)]
+    names = {group["metadata"]["name"] for group in groups}
+    pods = [
+        pod
+        for pod in all_pods or ([target] if kind.plural == "pods" else [])
+        if (kind.name == "PodGroup" and _is_member(pod, target))
+        or _markers(pod) & names
+        or await lookup.belongs_to(pod, uid)
+    ]
     groups += [
         group for group in all_groups if group not in groups and any(_is_member(pod, group) for pod in pods)
     ]

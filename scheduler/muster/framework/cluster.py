@@ -150,8 +150,11 @@ class Cluster(Protocol):
     def place(self, unit: Unit, nodes: Mask | None = None) -> Plan | Failure:
         """Admit, filter, score and assign, using the holds that the unit may. It changes nothing."""
 
-    def fits(self, plugin: "Plugin[Any]", unit: Unit, option: Option) -> bool:
-        """Inside the plugin's `admit`: would later plugins and the nodes take this option if it gave it?"""
+    def fits(self, plugin: "Plugin[Any]", unit: Unit, option: Option, *, roughly: bool = False) -> bool:
+        """Inside the plugin's `admit`: would later plugins and the nodes take this option if it gave it?
+
+        `roughly` only counts room. That is much quicker for many pods, and errs only towards True.
+        """
 
     def alone(self, pod: Pod) -> Unit:
         """The unit that this pod would be by itself."""
