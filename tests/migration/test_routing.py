@@ -111,7 +111,7 @@ async def test_a_busy_namespace_moves_to_muster_and_back(cluster, kubelets, star
             await asyncio.shield(
                 cluster.create(job(name, 1, brief, labels={"muster.dev/queue": "q"}, backoffLimit=0))
             )
-            await asyncio.sleep(0.25)
+            await asyncio.sleep(0.5)
 
     async def pods(labels=""):
         found = await cluster.list("Pod", "default", labels=labels)
@@ -179,9 +179,9 @@ async def test_a_busy_namespace_moves_to_muster_and_back(cluster, kubelets, star
 
 
 async def test_release_restores_sizes_and_can_leave_jobs_for_kueue(cluster, kubelets, start_muster):
-    await cluster.add(*queue(preemption={"withinClusterQueue": "LowerPriority"}), node("n1", 2))
+    await cluster.add(*queue(cpu=5, preemption={"withinClusterQueue": "LowerPriority"}), node("n1", 2))
     await manage(cluster)
-    await start_muster()
+    await start_muster({"plugins": {"args": {"jobs": {"revealAfterSeconds": 0}}}})
 
     async def until(name, **spec):
         async def so():
@@ -196,11 +196,11 @@ async def test_release_restores_sizes_and_can_leave_jobs_for_kueue(cluster, kube
     await until("shrunk", suspend=False, parallelism=2)
     await cluster.create(usual("urgent", 2, priority=100, labels={"muster.dev/queue": "q"}))
     await cluster.wait_bound("urgent")
-    await until("shrunk", suspend=True)
-    await cluster.add(job("held", 1, usual(), suspend=True), queued("ours"))
+    await eventually(lambda: cluster.events("Job/shrunk", reason="Revealed"))
+    await cluster.add(job("held", 1, usual(), suspend=True), queued("ours", 9))
 
     steps = await release(cluster, "--keep-suspended")
-    assert {"object": "Job/shrunk", "action": "restored", "detail": "parallelism 2 -> 5"} in steps
+    assert {"object": "Job/shrunk", "action": "restored", "detail": "parallelism 3 -> 5"} in steps
     await until("shrunk", suspend=True, parallelism=5)
     assert actions(await release(cluster), "Job") == {
         "Job/shrunk": "resumed",

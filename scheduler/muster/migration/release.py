@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from muster.controllers.jobs.job import JOB, MANAGED, ROUTED_FROM, Job
+from muster.controllers.jobs.job import ADMISSION, JOB, MANAGED, ROUTED_FROM, Admission, Job
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size, resize_patch
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.kube.client import Client
@@ -60,7 +60,7 @@ _OWNERS = {
 
 class Step(NamedTuple):
     object: str
-    # released, resumed, restored, recreated, kept, resubmit or failed.
+    # released, suspended, resumed, restored, recreated, kept, resubmit or failed.
     action: str
     detail: str
 
@@ -77,6 +77,7 @@ class Release:
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
         self._pods_return = True
         self._restored: set[str] = set()
+        self._suspended: set[str] = set()
         self._busy = False
         self._done: list[Step] = []
         # What is found to be so in one round, and may not be in the next.
@@ -119,7 +120,6 @@ class Release:
 
     async def _round(self) -> None:
         jobs = await list_objects(self._client, JOB, self._namespace)
-        await _all(self._job(job) for job in jobs if job.names(self._schedulers) and not job.ended)
         pods = [
             pod
             for pod in await list_objects(self._client, _POD, self._namespace)
@@ -128,16 +128,28 @@ class Release:
             and pod.status.phase not in ("Succeeded", "Failed")
         ]
         self.running_pods = sum(bool(pod.spec.node_name) for pod in pods)
+        started = {owner.uid for pod in pods if pod.spec.node_name and (owner := pod.metadata.controller)}
+        ours = (job for job in jobs if job.names(self._schedulers) and not job.ended)
+        await _all(self._job(job, has_running_pods=job.metadata.uid in started) for job in ours)
+        # The Job controller deletes these Jobs' pods itself.
+        leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.spec.suspend}, set()
         waiting: dict[OwnerReference | None, list[_Pod]] = {}
         for pod in pods:
             if not pod.spec.node_name:
                 waiting.setdefault(pod.metadata.controller, []).append(pod)
-        await _all(self._pods(owner, each) for owner, each in waiting.items())
+        await _all(
+            self._pods(owner, each) for owner, each in waiting.items() if not (owner and owner.uid in leaving)
+        )
 
-    async def _job(self, job: Job) -> None:
+    async def _job(self, job: Job, *, has_running_pods: bool) -> None:
         title, uid = f"Job/{job.metadata.name}", job.metadata.uid
         now, size = current_size(job), original_size(job)
         obstacle = self._obstacle(job.pod_labels)
+        phase = Tracked(job).phase
+        only_shown = phase is Phase.REVEALED and not (has_running_pods or obstacle)
+        if only_shown and not (self._resume and size.same_resources(now)):
+            await self._suspend(job)
+            return
         if not job.spec.suspend:
             size = Size(size.parallelism, size.completions, now.resources)
             if shrunk := describe_change(original_size(job), size):
@@ -145,7 +157,6 @@ class Release:
         elif job.status.active:
             self._busy = not self._dry_run
             return
-        phase = Tracked(job).phase
         resume = self._resume and phase is Phase.WAITING and not obstacle
         # muster still serves a Job that names it, and may shrink it again.
         restore = not size.same(now) and not (obstacle and (uid in self._restored or not job.spec.suspend))
@@ -165,6 +176,17 @@ class Release:
             self._restored.add(uid)
             detail = describe_change(now, size) or "it was waiting at its full size"
             self._done.append(Step(title, "resumed" if resume else "restored", detail))
+
+    async def _suspend(self, job: Job) -> None:
+        """As muster would, so that the next round finds a Job that waits."""
+        metadata, title = job.metadata, f"Job/{job.metadata.name}"
+        record = Admission(metadata.uid, "Suspended", metadata.generation + 1).encode()
+        changes = {"resourceVersion": metadata.resource_version, "annotations": {ADMISSION: record}}
+        body = {"metadata": changes, "spec": {"suspend": True}}
+        call = Call("PATCH", JOB, self._namespace, metadata.name, "", body, MERGE_PATCH)
+        if self._succeeded(title, await self._write(call)):
+            self._suspended.add(metadata.uid)
+            self._done.append(Step(title, "suspended", "its pods were there only for autoscalers to see"))
 
     async def _pods(self, owner: OwnerReference | None, pods: list[_Pod]) -> None:
         titles = [f"Pod/{pod.metadata.name}" for pod in pods]
