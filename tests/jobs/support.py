@@ -10,9 +10,9 @@ MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
 
 
-def queue(name="q", cpu=1000, gpu=1000, **spec):
+def queue(name="q", cpu=1000, gpu=1000, also=None, **spec):
     """A LocalQueue in `default`, its ClusterQueue and their flavor."""
-    quotas = {"cpu": cpu, "memory": "10Ti", GPU: gpu}
+    quotas = {"cpu": cpu, "memory": "10Ti", GPU: gpu, **(also or {})}
     resources = [{"name": resource, "nominalQuota": str(quota)} for resource, quota in quotas.items()]
     groups = [{"coveredResources": list(quotas), "flavors": [{"name": "any", "resources": resources}]}]
     spec = {"namespaceSelector": {}, "resourceGroups": groups, **spec}

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from muster.cli import main
 from muster.offline import Fate
+from tests.devices import objects as devices
 from tests.jobs.support import (
     API,
     MIN_PARALLELISM,
@@ -20,7 +21,7 @@ from tests.jobs.support import (
     settled,
     suspended,
 )
-from tests.support.builders import GPU, job, manifest, node, pod, priority_class
+from tests.support.builders import GPU, HOSTNAME, job, manifest, node, pod, priority_class
 
 
 @pytest.fixture
@@ -222,3 +223,22 @@ def test_a_jobs_last_pod_frees_its_room_before_the_status_says_so(sim):
     sim.finish(placed(sim)[0])
     sim.settle()
     assert sim.node_of("next") == "n1"
+
+
+def test_pods_that_repel_each_other_are_sized_by_placing_them(sim):
+    term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "x"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    member = pod("p", labels={"app": "x"}, affinity=apart)
+    settled(sim, node("n1"), node("n2"), node("n3"), queued("j", 8, member, fewest=1))
+    assert sim.get("Job/j")["spec"]["parallelism"] == len(placed(sim)) == 3
+
+
+def test_devices_from_claim_templates_count_for_each_pod(sim):
+    settled(sim, *queue(also={"gpu.deviceclass.resource.k8s.io/devices": 99}))
+    settled(sim, devices.device_class(), *devices.machine("n1", 4), devices.template("two", 2))
+    settled(sim, queued("j", 5, devices.user("p", templates=["two"]), fewest=1))
+    sim.advance(5)
+    assert sim.get("Job/j")["spec"]["parallelism"] == len(placed(sim)) == 2
+    sim.finish(placed(sim)[0])
+    sim.advance(5)
+    assert not sim.pending()

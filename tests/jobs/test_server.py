@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from muster.sandbox.bundled import read_manifests
+from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.kubelets import Kubelets
@@ -35,7 +35,7 @@ async def said(cluster, name, reason):
 
 
 async def test_a_job_is_admitted_preempted_and_resumed_at_no_cost(cluster, kubelets, start_muster):
-    await cluster.add(*queue(**PREEMPTING), node("n1", 4))
+    await cluster.add(*bundled("admission"), *queue(**PREEMPTING), node("n1", 4))
     muster = await start_muster()
     created = await cluster.create(queued("j", 6, fewest=3, backoffLimit=0))
     await running(cluster, "j", 4)

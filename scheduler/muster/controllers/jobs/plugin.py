@@ -15,6 +15,7 @@ from muster.controllers.jobs.job import (
     positive,
     queue_in,
 )
+from muster.controllers.jobs.ladder import Rung
 from muster.controllers.jobs.lifecycle import Lifecycle
 from muster.controllers.jobs.offer import Offer
 from muster.controllers.jobs.pods import OwnerLookups, PodDeadlines
@@ -128,11 +129,8 @@ class Jobs(Plugin[None]):
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         offer = unit.detail
         if type(offer) is Offer:
-            rung = None
-            if offer.smallest != offer.largest:
-                rung = offer.ladder.largest(lambda rung: self.cluster.fits(self, unit, offer.option(rung)))
             # If nothing fits, it is the smallest size whose refusals tell what to wait for.
-            return (offer.option(rung or offer.smallest),)
+            return (offer.option(self._largest(unit, offer) or offer.smallest),)
         owner = unit.pods[0].shape.owner
         if owner and owner.kind == "Job" and owner.uid not in self._jobs and self._lookups.awaits(unit):
             return (_NOT_SEEN,)
@@ -154,6 +152,16 @@ class Jobs(Plugin[None]):
             whole = len(pods) == len(running) >= job.pods_at(job.spec.parallelism)
             if tracked.phase is Phase.ADMITTED or (tracked.running and whole and not job.answers_to_another):
                 yield Stop(pods, partial(self._lifecycle.preempt, tracked, cause))
+
+    def _largest(self, unit: Unit, offer: Offer) -> Rung | None:
+        def fits(rung: Rung, roughly: bool = False) -> bool:
+            return self.cluster.fits(self, unit, offer.option(rung), roughly=roughly)
+
+        if offer.smallest == offer.largest:
+            return None
+        # Counting is exact unless the pods bear on each other, so one real placement usually settles it.
+        rung = offer.ladder.largest(partial(fits, roughly=True))
+        return rung if rung is None or fits(rung) else offer.ladder.largest(fits)
 
     def _jobs_of(self, pods: Iterable[Pod]) -> list[Tracked]:
         owners = dict.fromkeys(pod.shape.owner.uid for pod in pods if pod.shape.owner and not pod.deleting)
