@@ -45,6 +45,29 @@ class Candidates:
     def reason(self, victim: Pod) -> str:
         return self._reasons.get(self._work_of(victim), RECLAMATION)
 
+    def would_be_undone(self, victims: Sequence[Pod]) -> bool:
+        """Whether some victim of a borrower would come back within its guarantee, and evict it in turn."""
+        freed: dict[str, Usage] = {}
+        works: dict[tuple[str, str], Usage] = {}
+        for pod in victims:
+            stamp = stamp_of(pod.shape)
+            if stamp and self.reason(pod) in (FAIR_SHARING, WHILE_BORROWING):
+                usage = {
+                    pair: amount for pair, amount in stamp.usage(pod.shape).items() if pair in self.request
+                }
+                add_usage(freed.setdefault(stamp.cluster_queue, {}), usage, 1)
+                add_usage(works.setdefault((stamp.cluster_queue, self._work_of(pod)), {}), usage, 1)
+        queues = (
+            {tenant.name: tenant for tenant in self.queue.root.below() if isinstance(tenant, Queue)}
+            if works
+            else {}
+        )
+        return any(
+            queues[name].within_quota({pair: amount - freed[name][pair] for pair, amount in usage.items()})
+            for (name, _), usage in works.items()
+            if name in queues and usage
+        )
+
     def within_nominal(self, pairs: Collection[Pair]) -> bool:
         return self.queue.within_quota({pair: self.request[pair] for pair in pairs})
 
