@@ -9,6 +9,7 @@ from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import MinResources, release_seats
 from muster_plugins.gang.journal import StatusJournal
+from muster_plugins.gang.outlook import lasting_refusal
 from muster_plugins.gang.status import Writer, counts, entering, moment, starting, stopping
 from muster_plugins.gang.topology import domain_of
 from muster_plugins.gang.units import INVALID_GROUP, MEMBERS_GATED, WAITING_FOR_MEMBERS
@@ -22,6 +23,8 @@ _QUIETEST_SECONDS = 15
 _PROMPT_SIZE = 64
 _MEMBERS_PER_SECOND = 10_000
 _WATCH_SECONDS = 5
+# No event tells a group without members that its queue has been put right.
+_REFUSAL_SECONDS = 3
 
 
 class Lifecycle:
@@ -138,6 +141,11 @@ class Lifecycle:
             # Until a member is back, why the last attempt ended says more than that there is none.
             if status.phase == "PendingGroup" and group.attempt > group.first_attempt and not census.waiting:
                 return entering(group, "PendingGroup", status.reason, status.message, **fields)
+            if blocked.reason != INVALID_GROUP and (
+                refusal := lasting_refusal(self._cluster, group, census.waiting)
+            ):
+                blocked = refusal
+                self._look_at(group, now + _REFUSAL_SECONDS)
             return entering(group, "PendingGroup", blocked.reason, blocked.message, **fields)
         elif failure and not blocked:
             fields |= {

@@ -248,5 +248,6 @@ def _version(text: str, minor: int) -> Finding:
 
 def _replicas(deployment: Json) -> Finding:
     metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
-    detail = f"{metadata['namespace']}/{metadata['name']} has {ready} of {deployment['spec']['replicas']} replicas ready"
+    name = f"{metadata['namespace']}/{metadata['name']}"
+    detail = f"{name} has {ready} of {deployment['spec']['replicas']} replicas ready"
     return Finding("scheduler", "ok" if ready else "failed", detail)

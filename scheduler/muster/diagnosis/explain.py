@@ -170,7 +170,7 @@ def _group(group: Json) -> Json:
 
 
 async def _events(client: Client, namespace: str, uids: set[str]) -> list[Json]:
-    events = []
+    events: list[Json] = []
     for uid in sorted(uids)[:_MAX_ENTRIES]:
         events += (
             await try_list(client, "v1", "events", namespace, fieldSelector=f"involvedObject.uid={uid}") or ()

@@ -46,9 +46,10 @@ def _nodes(engine: Engine) -> list[list[Any]]:
     for hold in engine.holds.by_owner.values():
         for placement in hold.placements:
             held.setdefault(placement.node, Counter()).update({"pods": 1, **placement.pod.shape.requests})
+    nothing: Counter[str] = Counter()
     rows = []
     for node in nodes:
-        used, kept = resources.account.used(nodes.row(node.name)), held.get(node.name, {})
+        used, kept = resources.account.used(nodes.row(node.name)), held.get(node.name, nothing)
         takes_pods = nodes.in_pool(node) and not node.unschedulable and node.unready_since is None
         row = [node.name, takes_pods, used.get("pods", 0) - kept.get("pods", 0)]
         for names in (("cpu",), ("memory",), accelerators):
