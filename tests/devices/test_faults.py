@@ -59,6 +59,41 @@ def test_a_claim_whose_writes_fail_neither_shares_nor_keeps_its_device(sim, fate
     assert (sim.placed(), given(sim.get("ResourceClaim/a"))) == ({"b": "n"}, [])
 
 
+def test_a_write_in_doubt_keeps_its_device_while_it_cannot_be_voided(sim):
+    def fate(call):
+        if allocates(call, "a"):
+            return Fate.delay(20, timeout=1)
+        removes_finalizer = (call.body or {}).get("metadata", {}).get("finalizers") == []
+        return Fate.refuse(500) if removes_finalizer else None
+
+    sim.fate = fate
+    sim.apply(*machine("n", 1), *claimant("a"))
+    sim.advance(0.5)
+    sim.remove("a")
+    sim.apply(*claimant("b"))
+    advance_soundly(sim, 15)
+    assert sim.placed() == {}
+    sim.fate = None
+    advance_soundly(sim, 60)
+    assert sim.placed() == {"b": "n"}
+
+
+def test_a_gang_that_was_half_bound_at_the_crash_keeps_its_devices(sim):
+    sim.fate = lambda call: (
+        Fate.drop(after=9)
+        if (call.name, call.subresource) == ("g2", "binding") and not call.dry_run
+        else None
+    )
+    sim.apply(*machine("n", 3), *(each for i in range(3) for each in claimant(f"g{i}", **in_gang("g", 3))))
+    sim.advance(5, until=lambda: len(sim.placed()) == 2)
+    assert sorted(sim.placed()) == ["g0", "g1"]
+    sim.fate = None
+    sim.apply(*claimant("other"))
+    sim.restart()
+    advance_soundly(sim, 60)
+    assert sorted(sim.placed()) == ["g0", "g1", "g2"]
+
+
 def test_a_dead_leaders_late_write_is_void(sim):
     sim.fate = lambda call: Fate.delay(10) if allocates(call, "a") else None
     sim.apply(*machine("n", 1), *claimant("a"))
