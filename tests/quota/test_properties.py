@@ -167,7 +167,7 @@ def test_all_that_can_ever_fit_starts(make_sim, seed):
     assert all("can ever have" in message for message in sim.pending().values())
 
 
-@pytest.mark.parametrize("seed", [*range(6), 15])
+@pytest.mark.parametrize("seed", [*range(6), 15, 38])
 def test_a_steady_load_stops_evicting(make_sim, seed):
     rng = random.Random(seed)
     sim = make_sim(config(seed), termination=rng.choice(["instant", "grace"]))

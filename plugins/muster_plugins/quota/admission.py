@@ -151,6 +151,11 @@ class Admission:
     ) -> bool:
         if not self._may_withhold(queue, unit):
             return False
+        # The flavors that room is held in were settled by an earlier search for victims.
+        hold = self._cluster.holds.get(unit.key)
+        stamps = filter(None, (stamp_of(held.pod.shape) for held in hold.placements)) if hold else ()
+        if set(fitting.flavors) <= {flavor for stamp in stamps for flavor in stamp.flavors.values()}:
+            return False
         stops_early = queue.spec.flavor_fungibility.when_can_preempt == MAY_STOP_SEARCH
         if not stops_early and queue.within_quota(fitting.request):
             return False
