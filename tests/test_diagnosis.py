@@ -22,9 +22,10 @@ def analysis(sim, *manifests):
 
 def test_a_gangs_shortfall_is_told_in_nodes(sim):
     found = analysis(
-        sim, *(node(f"n{i}", gpu=8) for i in range(6)), node("small"), *gang("g", 8, None, gpu=8)
+        sim, *(node(f"n{i}", gpu=8) for i in range(6)), node("cpu-only"), *gang("g", 8, None, gpu=8)
     )
     assert found["shortfall"] == "6 of 8 members fit; 2 more nodes with 8 nvidia.com/gpu needed"
+    assert found["nearestMiss"] == "n0 is short of 8 nvidia.com/gpu"
     assert found["rules"] == [{"rule": "resources", "nodes": 7, "message": "Insufficient nvidia.com/gpu"}]
 
 

@@ -30,7 +30,7 @@ class PackingArgs(Settings, frozen=True):
 
 
 class Packing:
-    """`rate` and `score` are one formula, for one node and for all."""
+    """`rate` and `score` are one formula, for one node and for all. They agree wherever the pod fits."""
 
     def __init__(self, account: Account, args: PackingArgs) -> None:
         self._account = account
@@ -52,9 +52,14 @@ class Packing:
         used, asked, allocatable = self._account.used(row), dict(demand), node.allocatable
         cpu = memory = 0.0
         if capacity := allocatable.get("cpu"):
-            cpu = max(capacity - used.get("cpu", 0) - asked.get("cpu", 0), 0) * (1 / capacity)
+            cpu = (capacity - used.get("cpu", 0) - asked.get("cpu", 0)) * (1 / capacity)
         if capacity := allocatable.get("memory"):
-            memory = max(capacity - used.get("memory", 0) - asked.get("memory", 0), 0) * (1 / capacity)
+            memory = (capacity - used.get("memory", 0) - asked.get("memory", 0)) * (1 / capacity)
+        if cpu < 0 or memory < 0:
+            # With a node that is too full ranked low, the best of all nodes is usually a feasible one.
+            if (cpu < 0 and "cpu" in asked) or (memory < 0 and "memory" in asked):
+                return 0
+            cpu, memory = max(cpu, 0), max(memory, 0)
         if self._spread:
             return 50 * (cpu + memory)
         cost = cpu + memory

@@ -228,7 +228,8 @@ class Engine:
                 slot.plugin.observe(event)
             except Exception as error:
                 self.faults.report(slot.name, "observe", error)
-        self.queue.notify(topic, event)
+        if self.queue.log is not None or self.queue.pool.cohorts:
+            self.queue.notify(topic, event)
         if self.tasks.watching:
             self._tell_tasks(event)
 

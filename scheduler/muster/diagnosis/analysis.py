@@ -89,8 +89,11 @@ def _shortfall(engine: Engine, unit: Unit, failure: Failure) -> Json:
     requests = pod.shape.requests
 
     def distance(name: str) -> tuple[int, float, str]:
+        # A node that could not hold the pod even when empty is as far off as one that a rule bars.
+        node = cluster.nodes.get(name)
+        too_small = any(node and n > node.allocatable.get(resource, 0) for resource, n in requests.items())
         return (
-            len(broken[name]),
+            len(broken[name]) + too_small,
             sum(n / requests.get(resource, 1) for resource, n in lacking[name].items()),
             name,
         )
