@@ -74,7 +74,17 @@ def test_a_write_in_doubt_keeps_its_device_while_it_cannot_be_voided(sim):
     advance_soundly(sim, 15)
     assert sim.placed() == {}
     sim.fate = None
-    advance_soundly(sim, 60)
+    advance_soundly(sim, 30)
+    assert sim.placed() == {"b": "n"}
+
+
+def test_a_refusal_that_comes_after_the_pod_has_gone_wakes_the_next(sim):
+    sim.fate = lambda call: Fate.refuse(403, after=2) if allocates(call, "a") else None
+    sim.apply(*machine("n", 1), *claimant("a"))
+    sim.advance(0.5)
+    sim.remove("a")
+    sim.apply(*claimant("b"))
+    advance_soundly(sim, 5)
     assert sim.placed() == {"b": "n"}
 
 

@@ -194,13 +194,9 @@ class Devices(Plugin[Demand]):
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         claim = new or old
         assert claim is not None
-        void = self._account.claim_changed(claim.metadata.key, old, new)
+        for grant in self._account.claim_changed(claim.metadata.key, old, new):
+            self._writer.came_to_nothing(grant)
         self._writer.review(claim.metadata.key)
-        if void:
-            # The devices of a write that left nothing are free, which no hint could tell from the event.
-            for unit in self.cluster.waiting():
-                if any(pod.shape.spec.resource_claims for pod in unit.pods):
-                    self.cluster.wake(unit.key)
 
     def _shared(self, claim: Claim) -> bool:
         """Whether several pods name it, or may: imagined pods can have one demand between them."""

@@ -174,6 +174,10 @@ class Account(Ledger):
         users = self._users.get(claim.metadata.uid)
         return next(iter(users.values())) if users else None
 
+    def in_use(self, claim_uid: str) -> bool:
+        """Whether a placement that this process made counts on the claim."""
+        return claim_uid in self._users
+
     def consumers(self, claim: Claim) -> set[str]:
         """The UIDs of those who have the claim, or are about to."""
         planned = {placement.pod.uid for placement in self._users.get(claim.metadata.uid, ())}

@@ -69,6 +69,13 @@ class Writer:
         if self._leading and claim and self._stranded(claim):
             self._tidying.mark(key, _STRANDED_SECONDS)
 
+    def came_to_nothing(self, grant: Grant) -> None:
+        """If only a write was keeping these devices, they are free now, and no event tells of that."""
+        if not self._account.in_use(grant.uid):
+            for unit in self._cluster.waiting():
+                if any(pod.shape.spec.resource_claims for pod in unit.pods):
+                    self._cluster.wake(unit.key)
+
     def deallocate(self, key: str) -> None:
         """Clear the allocation unless a placed pod has come to use it."""
         self._unwanted.add(key)
@@ -112,6 +119,8 @@ class Writer:
                 claim = self._newest(grant, read)
             if claim is None:
                 return "it was deleted"
+            if pod.uid not in self._cluster.pods:
+                return "its pod was deleted"
             if objection := self._objection(claim, pod, grant):
                 return objection
             reply = await self._advance(claim, pod, grant)
@@ -177,6 +186,7 @@ class Writer:
         reply = await self._set_status(claim, {**status, "allocation": grant.allocation})
         if not reply.ok and not reply.uncertain:
             self._account.forget(write)
+            self.came_to_nothing(grant)
         return reply
 
     def _stranded(self, claim: Claim) -> list[Pod]:
