@@ -21,7 +21,6 @@ from muster.sandbox.builders import manifest, namespace
 Figures = dict[str, float]
 
 _API = "muster.dev/v1alpha1"
-_QUEUE = "muster.dev/queue"
 
 
 def drain(scenario: str, size: int = 5000) -> Figures:
@@ -75,11 +74,10 @@ def churn(hopeless: int, *, distinct: bool = False, hints: bool = True) -> Figur
     return {"pods_per_second": rounds * 50 / core.seconds, "needless_attempts_per_round": needless / rounds}
 
 
-def quotas(queues: int) -> Figures:
-    core = _started([*nodes(5000), *_tenants(queues)])
-    for index in range(5000):
-        tenant = index % max(queues, 1)
-        core.create([small_pod(index, **_of_tenant(tenant) if queues else {})])
+def quotas(*, enabled: bool) -> Figures:
+    """The same pods either way: five in each of 1,000 namespaces, each of which may have a queue."""
+    core = _started([*nodes(5000), *(_tenants(1000) if enabled else ())])
+    core.create(small_pod(index, namespace=f"tenant-{index % 1000}") for index in range(5000))
     core.settle()
     assert core.calls["binding"] == 5000
     return {"pods_per_second": 5000 / core.seconds}
@@ -122,8 +120,6 @@ def _waves() -> Iterator[list[Manifest]]:
 
 def _tenants(queues: int, cpu: int = 2) -> list[Manifest]:
     """Queues in cohorts of 50 under one root, each with a namespace."""
-    if not queues:
-        return []
     quota = [{"name": "cpu", "nominalQuota": cpu}, {"name": "memory", "nominalQuota": "1Ti"}]
     groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "any", "resources": quota}]}]
     objects = [manifest(_API, "ResourceFlavor", "any", spec={})]
@@ -135,12 +131,12 @@ def _tenants(queues: int, cpu: int = 2) -> list[Manifest]:
         name = f"tenant-{index}"
         objects.append(namespace(name))
         objects.append(manifest(_API, "ClusterQueue", name, spec=spec))
-        objects.append(manifest(_API, "LocalQueue", "main", namespace=name, spec={"clusterQueue": name}))
+        objects.append(manifest(_API, "LocalQueue", "default", namespace=name, spec={"clusterQueue": name}))
     return objects
 
 
 def _of_tenant(index: int, **labels: str) -> dict[str, Any]:
-    return {"namespace": f"tenant-{index}", "labels": {_QUEUE: "main", **labels}}
+    return {"namespace": f"tenant-{index}", "labels": labels}
 
 
 def _without_hints() -> dict[str, Any]:
@@ -176,8 +172,8 @@ PARTS: dict[str, Callable[[], Figures]] = {
     "churn, 10,000 hopeless": lambda: churn(10_000),
     "churn, 10,000 hopeless, all different": lambda: churn(10_000, distinct=True),
     "churn, 10,000 hopeless, all different, no hints": lambda: churn(10_000, distinct=True, hints=False),
-    "no quotas": lambda: quotas(0),
-    "1,000 queues": lambda: quotas(1000),
+    "no quotas": lambda: quotas(enabled=False),
+    "1,000 queues": lambda: quotas(enabled=True),
     "soak": soak,
 }
 

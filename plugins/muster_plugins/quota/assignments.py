@@ -47,6 +47,18 @@ class Assignments:
         self.short: Usage = {}
 
     def __iter__(self) -> Iterator[Assignment]:
+        if len(self._sets) == 1 and not self._spare and len(groups := self._sets[0].menu.groups) == 1:
+            return self._of_alike_pods(groups[0])
+        return self._combinations()
+
+    def _of_alike_pods(self, group: tuple[Choice, ...]) -> Iterator[Assignment]:
+        """The usual case, a lone pod or a uniform gang with one resource group, needs no search."""
+        count = self._need
+        for choice in group:
+            if self._fits(choice.usage, count, {}):
+                yield Assignment(((choice,),), (count,), {p: count * a for p, a in choice.usage.items()})
+
+    def _combinations(self) -> Iterator[Assignment]:
         slots = [(index, group) for index, s in enumerate(self._sets) for group in s.menu.groups]
         widest = max((len(group) for _, group in slots), default=1)
         found = 0
