@@ -10,6 +10,7 @@ from muster.framework import (
     Hold,
     HoldChanged,
     NodeChanged,
+    Option,
     PlacementChanged,
     Plan,
     Plugin,
@@ -24,6 +25,7 @@ from muster.framework import (
 )
 from muster_plugins.reservation.forecast import SERVING, Forecast, Forecaster
 from muster_plugins.reservation.line import Line, Waiter
+from muster_plugins.reservation.quota_turns import QuotaTurns
 from muster_plugins.reservation.time_limits import MAX_EXEC_TIME, TimeLimits
 
 _PURPOSE = "reservation"
@@ -31,9 +33,6 @@ _HELD = "Room is held for it as running work ends"
 # How long a hold may go without progress: so many times `reserveAfterSeconds`, and at least so long.
 _PATIENCE_FACTOR = 5
 _LEAST_PATIENCE_SECONDS = 10
-_MAX_DOUBLINGS = 5
-# Even an end that is declared is not waited for longer than this without progress.
-_LONGEST_PATIENCE_SECONDS = 24 * 3600
 # However busy the cluster, forecasts are made no more often than this.
 _INTERVAL_SECONDS = 1
 # Enough of a large hold to tell, for a message, whether it is what keeps a unit out.
@@ -71,6 +70,7 @@ class Reservation(Plugin[str]):
         self._limits = TimeLimits(cluster)
         self._forecaster = Forecaster(cluster)
         self.ledger = self._forecaster.occupancy
+        self._quota = QuotaTurns(cluster, self._forecaster, self._patience, backfill=args.backfill)
         self._reviews = cluster.reconciler(self._review)
         self._next_review = 0.0
         self._turn: _Turn | None = None
@@ -79,8 +79,15 @@ class Reservation(Plugin[str]):
     def standing(self, pod: Pod, standing: Standing) -> Standing:
         return self._limits.standing(pod, standing) if MAX_EXEC_TIME in pod.shape.labels else standing
 
+    def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
+        if unit.standing.lane in self._quota.lines:
+            return (self._quota.objection(unit) or option,)
+        return (option,)
+
     async def remedy(self, attempt: Attempt) -> bool:
         unit, helpable, turn = attempt.unit, attempt.failure.helpable, self._turn
+        if unit.standing.lane and attempt.current:
+            self._quota.failed(unit, attempt.failure)
         if helpable is None or not helpable.any():
             self._dismiss(unit.key)
             return False
@@ -108,6 +115,11 @@ class Reservation(Plugin[str]):
         return (lane,) if lane and lane != self._turn.waiter.unit.standing.lane else ()
 
     def observe(self, event: Event) -> None:
+        if self._quota.lines:
+            if type(event) is UnitChanged:
+                self._quota.unit_changed(event)
+            elif type(event) is PlacementChanged and event.old and not event.new:
+                self._quota.ended(event.old.pod.uid)
         if type(event) is PodChanged:
             if event.new is not None and MAX_EXEC_TIME in event.new.shape.labels:
                 self._limits.pod_changed(event.new)
@@ -255,7 +267,7 @@ class Reservation(Plugin[str]):
     def _expire(self, turn: _Turn, waiter: Waiter) -> None:
         """Services may never end, so who waits on them rests ever longer. Others hold ever longer."""
         now = self.cluster.now()
-        rest = self._patience * (_doubled(waiter) if turn.forecast.level >= SERVING else 1)
+        rest = self._patience * (waiter.doubling if turn.forecast.level >= SERVING else 1)
         waiter.turns += 1
         self._line.rest(waiter, now + rest)
         # A pause, in which those whom the hold kept out get in.
@@ -267,12 +279,9 @@ class Reservation(Plugin[str]):
 
     def _deadline(self, turn: _Turn) -> float:
         forecast = turn.forecast
-        if forecast.start is not None:
-            return (
-                min(max(forecast.start, turn.progressed), turn.progressed + _LONGEST_PATIENCE_SECONDS)
-                + self._patience
-            )
-        return turn.progressed + self._patience * (1 if forecast.level >= SERVING else _doubled(turn.waiter))
+        if forecast.start is None and forecast.level >= SERVING:
+            return turn.progressed + self._patience
+        return turn.waiter.deadline(turn.progressed, forecast.start, self._patience)
 
     def _lender(self, turn: _Turn) -> Callable[[Unit], bool]:
         holder = turn.waiter.unit.standing
@@ -311,7 +320,3 @@ class Reservation(Plugin[str]):
 
 def _is_reservation(hold: Hold | None) -> bool:
     return hold is not None and hold.purpose == _PURPOSE
-
-
-def _doubled(waiter: Waiter) -> int:
-    return 1 << min(waiter.turns, _MAX_DOUBLINGS)

@@ -1,11 +1,12 @@
 """Where, and if run times tell then when, a unit will fit as running work ends."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from muster.framework import Cluster, Mask, Occupancy, Placement, Plan, Transaction, Unit
+from muster.framework import Cluster, Mask, Occupancy, Placement, Plan, Shape, Transaction, Unit
 
 # Pods by how sure their end is: it has a time; it will come; only their owner can bring it.
 TIMED, ENDING, SERVING = 0.0, 1.0, 2.0
@@ -41,6 +42,41 @@ class Forecaster:
                 break
             count *= 8
         return None
+
+    def endings_for_quota(self, unit: Unit) -> list[tuple[Placement, float | None]] | None:
+        """The fewest of its tenant's pods, in the order of their ends, whose quota would be enough for it.
+
+        None if even all that will finish leave too little, or leave it no node to hope for.
+        """
+        cluster, endings = self._cluster, []
+        lanes: dict[Shape, str] = {}
+        for placement in cluster.placements():
+            shape = placement.pod.shape
+            if shape not in lanes:
+                lanes[shape] = cluster.standing(placement.pod).lane
+            if lanes[shape] == unit.standing.lane and self._level(placement) < SERVING:
+                endings.append((placement, self._end(placement)))
+        endings.sort(key=lambda ending: (ending[1] is None, ending[1] or ending[0].pod.created))
+        del endings[_MAX_REMOVED:]
+        with cluster.what_if() as what_if:
+            gone = 0
+
+            def suffices(count: int) -> bool:
+                nonlocal gone
+                gone = _move(what_if, endings, gone, count)
+                outcome = cluster.place(unit)
+                return isinstance(outcome, Plan) or outcome.helpable is not None
+
+            enough = bisect_left(range(len(endings) + 1), True, key=suffices)
+            if enough > len(endings):
+                return None
+            _move(what_if, endings, gone, enough)
+            outcome = cluster.place(unit)
+        if isinstance(outcome, Plan):
+            return endings[:enough]
+        helpable = outcome.helpable
+        hopeful = helpable is not None and helpable.any() and self._ranked(unit, helpable, ())
+        return endings[:enough] if hopeful else None
 
     def _ranked(self, unit: Unit, helpable: Mask, held: Collection[int]) -> list[int]:
         """The nodes worth waiting for: first by how sure the wait is, then by how little is lacking."""

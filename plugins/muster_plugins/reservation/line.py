@@ -8,6 +8,10 @@ from sortedcontainers import SortedDict
 
 from muster.framework import Unit
 
+_MAX_DOUBLINGS = 5
+# Even an end that is declared is not waited for longer than this without progress.
+_LONGEST_PATIENCE_SECONDS = 24 * 3600
+
 
 @dataclass(slots=True, eq=False)
 class Waiter:
@@ -15,6 +19,16 @@ class Waiter:
     serial: int
     # How many of its holds have expired.
     turns: int = 0
+
+    @property
+    def doubling(self) -> int:
+        return 1 << min(self.turns, _MAX_DOUBLINGS)
+
+    def deadline(self, progressed: float, start: float | None, patience: float) -> float:
+        """When its turn ends, if it waits for work that will finish."""
+        if start is None:
+            return progressed + patience * self.doubling
+        return min(max(start, progressed), progressed + _LONGEST_PATIENCE_SECONDS) + patience
 
     @property
     def likeness(self) -> Hashable:

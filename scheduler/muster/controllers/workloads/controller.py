@@ -40,6 +40,7 @@ from muster.framework import (
     Pod,
     PodChanged,
     Retry,
+    Standing,
     object_key,
 )
 
@@ -72,6 +73,7 @@ class _Memory:
 
 class Workloads(Plugin[None]):
     Args = WorkloadArgs
+    position = 425  # after the gang plugin, which dates members by their group
     watches = (WORKLOAD, GROUP)
     observes = (WORKLOAD, GROUP, PodChanged)
 
@@ -90,6 +92,16 @@ class Workloads(Plugin[None]):
         self._leading = True
         for key in self._workloads:
             self._queue.mark(key)
+
+    def standing(self, pod: Pod, standing: Standing) -> Standing:
+        """Each attempt has a new group and new pods, but keeps the Workload's place in line."""
+        owner = pod.shape.owner
+        if owner is None or not _is_workload(owner):
+            return standing
+        workload = self._workloads.get(object_key(pod.namespace, owner.name))
+        if workload is None or workload.metadata.uid != owner.uid:
+            return standing
+        return standing._replace(since=min(standing.since, workload.metadata.created))
 
     def observe(self, event: Event) -> None:
         if type(event) is PodChanged:

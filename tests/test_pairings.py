@@ -1,0 +1,149 @@
+"""What two features promise together."""
+
+import pytest
+
+from muster.offline import values
+from tests.dialects.shapes import MIN_COUNT, pod_set, workload
+from tests.jobs.support import placed, queued, settled, suspended
+from tests.support import quotas
+from tests.support.builders import GPU, job, node, pdb, pod, priority_class
+
+CLASSES = [priority_class(f"priority-{value}", value) for value in (0, 100)]
+GANG = pytest.mark.parametrize("marks", [None, {MIN_COUNT: "2"}], ids=["plain", "gang"])
+
+
+def lenders():
+    tenants = (quotas.tenant(name, 2, "all", preemption=quotas.RECLAIM) for name in ("q", "lender"))
+    return [quotas.flavor(), *(each for pair in tenants for each in pair)]
+
+
+def assert_suspended_for(sim, name):
+    sim.advance(40)
+    assert (suspended(sim), list(sim.placed())) == (True, [name])
+    sim.finish(name)
+    sim.advance(15)
+    assert (suspended(sim), len(placed(sim))) == (False, 2)
+    assert not sim.get("Job/j")["status"].get("failed")
+    assert sim.cluster.holds == {}
+
+
+@GANG
+def test_a_higher_priority_suspends_a_job_that_has_no_queue(make_sim, marks):
+    sim = make_sim(termination="grace")
+    settled(sim, *CLASSES, node("n1", 4), job("j", 2, pod("j", 2, annotations=marks), backoffLimit=0))
+    sim.advance(5)
+    settled(sim, pod("urgent", 4, priority=100))
+    assert_suspended_for(sim, "urgent")
+
+
+@GANG
+def test_a_lender_suspends_a_job_that_borrows(make_sim, marks):
+    sim = make_sim(termination="grace")
+    settled(sim, node("n1", 8), *lenders(), queued("j", 2, pod("j", 2, annotations=marks), backoffLimit=0))
+    sim.advance(5)
+    settled(sim, quotas.queued("owner", "lender", 2))
+    assert_suspended_for(sim, "owner")
+
+
+@GANG
+def test_a_budget_delays_the_suspension_of_a_borrower_until_the_reclaim_timeout(make_sim, marks):
+    sim = make_sim({"quotas": {"reclaimTimeoutSeconds": 100}}, termination="grace")
+    guarded = pod("j", 2, annotations=marks, labels={"app": "j"})
+    settled(sim, node("n1", 8), *lenders(), pdb("all", {"app": "j"}, minAvailable=2))
+    settled(sim, queued("j", 2, guarded, backoffLimit=0))
+    sim.advance(5)
+    settled(sim, quotas.queued("owner", "lender", 2))
+    sim.advance(95)
+    assert not suspended(sim)
+    assert "PodDisruptionBudget default/all" in sim.pending()["owner"]
+    assert_suspended_for(sim, "owner")
+
+
+@pytest.mark.parametrize("need", [1, 2], ids=["pods", "gang"])
+def test_a_guarded_borrower_is_deleted_after_the_reclaim_timeout(make_sim, need):
+    sim = make_sim({"quotas": {"reclaimTimeoutSeconds": 100}}, termination="grace")
+    settled(sim, node("n1", 8), *lenders(), pdb("all", {"muster.dev/queue": "q"}, minAvailable=2))
+    settled(sim, *quotas.gang("g", "q", 2, 2, need))
+    settled(sim, quotas.queued("owner", "lender", 2))
+    sim.advance(95)
+    assert not any(map(values.is_deleting, sim.list("Pod")))
+    sim.advance(40)
+    assert "owner" in sim.placed()
+    assert len(sim.placed()) == 3 - need
+
+
+@pytest.mark.parametrize("kind", ["gang", "pod", "job"])
+@pytest.mark.parametrize("cpus", [4, 64], ids=["nodes-too", "quota-alone"])
+def test_a_tenants_small_work_does_not_starve_its_large_work_of_quota(make_sim, kind, cpus):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}})
+    settled(sim, node("n1", cpus), quotas.flavor(), *quotas.tenant("q", 4))
+    settled(sim, *(quotas.queued(f"small-{index}", "q", restartPolicy="Never") for index in range(4)))
+    large = {
+        "gang": quotas.gang("large", "q", 4),
+        "pod": [quotas.queued("large-0", "q", 4)],
+        "job": [queued("large", 4)],
+    }
+    settled(sim, *large[kind])
+    for index in range(4, 14):
+        sim.advance(2)
+        if running := placed(sim, "small"):
+            sim.finish(running[0])
+        settled(sim, quotas.queued(f"small-{index}", "q", restartPolicy="Never"))
+    assert placed(sim, "large")
+    assert not placed(sim, "small")
+
+
+def short_of_quota(make_sim, **running):
+    """`large` has waited long for the GPU quota of `first`, and `passer` has just gone ahead of it."""
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, check_when_settled=True)
+    settled(sim, node("n1", 64, gpu=64), quotas.flavor(), *quotas.tenant("q", {"cpu": 64, GPU: 4}))
+    settled(sim, *quotas.tenant("other", 4))
+    settled(sim, quotas.queued("first", "q", gpu=1, **{"restartPolicy": "Never", **running}))
+    settled(sim, quotas.queued("large", "q", gpu=4))
+    sim.advance(11)
+    settled(sim, quotas.queued("passer", "q", gpu=1, restartPolicy="Never"))
+    sim.finish("passer")
+    sim.advance(1)
+    return sim
+
+
+def test_only_work_that_would_delay_a_waiter_for_quota_is_kept_back(make_sim):
+    sim = short_of_quota(make_sim, activeDeadlineSeconds=1000)
+    settled(sim, quotas.queued("no-gpu", "q"), quotas.queued("neighbour", "other"))
+    settled(sim, quotas.queued("urgent", "q", gpu=1, priority=100, activeDeadlineSeconds=5))
+    sim.advance(6)
+    settled(sim, *(quotas.queued(f"for-{n}", "q", gpu=1, activeDeadlineSeconds=n) for n in (100, 2000)))
+    assert sim.get("urgent")["spec"].get("nodeName")
+    assert set(sim.pending()) == {"large", "for-2000"}
+    assert values.condition(sim.get("for-2000"), "PodScheduled")["reason"] == "WaitingForQuota"
+    sim.remove("large")
+    sim.settle()
+    assert sim.pending() == {}
+
+
+def test_quota_is_not_kept_for_a_unit_that_waits_on_a_service(make_sim):
+    sim = short_of_quota(make_sim, restartPolicy="Always")
+    settled(sim, quotas.queued("later", "q", gpu=1))
+    assert list(sim.pending()) == ["large"]
+
+
+def test_a_turn_at_quota_expires_without_progress(make_sim):
+    sim = short_of_quota(make_sim)
+    settled(sim, quotas.queued("later", "q", gpu=1))
+    sim.advance(45)
+    assert "later" in sim.pending()
+    sim.advance(10)
+    assert list(sim.pending()) == ["large"]
+
+
+def test_a_preempted_workload_keeps_its_age(sim):
+    settled(sim, node("n1", 2), workload("old", pod_set("w", 2)))
+    sim.advance(5)
+    settled(sim, pod("younger", 2))
+    sim.advance(5)
+    settled(sim, pod("urgent", 2, priority=100))
+    sim.advance(20)
+    assert sim.get("Workload/old")["status"]["attempt"] == 2
+    sim.finish("urgent")
+    sim.advance(5)
+    assert len(placed(sim, "old")) == 2
