@@ -33,6 +33,12 @@ def test_a_pod_without_accelerators_leaves_free_ones_usable(sim, gpu):
     assert sim.node_of("p") == "plain"
 
 
+def test_a_pod_without_gpus_does_not_settle_beside_busy_ones_that_will_be_freed(sim):
+    sim.apply(node("accelerated", 16, gpu=8), node("plain", 64), pod("a", 8, gpu=8, node="accelerated"), pod("p", 4))
+    sim.settle()
+    assert sim.node_of("p") == "plain"
+
+
 def test_whole_gpu_nodes_stay_whole(sim):
     sim.apply(node("whole", 32, gpu=8), node("begun", 32, gpu=8), pod("a", 1, gpu=1, node="begun"))
     sim.apply(*(pod(f"p{i}", 2, gpu=1) for i in range(7)), pod("large", 8, gpu=8))

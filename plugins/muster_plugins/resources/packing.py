@@ -2,7 +2,7 @@
 
 A node's cost is what the pod would leave unused on it, as shares of the node. To that are added the
 accelerators that would be stranded behind used-up CPU or memory, and a charge for taking a node with
-free accelerators when the pod needs none.
+accelerators when the pod needs none.
 """
 
 import re
@@ -73,8 +73,8 @@ class Packing:
             share = left * (1 / capacity)
             cost += _UNUSED_ACCELERATORS * share
             cost += _STRANDED_ACCELERATORS * max(share - _STRANDING_RATIO * min(cpu, memory), 0)
-            if not wanted:
-                cost += _NEEDLESS_ACCELERATORS
+        if capacity and not wanted:
+            cost += _NEEDLESS_ACCELERATORS
         return 100 - _POINTS * cost
 
     def score(self, demand: Requests) -> Scores:
@@ -93,7 +93,7 @@ class Packing:
             cost += _UNUSED_ACCELERATORS * share
             cost += _STRANDED_ACCELERATORS * np.maximum(share - _STRANDING_RATIO * np.minimum(cpu, memory), 0)
             if asked.keys().isdisjoint(self._accelerators):
-                cost += _NEEDLESS_ACCELERATORS * (share > 0)
+                cost += _NEEDLESS_ACCELERATORS * self._accelerated
         return 100 - _POINTS * cost
 
     def _left(self, resource: str, asked: dict[str, int]) -> Scores:
@@ -115,3 +115,4 @@ class Packing:
                 if name in columns:
                     capacity += columns[name].allocatable.values
             self._per_unit[key] = 1 / np.maximum(capacity, 1)
+        self._accelerated = capacity > 0
