@@ -136,6 +136,17 @@ def test_a_turn_at_quota_expires_without_progress(make_sim):
     assert list(sim.pending()) == ["large"]
 
 
+def test_turns_at_held_room_end_for_a_gang_in_a_cluster_where_nothing_happens(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}})
+    settled(sim, node("n1", 2), pod("endless", 1, restartPolicy="Never"))
+    settled(sim, workload("w", pod_set("w", 2)))
+    sim.advance(20)
+    assert sim.cluster.holds
+    sim.advance(100)
+    sim.calls.clear()
+    assert not sim.advance(2000, until=lambda: sim.cluster.holds or sim.calls)
+
+
 def test_a_preempted_workload_keeps_its_age(sim):
     settled(sim, node("n1", 2), workload("old", pod_set("w", 2)))
     sim.advance(5)

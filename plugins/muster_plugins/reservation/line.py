@@ -61,7 +61,9 @@ class Line:
     def join(self, unit: Unit) -> bool:
         """False if it was there already, as it is now."""
         old = self.waiters.get(unit.key)
-        if old is not None and old.unit is unit:
+        # A group's unit is made anew at each write to its status, which is no reason to end its rest.
+        if old is not None and (old.unit is unit or _essence(old.unit) == _essence(unit)):
+            old.unit = unit
             return False
         self.leave(unit.key)
         waiter = Waiter(unit, old.serial, old.turns) if old else Waiter(unit, next(self._serials))
@@ -121,3 +123,7 @@ class Line:
         if not self._queues[key]:
             del self._queues[key]
         return True
+
+
+def _essence(unit: Unit) -> object:
+    return unit.standing, unit.need, unit.detail, [(pod.uid, pod.shape) for pod in unit.pods]
