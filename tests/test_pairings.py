@@ -4,6 +4,7 @@ import pytest
 
 from muster.offline import values
 from tests.dialects.shapes import MIN_COUNT, pod_set, workload
+from tests.gangs.groups import GROUP, pod_group
 from tests.jobs.support import placed, queued, settled, suspended
 from tests.support import quotas
 from tests.support.builders import GPU, job, node, pdb, pod, priority_class
@@ -91,6 +92,61 @@ def test_a_tenants_small_work_does_not_starve_its_large_work_of_quota(make_sim, 
         settled(sim, quotas.queued(f"small-{index}", "q", restartPolicy="Never"))
     assert placed(sim, "large")
     assert not placed(sim, "small")
+
+
+def test_borrowers_do_not_starve_a_lender_that_never_evicts(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, check_when_settled=True)
+    settled(
+        sim, node("n1", 64), quotas.flavor(), *quotas.tenant("q", 4, "all"), *quotas.tenant("b", 1, "all")
+    )
+    settled(sim, *(quotas.queued(f"small-{index}", "b") for index in range(5)))
+    settled(sim, *quotas.gang("large", "q", 4))
+    for index in range(5, 16):
+        sim.advance(2)
+        sim.finish(placed(sim, "small")[0])
+        settled(sim, quotas.queued(f"small-{index}", "b"))
+    assert (len(placed(sim, "large")), len(placed(sim, "small"))) == (4, 1)
+    assert quotas.evictions(sim) == []
+
+
+def test_borrowing_goes_on_when_the_lender_gives_up(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, check_when_settled=True)
+    settled(
+        sim, node("n1", 64), quotas.flavor(), *quotas.tenant("q", 4, "all"), *quotas.tenant("b", 0, "all")
+    )
+    settled(sim, quotas.queued("first", "b"))
+    settled(sim, quotas.queued("large", "q", 4))
+    sim.advance(11)
+    settled(sim, quotas.queued("second", "b"))
+    assert "its lender has long been waiting" in sim.pending()["second"]
+    sim.remove("large")
+    sim.advance(2)
+    assert sim.pending() == {}
+
+
+def test_work_within_its_guarantee_is_not_reclaimed_because_room_is_held_for_its_queue(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}})
+    settled(sim, node("n1", 5), *lenders(), *quotas.tenant("idle", 10, "all"))
+    settled(sim, quotas.queued("within", "q", 2, restartPolicy="Never"))
+    settled(sim, pod("other", 1, node="n1", scheduler="default-scheduler"), quotas.queued("next", "q", 3))
+    sim.advance(15)
+    assert sim.cluster.holds
+    of = pod("j", 4)
+    settled(sim, queued("j", 1, of, least={"cpu": "1"}, labels={"muster.dev/queue": "lender"}))
+    sim.advance(15)
+    assert quotas.evictions(sim) == []
+
+
+def test_room_held_for_min_resources_is_charged_to_the_members_queue_after_a_restart(sim):
+    settled(sim, node("n1", 16), quotas.flavor(), *quotas.tenant("q", 4))
+    settled(
+        sim, pod_group("g", 1, minResources={"cpu": "4"}), quotas.queued("driver", "q", labels={GROUP: "g"})
+    )
+    sim.advance(2)
+    sim.restart()
+    sim.advance(2)
+    settled(sim, quotas.queued("later", "q"))
+    assert list(sim.pending()) == ["later"]
 
 
 def short_of_quota(make_sim, **running):

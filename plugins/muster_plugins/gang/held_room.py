@@ -93,10 +93,11 @@ class MinResources:
         if group.slices is not None or admitted_at is None or not group.spec.min_resources:
             return
         group.slices = []
-        if admitted_at + self._seconds > cluster.now() and (pods := self.slices(group, group.census().bound)):
-            plan = cluster.place(
-                Unit(group.key, tuple(pods), len(pods), cluster.standing(pods[0]), group.key)
-            )
+        bound = group.census().bound
+        if admitted_at + self._seconds > cluster.now() and (pods := self.slices(group, bound)):
+            # A member may name the queue, where the group does not.
+            standing = cluster.standing((bound or pods)[0])
+            plan = cluster.place(Unit(group.key, tuple(pods), len(pods), standing, group.key))
             if isinstance(plan, Plan):
                 self.hold(group, plan.placements)
 

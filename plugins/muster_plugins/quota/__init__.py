@@ -38,6 +38,7 @@ from muster_plugins.quota.devices import CLAIM, TEMPLATE
 from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.ledger import QuotaLedger
+from muster_plugins.quota.lenders import Lenders
 from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.metrics import QuotaMetrics
 from muster_plugins.quota.objects import kinds_of
@@ -89,8 +90,9 @@ class Quota(Plugin[Any]):
         self._heads: dict[str, str] = {}
         self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
         self._order = Order(cluster, catalog, self._admission)
+        self._lenders = Lenders(cluster, catalog, self._admission.continues)
         self._roster = Roster(cluster)
-        self._reclaim = Reclaim(self, self._admission, self._roster, args.preemption_strategies)
+        self._reclaim = Reclaim(self, ledger, self._admission, self._roster, args.preemption_strategies)
         self._drain = Drain(cluster, catalog, self._roster)
         self._strays = Strays(cluster, catalog, self._flavors)
         self.report = Report(catalog, ledger, self._lines, cluster)
@@ -129,7 +131,8 @@ class Quota(Plugin[Any]):
             message = f"WorkloadPriorityClass {standing.priority_class} does not exist"
             return (Rejection(message, reason="PriorityClassNotFound", subject=Setup("", "")),)
         if standing.queue:
-            return self._admission.options(unit, option)
+            answers = self._admission.options(unit, option)
+            return self._lenders.screen(unit, answers) if self._lenders.recalled else answers
         if self._require_queue and not all(map(_holds_images, unit.pods)):
             namespace = unit.pods[0].namespace
             message = f"a queue is required: set the label {QUEUE_LABEL}, or make a LocalQueue named default"
@@ -171,7 +174,10 @@ class Quota(Plugin[Any]):
         return None
 
     async def remedy(self, attempt: Attempt) -> bool:
-        return bool(attempt.unit.standing.lane) and await self._reclaim.remedy(attempt)
+        if not attempt.unit.standing.lane:
+            return False
+        self._lenders.failed(attempt.unit, attempt.failure)
+        return await self._reclaim.remedy(attempt)
 
     def hints(self, demands: Collection[Any], event: Event) -> Iterable[Any]:
         return helped(self._catalog, demands, event)
@@ -193,6 +199,8 @@ class Quota(Plugin[Any]):
         if old is not None and old.standing.lane:
             self._statuses.outdate(old.standing.lane)
             self._wake_head(old.standing.lane)
+            if new is None or new.waits or new.standing.lane != old.standing.lane:
+                self._lenders.gone(old.key)
             if new is None:
                 self._reclaim.forget(old.key)
 
@@ -233,6 +241,7 @@ class Quota(Plugin[Any]):
             self._drain.policy_changed(changed.spec.cluster_queue, changed.spec.stop_policy)
         else:
             self._heads.clear()
+            self._lenders.forget_all()
             self._catalog.outdate()
             self._flavors.outdate()
             self._order.outdate()

@@ -54,11 +54,11 @@ class Admission:
         if problem and not (
             problem.reason == STOPPED
             and not catalog.drains(queue.name, namespace, standing.queue)
-            and self._continues(unit)
+            and self.continues(unit)
         ):
             return _refusal(problem, Setup(namespace, standing.queue))
         behind = queue.strict and unit.key in self._lines and self.head(queue) != unit.key
-        if behind and not self._continues(unit):
+        if behind and not self.continues(unit):
             message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
             return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
         return queue
@@ -207,7 +207,7 @@ class Admission:
             subject=Shortage(queue.name, amounts, demand),
         )
 
-    def _continues(self, unit: Unit) -> bool:
+    def continues(self, unit: Unit) -> bool:
         """Whether it is the rest of something that was admitted: a started gang, or a resumed Job."""
         cluster = self._cluster
         owners = {pod.shape.owner.uid for pod in unit.pods if pod.shape.owner}

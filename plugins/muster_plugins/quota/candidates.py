@@ -8,9 +8,9 @@ from heapq import merge
 from itertools import pairwise, repeat
 from typing import Literal
 
-from muster.framework import Cluster, Pod, Unit
+from muster.framework import Pod, Unit
 from muster_plugins.quota.catalog import Queue
-from muster_plugins.quota.ledger import add_usage
+from muster_plugins.quota.ledger import QuotaLedger, add_usage
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.roster import NO_QUEUE, Roster, Running
@@ -30,8 +30,9 @@ UNQUEUED = "NoQueue"
 class Candidates:
     """For one unit that asks one queue for `request`."""
 
-    def __init__(self, cluster: Cluster, roster: Roster, unit: Unit, queue: Queue, request: Usage) -> None:
-        self._cluster = cluster
+    def __init__(self, ledger: QuotaLedger, roster: Roster, unit: Unit, queue: Queue, request: Usage) -> None:
+        self._cluster = ledger.cluster
+        self._accounts = ledger.accounts
         self._roster = roster
         self._standing = unit.standing
         self._own_work = unit.group or self._work_of(unit.pods[0])
@@ -233,6 +234,10 @@ class Candidates:
                 yield running
 
     def _still_borrows(self, queue: Queue, pairs: Collection[Pair]) -> bool:
+        # Held room is not yet borrowed: what runs within the guarantee must not pay for it.
+        running = self._accounts[queue.name].running if queue.name in self._accounts else {}
+        if all(running.get(pair, 0) <= queue.quota.get(pair, 0) for pair in pairs):
+            return False
         theirs = rivals(self.queue, queue)[1]
         return all(tenant.borrows(pairs) for tenant in queue.path[: queue.path.index(theirs) + 1])
 

@@ -11,7 +11,7 @@ from muster_plugins.quota.admission import WITHHELD, Admission, Terms, own_room
 from muster_plugins.quota.assignments import Assignment
 from muster_plugins.quota.candidates import Candidates, Strategy, Wanted
 from muster_plugins.quota.catalog import Queue
-from muster_plugins.quota.ledger import add_usage
+from muster_plugins.quota.ledger import QuotaLedger, add_usage
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.roster import NO_QUEUE, Roster, Running
@@ -27,11 +27,17 @@ Outcome = Clearance | Rejection | None
 
 class Reclaim:
     def __init__(
-        self, plugin: Plugin[Any], admission: Admission, roster: Roster, strategies: Sequence[Strategy]
+        self,
+        plugin: Plugin[Any],
+        ledger: QuotaLedger,
+        admission: Admission,
+        roster: Roster,
+        strategies: Sequence[Strategy],
     ) -> None:
         self._plugin = plugin
         self._cluster = plugin.cluster
         self._admission = admission
+        self._ledger = ledger
         self._roster = roster
         self._strategies = strategies if plugin.cluster.config.quotas.fair_sharing else ()
         # When a disruption budget first kept each unit from its queue's guarantee.
@@ -74,7 +80,7 @@ class Reclaim:
                 self._admission.terms[unit.key] = Terms(flavors, may_borrow=True)
                 if attempt.place():
                     continue
-            candidates = Candidates(self._cluster, self._roster, unit, queue, request)
+            candidates = Candidates(self._ledger, self._roster, unit, queue, request)
             hunt = Hunt(attempt, self._plugin, self._admission, candidates, flavors, self._strategies)
             found, force = await hunt.run(), False
             if isinstance(found, Rejection) and attempt.current:

@@ -1,0 +1,189 @@
+"""A seeded cluster with every kind of work in it, and a judge who sees only what the API server stored."""
+
+import json
+from collections import Counter
+
+from muster.framework import to_amounts
+from muster.offline import Fate, values
+from tests.constraints.helpers import apart, spread, term
+from tests.devices import objects as dra
+from tests.dialects import shapes
+from tests.gangs.groups import GROUP, pod_group
+from tests.support import quotas
+from tests.support.builders import GPU, ZONE, deployment, job, node, pdb, pod, priority_class
+from tests.volumes import storage
+
+DEVICES = "gpu.deviceclass.resource.k8s.io/devices"
+QUEUE = "muster.dev/queue"
+# Nominal quota and borrowing limit, in CPUs. The first three share a cohort.
+TENANTS = {"a": (6, 6), "b": (6, 12), "c": (6, 2), "solo": (6, None)}
+FOREIGN = "foreign"
+_MOST_STOPS = 20
+
+
+def machine(index):
+    name = f"n{index}"
+    return [node(name, 6, gpu=2, zone=f"z{index % 2}"), dra.resource_slice(name, 2)]
+
+
+def setting(rng):
+    objects = [quotas.flavor(), dra.device_class(), dra.template("one"), storage.storage_class()]
+    objects += [priority_class(f"priority-{value}", value) for value in (0, 10, 100)]
+    objects += [quotas.cohort("top"), quotas.cohort("left", parent="top")]
+    for (name, cpu), cohort in zip(TENANTS.items(), ("left", "left", "top", None), strict=True):
+        policy = {
+            "reclaimWithinCohort": rng.choice(["Any", "Any", "LowerPriority", "Never"])
+            if cohort
+            else "Never",
+            "withinClusterQueue": rng.choice(["LowerPriority", "LowerPriority", "Never"]),
+        }
+        strategy = rng.choice(["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"])
+        quota = {"cpu": cpu, GPU: 4, DEVICES: 4}
+        objects += quotas.tenant(name, quota, cohort, preemption=policy, queueingStrategy=strategy)
+    objects += [each for index in range(4) for each in machine(index)]
+    objects.append(pod(FOREIGN, node="n0", scheduler="default-scheduler", priority=-5))
+    return [*objects, pdb("guard", {"guarded": "yes"}, minAvailable=rng.choice([1, 3]))]
+
+
+def work(rng, name):
+    """The manifests of one unit that an empty cluster has room and quota for."""
+    queue, size = rng.choice([*TENANTS, "a", "b", None, None]), rng.randint(2, 3)
+    named = {QUEUE: queue} if queue else {}
+    labels = {"app": name, **({"guarded": "yes"} if rng.random() < 0.2 else {})}
+    options = {"cpu": rng.choice([1, 2]), "priority": rng.choice([0, 0, 10, 100]), "restartPolicy": "Never"}
+    options["terminationGracePeriodSeconds"] = rng.choice([0, 3, 10])
+    options |= rng.choice(
+        [
+            *[{}] * 5,
+            {"gpu": 1},
+            {"affinity": apart(term(name))},
+            {"topologySpreadConstraints": [spread(name, ZONE)]},
+            {"volumes": storage.ephemeral()},
+            {"resourceClaims": [{"name": "e", "resourceClaimTemplateName": "one"}]},
+            {"activeDeadlineSeconds": rng.choice([20, 100])},
+        ]
+    )
+    counted = {shapes.MIN_COUNT: str(size)}
+
+    def one(suffix="", more=None, **changes):
+        return pod(name + suffix, labels=labels | named | (more or {}), **options | changes)
+
+    def members(more, **changes):
+        return [one(f"-{index}", more, **changes) for index in range(size)]
+
+    def batch(of, annotations=None, **spec):
+        spec |= {"backoffLimit": 1000, "podReplacementPolicy": rng.choice(["Failed", "TerminatingOrFailed"])}
+        of["spec"].pop("activeDeadlineSeconds", None)
+        return job(name, size, of, labels=named, annotations=annotations, **spec)
+
+    def service():
+        of = one(annotations={"muster.dev/movable": "true"}, restartPolicy="Always")
+        of["spec"].pop("activeDeadlineSeconds", None)
+        return [deployment(name, size, of)]
+
+    policy = {"memberFailurePolicy": rng.choice(["RestartMember", "RestartGroup"])}
+    policy |= rng.choice([{}, {}, {"maxRunSeconds": 150}])
+    zoned = {} if "affinity" in options or "topologySpreadConstraints" in options else {"required": ZONE}
+    shrinks = {
+        "muster.dev/min-resources": json.dumps({"main": {"cpu": "500m"}}),
+        "kueue.x-k8s.io/job-min-parallelism": "1",
+    }
+    kinds = [
+        lambda: [one()],
+        lambda: [one(cpu=rng.choice([4, 6]))],
+        lambda: [pod_group(name, size - rng.randint(0, 1), **policy), *members({GROUP: name})],
+        lambda: [pod_group(name, size, topology=zoned or {"preferred": ZONE}), *members({GROUP: name})],
+        lambda: [pod_group(name, 1, minResources={"cpu": "4"}), one("-0", {GROUP: name})],
+        lambda: [pod_group(name), *members({GROUP: name})],
+        lambda: members({GROUP: name}, annotations=counted),
+        lambda: [
+            shapes.coscheduling(name, minMember=size),
+            *members({"scheduling.x-k8s.io/pod-group": name}),
+        ],
+        lambda: [shapes.workload(name, shapes.pod_set("w", size, one()), group=policy, maxRetries=2)],
+        lambda: [batch(one(), suspend=bool(queue))],
+        lambda: [batch(one(), shrinks, suspend=bool(queue))],
+        lambda: [batch(one(annotations=counted), suspend=bool(queue))],
+        lambda: [pod_group(name, size), batch(one(more={GROUP: name}), suspend=bool(queue))],
+        service,
+    ]
+    return rng.choice(kinds)()
+
+
+def fates(rng, rate):
+    def fate(call):
+        if rng.random() >= rate:
+            return Fate.delay(rng.random() * 0.02)
+        seconds = rng.choice([0.05, 0.5, 3])
+        return rng.choice(
+            [
+                Fate.refuse(rng.choice([429, 500, 503])),
+                Fate.drop(after=seconds),
+                Fate.lose_reply(after=seconds),
+                Fate.slow_reply(seconds),
+                Fate.delay(seconds),
+                Fate.delay(seconds, timeout=seconds / 4),
+            ]
+        )
+
+    return fate
+
+
+def app_of(stored):
+    return stored["metadata"].get("labels", {}).get("app")
+
+
+def _requests(stored):
+    return Counter(to_amounts(stored["spec"]["containers"][0]["resources"].get("requests", {})))
+
+
+class Judge:
+    """Hears of every write, in the order in which the server stored them."""
+
+    def __init__(self, sim):
+        self.sim = sim
+        self.live = {}
+        self.started = set()
+        self.stopped = []
+        self._stops = Counter()
+        sim._observers.append(self._observe)
+
+    def _observe(self, change):
+        if change.kind != "Pod":
+            return
+        old, new, uid = change.old, change.new, change.last["metadata"]["uid"]
+        was_running = uid in self.live and not values.is_deleting(old)
+        if was_running and (new is None or values.is_deleting(new)):
+            self.stopped.append(old["metadata"]["name"])
+            self._stops[app_of(old)] += 1
+            assert self._stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
+        if new is None or not new["spec"].get("nodeName") or values.is_finished(new):
+            self.live.pop(uid, None)
+            return
+        arrived = uid not in self.live
+        self.live[uid] = new
+        if arrived and new["metadata"]["name"] != FOREIGN:
+            self.started.add(app_of(new))
+            self._check_node(new)
+            self._check_quota(new)
+            dra.assert_none_twice(self.sim.list("ResourceClaim"))
+
+    def _check_node(self, new):
+        where = new["spec"]["nodeName"]
+        there = [each for each in self.live.values() if each["spec"]["nodeName"] == where]
+        room = to_amounts(machine(0)[0]["status"]["allocatable"])
+        for name, amount in sum(map(_requests, there), Counter()).items():
+            assert amount <= room[name], f"{new['metadata']['name']} overfills {where} with {name}"
+        if "affinity" in new["spec"]:
+            assert [app_of(each) for each in there].count(app_of(new)) == 1, f"anti-affinity fails on {where}"
+
+    def _check_quota(self, new):
+        name, queue = new["metadata"]["name"], new["metadata"]["labels"].get(QUEUE)
+        assert (quotas.charge(new) or {}).get("clusterQueue") == queue, f"{name} is charged wrongly"
+        used = Counter()
+        for each in self.live.values():
+            used[each["metadata"].get("labels", {}).get(QUEUE)] += _requests(each)["cpu"]
+        cpu = to_amounts({"cpu": "1"})["cpu"]
+        for tenant, (nominal, borrowed) in TENANTS.items():
+            assert used[tenant] <= (nominal + (borrowed or 0)) * cpu, f"{name} takes {tenant} over its limit"
+        assert used["a"] + used["b"] + used["c"] <= 18 * cpu, f"{name} takes the cohort over its quota"

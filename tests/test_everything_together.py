@@ -1,0 +1,211 @@
+"""Every feature at once, through faults and restarts. MUSTER_SEEDS=100:200 plays other seeds."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from muster.offline import values
+from muster.testing import Harness
+from tests.devices.objects import assert_sound
+from tests.support.mixed_load import FOREIGN, Judge, app_of, fates, machine, setting, work
+
+SEEDS = range(*map(int, os.environ.get("MUSTER_SEEDS", "0:6").split(":")))
+STEPS = 24
+
+
+class Dead:
+    """Stands where the core was, from a crash until the lease has passed to the next leader."""
+
+    step = next_call = next_deadline = staticmethod(lambda: None)
+
+
+class Run:
+    def __init__(self, seed):
+        rng = self.rng = random.Random(seed)
+        config = {
+            "gangs": {
+                "commitTimeoutSeconds": 5,
+                "reserveAfterSeconds": 10,
+                "nodeLostSeconds": 20,
+                "recoveryTimeoutSeconds": 40,
+            },
+            "quotas": {"fairSharing": rng.random() < 0.6, "reclaimTimeoutSeconds": 30},
+            "queue": {"flushSeconds": 900},
+            "defrag": {"intervalSeconds": 30},
+        }
+        sim = self.sim = Harness(config, termination=rng.choice(["grace", "grace", "instant"]))
+        sim.check_when_settled = False
+        self.judge = Judge(sim)
+        self.machines, self.made, self.units = [1, 2, 3], 4, 0
+        sim.apply(*setting(rng))
+        sim.settle()
+
+    def submit(self):
+        self.units += 1
+        self.sim.apply(*work(self.rng, name := f"u{self.units}"))
+        return name
+
+    def running(self):
+        pods = self.sim.list("Pod")
+        return [p for p in pods if app_of(p) and p["status"]["phase"] == "Running" and values.is_active(p)]
+
+    def finish(self, app):
+        if deployment := self.sim.find(f"Deployment/{app}"):
+            self.sim.delete(deployment)
+            return
+        for each in self.running():
+            if app_of(each) == app:
+                self.sim.finish(each)
+
+    def replace_a_node(self):
+        gone = self.machines.pop(self.rng.randrange(3))
+        for each in machine(gone):
+            self.sim.remove(each)
+        self.sim.advance(self.rng.choice([0, 5]))
+        # In the same zone, so that everything can still fit.
+        self.machines.append(self.made + gone % 2)
+        self.made += 2
+        self.sim.apply(*machine(self.machines[-1]))
+
+    def for_a_while(self, target, patch, undo):
+        sim = self.sim
+        sim.patch(target, patch)
+        sim.clock.after(self.rng.choice([2, 30]), lambda: sim.find(target) and sim.patch(target, undo))
+
+    def silence_a_node(self):
+        down, up = ({"status": {"conditions": [{"type": "Ready", "status": s}]}} for s in ("Unknown", "True"))
+        down["spec"] = {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}
+        self.for_a_while(f"Node/n{self.rng.choice(self.machines)}", down, up | {"spec": {"taints": None}})
+
+    def stop_a_queue(self):
+        stop, go = ({"spec": {"stopPolicy": p}} for p in (self.rng.choice(["Hold", "HoldAndDrain"]), "None"))
+        self.for_a_while(f"ClusterQueue/{self.rng.choice('abc')}", stop, go)
+
+    def lose_a_watch(self):
+        kind = self.rng.choice(["Pod", "Job.batch", "PodGroup.muster.dev", "Node"])
+        self.sim.watches.cut(kind)
+        self.submit()
+        self.sim.advance(3)
+        self.sim.watches.relist(kind)
+
+    def withdraw(self):
+        if owners := self.sim.list("Job") + self.sim.list("Workload.muster.dev"):
+            self.sim.delete(self.rng.choice(owners))
+
+    def crash(self):
+        sim = self.sim
+        sim.watches.close()
+        sim.core = Dead()
+        sim.advance(4)
+        sim.restart()
+
+    def storm(self):
+        sim, rng = self.sim, self.rng
+        rate, lag = rng.choice([0, 0, 0.05, 0.25]), rng.choice([0, 0, 0.05, 1])
+        sim.fate, sim.lag = fates(rng, rate) if rate else None, lambda _: rng.random() * lag
+        for _ in range(5):
+            self.submit()
+        for _ in range(STEPS):
+            draw, running = rng.random(), self.running()
+            if draw < 0.6 or not running:
+                for _ in range(rng.choice([1, 1, 2])):
+                    self.submit()
+            elif draw < 0.72:
+                self.finish(app_of(rng.choice(running)))
+            elif draw < 0.8:
+                rng.choice([self.lose_a_watch, self.silence_a_node, self.stop_a_queue, self.withdraw])()
+            elif draw < 0.85:
+                sim.finish(rng.choice(running), failed=True)
+            elif draw < 0.9:
+                sim.delete(rng.choice(running))
+            elif draw < 0.93:
+                self.replace_a_node()
+            else:
+                self.submit()
+                stop_at = len(sim.calls) + rng.randint(1, 12)
+                sim.advance(3, until=lambda stop_at=stop_at: len(sim.calls) >= stop_at)
+                self.crash()
+            sim.advance(rng.choice([0, 0, 0.3, 2, 8]))
+            if not rate and not lag:
+                sim.check()
+        sim.fate = sim.lag = None
+
+    def come_to_rest(self):
+        """With no work arriving or ending, writes stop."""
+        sim = self.sim
+        for _ in range(60):
+            before = len(sim.calls)
+            sim.advance(200)
+            sim.check()
+            if len(sim.calls) == before and not sim.cluster.holds:
+                return
+        pytest.fail(f"writes go on: {Counter(f'{s.call.method} {s.call.path}' for s in sim.calls[before:])}")
+
+    def check_gangs(self):
+        for group in self.sim.list("PodGroup.muster.dev"):
+            name, status = group["metadata"]["name"], group.get("status", {})
+            assert not {"commit", "eviction"} & status.keys(), f"{name} is left open"
+            need = group["spec"]["schedulingPolicy"].get("gang", {}).get("minCount", 0)
+            apps = [part for part in name.split("-") if part[1:].isdigit() and part[0] == "u"]
+            pods = [p for p in self.sim.list("Pod") if app_of(p) in apps and p["spec"].get("nodeName")]
+            phases = Counter(p["status"]["phase"] for p in pods if not values.is_deleting(p))
+            whole = phases["Running"] + phases["Succeeded"] >= need
+            assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
+
+    def probe(self):
+        """Whoever is stopped in a cluster at rest is stopped for the newcomer."""
+        self.judge.stopped.clear()
+        name = self.submit()
+        self.sim.advance(19)
+        stopped = list(self.judge.stopped)
+        self.come_to_rest()
+        assert not stopped or name in self.judge.started, f"{stopped} were stopped in vain for {name}"
+
+    def drain(self):
+        sim, idle = self.sim, 0
+        for _ in range(200):
+            apps = sorted({app_of(each) for each in self.running()})
+            idle = 0 if apps else idle + 1
+            if idle > 3:
+                break
+            for app in apps:
+                self.finish(app)
+            sim.advance(15 if apps else 120)
+        assert self.running() == []
+
+    def check_the_end(self):
+        sim = self.sim
+        for each in sim.list("Pod"):
+            if values.is_active(each) and not each["spec"].get("nodeName"):
+                # Nobody replaces the lost member of a gang of bare pods.
+                said = values.condition(each, "PodScheduled")
+                assert not values.controller_of(each), (app_of(each), said)
+                assert said["reason"] in ("WaitingForMembers", "GroupFailed"), (app_of(each), said)
+                assert not each["status"].get("nominatedNodeName")
+        for each in sim.list("Job"):
+            name = each["metadata"]["name"]
+            assert values.is_true(each, "Complete"), (name, [e["note"] for e in sim.events(each)][-3:])
+        for each in sim.list("Workload.muster.dev"):
+            assert each["status"]["phase"] in ("Succeeded", "Failed"), each["status"]
+        assert (sim.cluster.holds, sim.core.room.assumed) == ({}, {})
+        assert [placement.pod.name for placement in sim.cluster.placements()] == [FOREIGN]
+        assert [sent.call.path for sent in sim.calls if sent.call.name == FOREIGN] == []
+        about = [event["regarding"] for event in sim.events(reason="Preempted")]
+        preempted = Counter(each["uid"] for each in about if each["kind"] == "Pod")
+        assert max(preempted.values(), default=1) == 1, "a pod was preempted twice"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_everything_together(seed):
+    run = Run(seed)
+    run.storm()
+    run.come_to_rest()
+    run.check_gangs()
+    assert_sound(run.sim.list("ResourceClaim"), [p for p in run.sim.list("Pod") if values.is_active(p)])
+    for _ in range(2):
+        run.probe()
+    run.drain()
+    run.come_to_rest()
+    run.check_the_end()
