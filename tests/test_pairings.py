@@ -203,6 +203,16 @@ def test_turns_at_held_room_end_for_a_gang_in_a_cluster_where_nothing_happens(ma
     assert not sim.advance(2000, until=lambda: sim.cluster.holds or sim.calls)
 
 
+def test_turns_at_held_room_end_though_each_hold_takes_the_other_waiters_quota(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}, "queue": {"flushSeconds": 20}})
+    settled(sim, node("n1", 4), quotas.flavor(), *quotas.tenant("q", 7))
+    settled(sim, quotas.queued("endless", "q", 2, restartPolicy="Never"))
+    settled(sim, quotas.queued("one", "q", 3), quotas.queued("two", "q", 4))
+    sim.advance(300)
+    sim.calls.clear()
+    assert not sim.advance(500, until=lambda: sim.cluster.holds or sim.calls)
+
+
 def test_a_preempted_workload_keeps_its_age(sim):
     settled(sim, node("n1", 2), workload("old", pod_set("w", 2)))
     sim.advance(5)

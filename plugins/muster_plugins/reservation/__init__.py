@@ -89,7 +89,9 @@ class Reservation(Plugin[str]):
         if unit.standing.lane and attempt.current:
             self._quota.failed(unit, attempt.failure)
         if helpable is None or not helpable.any():
-            self._dismiss(unit.key)
+            # The next holder may have taken its quota. If that ended its rest, they would alternate for ever.
+            if turn is None or not self._line.rests(unit.key):
+                self._dismiss(unit.key)
             return False
         if self._line.join(unit):
             self._review_at(unit.standing.since + self._after)

@@ -58,6 +58,11 @@ class Line:
     def resting(self) -> bool:
         return bool(self._rests)
 
+    def rests(self, key: str) -> bool:
+        waiter = self.waiters.get(key)
+        rest = self._rests.get(waiter.likeness) if waiter and self._rests else None
+        return rest is not None and waiter in rest.waiters
+
     def join(self, unit: Unit) -> bool:
         """False if it was there already, as it is now."""
         old = self.waiters.get(unit.key)
