@@ -7,11 +7,11 @@ demo: .venv/installed
 	$(BIN)/muster demo
 
 test: lint
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # The main end-to-end tests on the oldest supported Kubernetes.
 test-1.32: .venv/installed
-	MUSTER_SANDBOX_VERSION=1.32 $(BIN)/pytest -q -n 3 -m "end_to_end and not needs_1_34"
+	MUSTER_SANDBOX_VERSION=1.32 $(BIN)/pytest -q -n 3 --dist worksteal -m "end_to_end and not needs_1_34"
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks

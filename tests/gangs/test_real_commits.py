@@ -199,7 +199,8 @@ async def test_a_stream_of_gangs_outlives_its_leaders_and_the_api_server(cluster
     async def leader():
         await revive()
         for replica in replicas:
-            if await replica.metric("muster_leader"):
+            # One that has just lost its lease may be on its way out, and not answer.
+            if "\nmuster_leader 1" in (await replica.get("/metrics"))[1]:
                 return replica
         return None
 

@@ -109,7 +109,7 @@ class PodBinder:
         in_doubt = unanswered = False
         problem = ""
         for tries in range(_TRIES):
-            if pod is None or self._settled(placement, planned, pod) is not None:
+            if pod is None or pod.node or self._settled(placement, planned, pod) is not None:
                 break
             if tries and in_doubt:
                 await self._tasks.sleep(_FIRST_PAUSE_SECONDS * 2**tries)
