@@ -100,12 +100,12 @@ def soak(lifecycles: int = 1_000_000) -> Figures:
         if core.calls["binding"] >= lifecycles * (len(readings) + 1) // 10:
             gc.collect()
             readings.append(_resident_mib())
+            print(f"soak: {core.calls['binding']:,} pods, {readings[-1]:.1f} MiB", file=sys.stderr)
     core.engine.validate()
     return {
         "lifecycles": core.calls["binding"],
         "mib_after_a_fifth": readings[1],
         "mib_at_the_end": readings[-1],
-        "longest_turn_seconds": core.longest_turn,
     }
 
 
