@@ -149,6 +149,16 @@ def test_room_held_for_min_resources_is_charged_to_the_members_queue_after_a_res
     assert list(sim.pending()) == ["later"]
 
 
+def test_a_group_with_min_resources_wakes_when_a_node_is_uncordoned(make_sim):
+    sim = make_sim(check_when_settled=True)
+    settled(sim, node("n1", 4, unschedulable=True), pod_group("g", 1, minResources={"cpu": "4"}))
+    sim.advance(2)
+    assert sim.cluster.holds == {}
+    sim.patch("Node/n1", {"spec": {"unschedulable": False}})
+    sim.advance(2)
+    assert list(sim.cluster.holds) == ["podgroup/default/g/min-resources"]
+
+
 def short_of_quota(make_sim, **running):
     """`large` has waited long for the GPU quota of `first`, and `passer` has just gone ahead of it."""
     sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, check_when_settled=True)

@@ -31,7 +31,14 @@ from muster.framework import (
 from muster_plugins.gang.dialects import DialectArgs, Dialects
 from muster_plugins.gang.group import PREFIX, Group
 from muster_plugins.gang.health import Health
-from muster_plugins.gang.held_room import UNUSABLE, MinResources, is_slice, keep_seat, release_seats
+from muster_plugins.gang.held_room import (
+    UNUSABLE,
+    MinResources,
+    is_slice,
+    keep_seat,
+    release_seats,
+    takes_slices,
+)
 from muster_plugins.gang.journal import StatusJournal
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.line import Line
@@ -210,6 +217,11 @@ class Gang(Plugin[None]):
 
     def _node_changed(self, event: NodeChanged) -> None:
         old, new = event.old, event.new
+        if old and new and takes_slices(new) and not takes_slices(old):
+            # No filter refused this node, so no hint speaks for it.
+            for waiter in self._groups.values():
+                if waiter.spec.min_resources and waiter.admitted_at is None:
+                    self.cluster.wake(waiter.key)
         if self._groups and not (old and new and old.unready_since == new.unready_since):
             node = new or old
             assert node is not None

@@ -8,6 +8,7 @@ from muster.framework import (
     Cluster,
     Hold,
     Mask,
+    Node,
     Placement,
     Plan,
     Pod,
@@ -32,6 +33,14 @@ def is_slice(pod: Pod) -> bool:
     return pod.uid.startswith(PREFIX)
 
 
+def takes_slices(node: Node) -> bool:
+    return (
+        not node.unschedulable
+        and node.unready_since is None
+        and all(taint.key != _CONTROL_PLANE for taint in node.taints)
+    )
+
+
 class MinResources:
     """Only the total is known, so it is held as small imagined pods that tolerate every taint."""
 
@@ -43,13 +52,7 @@ class MinResources:
     def usable_nodes(self) -> Mask:
         nodes = self._cluster.nodes
         if self._usable[0] != nodes.revision:
-            names = [
-                node.name
-                for node in nodes
-                if not node.unschedulable
-                and node.unready_since is None
-                and all(taint.key != _CONTROL_PLANE for taint in node.taints)
-            ]
+            names = [node.name for node in nodes if takes_slices(node)]
             self._usable = nodes.revision, nodes.mask(*names)
         return self._usable[1]
 
