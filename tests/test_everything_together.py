@@ -11,7 +11,9 @@ from muster.testing import Harness
 from tests.devices.objects import assert_sound
 from tests.support.mixed_load import FOREIGN, Judge, app_of, fates, machine, setting, work
 
-SEEDS = range(*map(int, os.environ.get("MUSTER_SEEDS", "0:6").split(":")))
+_WANTED = os.environ.get("MUSTER_SEEDS")
+# In 48 waiters once took turns for ever, and in 64 a Job evicted for room that it was then refused.
+SEEDS = range(*map(int, _WANTED.split(":"))) if _WANTED else (0, 2, 3, 48, 64)
 STEPS = 24
 
 

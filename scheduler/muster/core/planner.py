@@ -57,10 +57,11 @@ class Planner:
             plan = self._plan(unit, nodes, {}, findings)
             return Found(plan) if plan else None
         entitled = self._holds.entitlement(unit)
-        lenders = self._holds.lenders(unit)
         with self._room.what_if() as what_if:
             for placement in entitled.placements:
                 what_if.remove(placement)
+            # Asked with its own room set aside, as for remedies, or they would evict for a plan that fails.
+            lenders = self._holds.lenders(unit)
             # Borrow only if there is no other way. A failure is told as it stands after borrowing.
             if plan := self._plan(
                 unit, nodes, entitled.nodes, Findings(explain=False) if lenders else findings
