@@ -34,7 +34,9 @@ def test_a_pod_without_accelerators_leaves_free_ones_usable(sim, gpu):
 
 
 def test_a_pod_without_gpus_does_not_settle_beside_busy_ones_that_will_be_freed(sim):
-    sim.apply(node("accelerated", 16, gpu=8), node("plain", 64), pod("a", 8, gpu=8, node="accelerated"), pod("p", 4))
+    sim.apply(
+        node("accelerated", 16, gpu=8), node("plain", 64), pod("a", 8, gpu=8, node="accelerated"), pod("p", 4)
+    )
     sim.settle()
     assert sim.node_of("p") == "plain"
 

@@ -241,4 +241,4 @@ async def test_a_stream_of_gangs_outlives_its_leaders_and_the_api_server(cluster
         await starts_whole(cluster, name, size)
     assert len(await cluster.placements()) == 64
     await cluster.assert_no_node_overfilled()
-    assert not any("Traceback" in replica.log for replica in replicas)
+    assert [line for replica in replicas for line in replica.log.splitlines() if "Traceback" in line] == []

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from muster.kube import listing
+from muster.kube.errors import report_loop_error
 from muster.kube.stream import MARGIN_SECONDS, Lines
 from tests.kube.recording import NODES, PODS, WIDGET_CRD, WIDGETS, RecordingCore
 from tests.support import eventually
@@ -162,6 +163,34 @@ async def test_a_stall_is_not_declared_before_its_deadline(proxy, start_shell):
     proxy.stall_watches("/pods")
     await eventually(lambda: not core.ready)
     assert time.monotonic() - stalled.time >= 1 + MARGIN_SECONDS - 0.01
+
+
+async def test_a_watch_that_is_slow_to_open_does_not_pause_scheduling_until_it_ends(proxy, start_shell):
+    slow = proxy.delay("GET", "/pods", MARGIN_SECONDS + 1, where=is_watch, times=1)
+    await start_shell(core := RecordingCore(), proxy.kubeconfig, {"client": {"watchTimeoutSeconds": 600}})
+    await slow.wait(1)
+    await eventually(lambda: not core.ready)
+    await eventually(lambda: core.ready)
+
+
+async def test_an_empty_kind_is_not_given_up_just_after_a_break(cluster, proxy, start_shell):
+    await cluster.install_crds(WIDGET_CRD)
+    await start_shell(core := RecordingCore((PODS, WIDGETS)), proxy.kubeconfig)
+    await watching(proxy)
+    missing = proxy.refuse("GET", "/widgets", 404)
+    proxy.cut_watches()
+    await missing.wait(1)
+    proxy.serve("GET", "^/apis$", lambda _: {"kind": "APIGroupDiscoveryList", "items": []})
+    await missing.wait(4)
+    assert core.count("unserved", WIDGETS) == 0
+
+
+def test_only_uvloops_complaint_about_a_closed_connection_is_dropped(caplog):
+    loop = asyncio.new_event_loop()
+    for text in ("<TCPTransport closed=True>; the handler is closed", "something else"):
+        report_loop_error(loop, {"message": "Fatal error on SSL protocol", "exception": RuntimeError(text)})
+    loop.close()
+    assert [str(record.exc_info[1]) for record in caplog.records] == ["something else"]
 
 
 async def test_a_crd_is_followed_as_it_comes_and_goes(cluster, proxy, start_shell):

@@ -112,11 +112,13 @@ async def _serve(
     import asyncio
 
     from muster.app import build_engine
+    from muster.kube.errors import report_loop_error
     from muster.kube.pump import steady_clock
     from muster.kube.shell import open_shell
     from muster.web.dashboard import serve_dashboard
     from muster.web.probes import address_of, serve_probes
 
+    asyncio.get_running_loop().set_exception_handler(report_loop_error)
     clock = steady_clock()
     engine = build_engine(config, clock)
     async with open_shell(engine, config, clock, kubeconfig, elect=elect) as shell:

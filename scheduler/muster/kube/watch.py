@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -39,7 +40,7 @@ class Watcher:
         self.objects = 0
         self._all = watches
         self._core = watches.core
-        self._stream = Stream(watches.client, kind, self._apply, self._advanced, self._fall_behind)
+        self._stream = Stream(watches.client, kind, self._apply, self._advanced, self.doubt)
         self._backoff = Backoff(0.1, 2)
         self._version = ""  # Empty: list next.
         self._target: int | None = None  # A version that the server had after the view fell behind.
@@ -55,7 +56,7 @@ class Watcher:
             await self._interruptible(self._turn)
 
     def doubt(self) -> None:
-        """Another watch broke. This one may be just as dead without having noticed."""
+        """This watch is slow to answer, or another broke. It may be dead without having noticed."""
         if self.current and not self.unserved:
             self._fall_behind()
             self._interrupt()
@@ -156,6 +157,8 @@ class Watcher:
 
     async def _recover(self, failure: ReadFailed) -> None:
         status = failure.status
+        if not status:
+            self._all.unreachable_at = time.monotonic()
         was_current = self.current and not self.unserved
         if not (self.unserved and status == 404):
             self._fall_behind()
@@ -194,7 +197,9 @@ class Watcher:
         if self._missing_since is None:
             self._missing_since = time.monotonic()
         # Deleting a CRD deletes its objects first, so one that goes with objects left is suspect.
-        if started and not served and self.objects <= 0:
+        # So is one that goes just after a restart: a ready server may still be loading its CRDs.
+        restarted = self.counts["lists"] and time.monotonic() - self._all.unreachable_at < ABSENCE_SECONDS
+        if started and not served and self.objects <= 0 and not restarted:
             return True
         return time.monotonic() - self._missing_since >= ABSENCE_SECONDS * (1 if started else 3)
 
@@ -250,6 +255,7 @@ class Watches:
         self.timeout = timeout
         self.changed = changed
         self.discovery = Discovery(client)
+        self.unreachable_at = -math.inf
         self.watchers = [Watcher(kind, self) for kind in core.kinds]
 
     @property
