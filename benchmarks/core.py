@@ -16,6 +16,7 @@ import psutil
 from benchmarks.bare import BareCore
 from benchmarks.scenarios import SCENARIOS, Manifest, gang, nodes, small_pod
 from muster.cli.run import tune_garbage_collector
+from muster.model.config import Config, PluginsConfig
 from muster.sandbox.builders import manifest, namespace
 
 Figures = dict[str, float]
@@ -23,8 +24,8 @@ Figures = dict[str, float]
 _API = "muster.dev/v1alpha1"
 
 
-def drain(scenario: str, size: int = 5000) -> Figures:
-    core = _started(nodes(size))
+def drain(scenario: str, size: int = 5000, without: tuple[str, ...] = ()) -> Figures:
+    core = _started(nodes(size), config=Config(plugins=PluginsConfig(disabled=without)))
     work = SCENARIOS[scenario].work(size)
     core.create(work.stored)
     core.settle()
@@ -153,9 +154,11 @@ def _without_hints() -> dict[str, Any]:
     return {"resources": Hintless}
 
 
-def _started(manifests: list[Manifest], plugins: dict[str, Any] | None = None) -> BareCore:
+def _started(
+    manifests: list[Manifest], plugins: dict[str, Any] | None = None, config: Config | None = None
+) -> BareCore:
     tune_garbage_collector()
-    core = BareCore(manifests, plugins=plugins)
+    core = BareCore(manifests, config, plugins)
     gc.freeze()
     return core
 
@@ -166,6 +169,7 @@ def _resident_mib() -> float:
 
 PARTS: dict[str, Callable[[], Figures]] = {
     **{name: lambda name=name: drain(name) for name in SCENARIOS if name not in ("steady", "preemptors")},
+    "plain, without volumes and devices": lambda: drain("plain", without=("volumes", "devices")),
     "1,500 nodes": lambda: scale(1500),
     "15,000 nodes": lambda: scale(15000),
     "churn": lambda: churn(0),

@@ -44,7 +44,7 @@ class Watcher:
         self._backoff = Backoff(0.1, 2)
         self._version = ""  # Empty: list next.
         self._target: int | None = None  # A version that the server had after the view fell behind.
-        self._must_prove = False
+        self._must_prove = self._was_served = False
         self._current_since = 0.0
         self._missing_since: float | None = None
         self._scope: asyncio.Timeout | None = None
@@ -114,7 +114,7 @@ class Watcher:
         version, objects = await list_into(self._core, self._all.client, self.kind)
         if self._must_prove:  # The list began too early to count.
             return
-        self._version, self.objects = version, objects
+        self._version, self.objects, self._was_served = version, objects, True
         self._core.end_list(self.kind)
         if self.unserved:
             log.info("the server now has a kind that it lacked", extra={"kind": str(self.kind)})
@@ -198,7 +198,7 @@ class Watcher:
             self._missing_since = time.monotonic()
         # Deleting a CRD deletes its objects first, so one that goes with objects left is suspect.
         # So is one that goes just after a restart: a ready server may still be loading its CRDs.
-        restarted = self.counts["lists"] and time.monotonic() - self._all.unreachable_at < ABSENCE_SECONDS
+        restarted = self._was_served and time.monotonic() - self._all.unreachable_at < ABSENCE_SECONDS
         if started and not served and self.objects <= 0 and not restarted:
             return True
         return time.monotonic() - self._missing_since >= ABSENCE_SECONDS * (1 if started else 3)
@@ -237,11 +237,11 @@ class Watcher:
 
     def _set_unserved(self) -> None:
         if not self.unserved:
-            level = logging.INFO if self.counts["lists"] else logging.DEBUG
+            level = logging.INFO if self._was_served else logging.DEBUG
             log.log(level, "the server does not have this kind", extra={"kind": str(self.kind)})
         self.current = self.unserved = True
         self._version, self.problem, self.objects = "", "", 0
-        self._must_prove, self._missing_since = False, None
+        self._must_prove, self._missing_since, self._was_served = False, None, False
         self._core.set_unserved(self.kind)
         self._all.changed()
 
