@@ -27,13 +27,14 @@ _API = "muster.dev/v1alpha1"
 def drain(scenario: str, size: int = 5000, without: tuple[str, ...] = ()) -> Figures:
     core = _started(nodes(size), config=Config(plugins=PluginsConfig(disabled=without)))
     work = SCENARIOS[scenario].work(size)
+    pods = len(work.backlog)
     core.create(work.stored)
     core.settle()
-    assert core.calls["binding"] == len(work.backlog)
+    assert core.calls["binding"] == pods
     planning = core.engine.registry.get_sample_value("scheduler_scheduling_algorithm_duration_seconds_sum")
     return {
-        "pods_per_second": len(work.backlog) / core.seconds,
-        "plans_per_second": len(work.backlog) / (planning or 0),
+        "pods_per_second": pods / core.seconds,
+        "plans_per_second": pods / (planning or 0),
         "planning_seconds": planning or 0,
     }
 
