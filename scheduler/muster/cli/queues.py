@@ -88,8 +88,7 @@ async def _read_tree(client: "Client", config: "Config", namespace: str | None) 
     needed = ("pods", "namespaces", "clusterqueues", "cohorts", "localqueues", "resourceflavors")
     if missing := [str(kind) for kind in forbidden if kind.plural in needed]:
         raise click.ClickException(f"usage cannot be counted, as you may not list {', '.join(missing)}")
-    while engine.intake.run():
-        pass
+    engine.fill_queue()
     quota: Any = engine.plugins.by_name["quota"].plugin
     roots: list[Json] = quota.report.tree(namespace)
     return roots

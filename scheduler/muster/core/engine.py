@@ -166,6 +166,11 @@ class Engine:
     def resolve(self, call: Call, reply: Reply) -> None:
         self.outbox.resolve(call, reply)
 
+    def fill_queue(self) -> None:
+        """For a snapshot: form the units that wait, and decide nothing."""
+        while self.intake.run():
+            pass
+
     def waiting(self) -> dict[str, str]:
         """Why each waiting pod waits, by `namespace/name`."""
         reasons = {}

@@ -102,8 +102,7 @@ async def _snapshot(
         return None
     if forbidden:
         notes.append(f"You may not list {', '.join(map(str, forbidden))}, so the analysis assumes none.")
-    while engine.intake.run():
-        pass
+    engine.fill_queue()
     return engine
 
 
