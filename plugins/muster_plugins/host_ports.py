@@ -115,9 +115,6 @@ class HostPorts(Plugin[Ports]):
     def copies(self, demand: Ports) -> Counts:
         return np.ones(self.cluster.nodes.size, np.int64)
 
-    def hint(self, demand: Ports, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
     def hints(self, demands: Collection[Ports], event: Event) -> Iterable[Ports]:
         node = None
         if isinstance(event, NodeChanged) and event.old is None:

@@ -1,7 +1,7 @@
 """Moves pods that may be moved: to start a unit that waits, and every interval to keep nodes whole."""
 
 import math
-from collections.abc import Awaitable, Collection, Iterable
+from collections.abc import Awaitable, Iterable
 from functools import partial
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from muster.framework import (
     Cause,
     Clearance,
     Cluster,
+    Demands,
     Event,
     HoldChanged,
     Node,
@@ -32,7 +33,7 @@ from muster_plugins.defrag.mover import PURPOSE, WINDOW_SECONDS, Mover, hold_of
 from muster_plugins.defrag.opening import Opened, find_opening, wanted_size
 from muster_plugins.defrag.preview import Preview, Previewer, why_opened, why_tidied
 from muster_plugins.defrag.search import Search
-from muster_plugins.defrag.survey import Requests, Survey
+from muster_plugins.defrag.survey import Requests, Survey, covers
 from muster_plugins.defrag.tidying import Round
 
 _NO_CAUSE = Cause("Move", "")
@@ -172,7 +173,7 @@ class Defrag(Plugin[Requests]):
         if not await moving:
             self.cluster.wake(unit.key)
 
-    def hints(self, demands: Collection[Requests], event: Event) -> Iterable[Requests]:
+    def hints(self, demands: Demands[Requests], event: Event) -> Iterable[Requests]:
         if not self._movable:
             return ()
         row, frees = None, False
@@ -191,18 +192,18 @@ class Defrag(Plugin[Requests]):
         if survey.catch_up():
             return demands
         survey.refresh()
-        helped = []
-        for demand in demands:
-            openable = survey.openable(survey.vector(demand))
-            if row is None:
-                helps = bool(openable.any())
-            else:
-                # Either this node can now be opened, or it can take a pod from one that can.
-                takes = frees and (survey.least[openable] <= survey.free[row].clip(0)).all(1).any()
-                helps = bool(openable[row] or takes)
-            if helps:
-                helped.append(demand)
-        return helped
+        nodes = survey.tenancy[:, 1] > 0
+        if row is not None:
+            # Either this node can now be opened, or it can take a pod from one that can.
+            touched = frees & (survey.least <= survey.free[row].clip(0)).all(1)
+            touched[row] = True
+            nodes &= touched
+        if not nodes.any():
+            return ()
+        opened = (survey.free + survey.spare)[nodes]
+        most = dict(zip(survey.columns, opened.max(0).tolist(), strict=True))
+        likely = demands.fitting(iter, lambda name: most.get(name, math.inf))
+        return [demand for demand in likely if covers(opened, survey.vector(demand)).any()]
 
     async def _round(self, _: None) -> None:
         cluster = self.cluster

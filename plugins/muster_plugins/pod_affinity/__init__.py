@@ -1,8 +1,8 @@
 """Inter-pod affinity and anti-affinity: a pod's own terms, and those of the pods that are placed."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from muster.framework import (
     NAMESPACE,
     Cluster,
     Counts,
+    Demands,
     Event,
     Mask,
     NodeChanged,
@@ -31,6 +32,7 @@ _NO_PEER = Rejection("node(s) didn't match pod affinity rules")
 _REPELS = Rejection("node(s) didn't match pod anti-affinity rules", preemption_helps=True)
 _REPELLED = Rejection("node(s) didn't satisfy existing pods anti-affinity rules", preemption_helps=True)
 _UNLIMITED = 2**20
+_TERMS = attrgetter("terms")
 
 
 class PodAffinity(Plugin[Newcomer]):
@@ -97,13 +99,12 @@ class PodAffinity(Plugin[Newcomer]):
             return self._node_helps(demand, event)
         return isinstance(event, ObjectChanged) and self._namespace_helps(demand, event)
 
-    def hints(self, demands: Collection[Newcomer], event: Event) -> Iterable[Newcomer]:
+    def hints(self, demands: Demands[Newcomer], event: Event) -> Iterable[Newcomer]:
+        groups: Iterable[Demands[Newcomer]] = (demands,)
         if isinstance(event, PlacementChanged) and not (event.old and terms_of(event.old.pod.shape).repelled):
             # Only their own terms can matter, and many demands may share those.
-            shared = {id(demand.terms): demand.terms for demand in demands}
-            touched = {key for key, terms in shared.items() if self._touches(terms, event)}
-            demands = [demand for demand in demands if id(demand.terms) in touched] if touched else ()
-        return [demand for demand in demands if self.hint(demand, event)]
+            groups = (alike for terms, alike in demands.by(_TERMS).items() if self._touches(terms, event))
+        return [demand for group in groups for demand in group if self.hint(demand, event)]
 
     def _touches(self, terms: Terms, event: PlacementChanged) -> bool:
         old, new = event.old, event.new

@@ -1,12 +1,16 @@
 """Makes room for work that is under no quota by stopping such work of lower priority."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from muster.framework import (
     Attempt,
     Cause,
     Cluster,
+    Demands,
     Event,
     Node,
     NodeChanged,
@@ -26,6 +30,9 @@ class Wish(NamedTuple):
     priority: int
     needs: Needs
     aversions: Aversions | None = None
+
+
+_PRIORITY, _NEEDS, _AVERSIONS = map(attrgetter, ("priority", "needs", "aversions"))
 
 
 class Preemption(Plugin[Wish]):
@@ -72,16 +79,13 @@ class Preemption(Plugin[Wish]):
         attempt.note(self, Rejection(objection, subject=wish))
         return False
 
-    def hint(self, demand: Wish, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
-    def hints(self, demands: Collection[Wish], event: Event) -> Iterable[Wish]:
+    def hints(self, demands: Demands[Wish], event: Event) -> Iterable[Wish]:
         """Only what preemption could not have taken matters: it was counted as gone already."""
         if self._highest_wish <= self._ranks.floor:
             return ()
         if isinstance(event, NodeChanged):
             grown = event.new and (event.old is None or event.old.allocatable != event.new.allocatable)
-            return self._served(demands, event.new) if grown else ()
+            return self._served(demands, event.new, math.inf) if grown else ()
         if not isinstance(event, PlacementChanged) or event.old is None:
             return ()
         old, new = event.old, event.new
@@ -89,35 +93,31 @@ class Preemption(Plugin[Wish]):
         if new is not None and new.pod.shape is old.pod.shape:
             return ()
         level = self._ranks.priority(old)
-        blocked = [wish for wish in demands if level >= wish.priority > self._ranks.floor]
         averse = [
             wish
-            for wish in blocked
-            if wish.aversions and wish.aversions.keys(old.pod.shape) and self._ranks.any_below(wish.priority)
+            for aversions, wishes in demands.by(_AVERSIONS).items()
+            if aversions and aversions.keys(old.pod.shape)
+            for wish in wishes
+            if level >= wish.priority and self._ranks.any_below(wish.priority)
         ]
-        return averse + self._served(blocked, self.cluster.nodes.get(old.node))
+        return averse + self._served(demands, self.cluster.nodes.get(old.node), level)
 
-    def _served(self, wishes: Collection[Wish], node: Node | None) -> list[Wish]:
-        """The wishes for which this node has victims, and room once they are gone."""
-        if node is None or not wishes or self.cluster.nodes.get(node.name) is None:
+    def _served(self, demands: Demands[Wish], node: Node | None, highest: float) -> list[Wish]:
+        """The wishes, up to a priority, for which this node has victims, and room once they are gone."""
+        if node is None or self.cluster.nodes.get(node.name) is None:
             return []
         here = self._ranks.on(self.cluster.nodes.row(node.name))
         lowest = min(here.values(), default=FIXED)
-        rooms: dict[int, dict[str, int]] = {}
         served = []
-        for wish in wishes:
-            if wish.priority <= lowest:
-                continue
-            if wish.priority not in rooms:
-                room = rooms[wish.priority] = dict(node.allocatable)
+        for priority, wishes in demands.by(_PRIORITY).items():
+            if lowest < priority <= highest:
+                room = Counter(node.allocatable)
                 for placement, level in here.items():
                     hold = self.cluster.holds.get(placement.held_for)
-                    may_lend = hold is not None and (hold.lends_to is not None or hold.rank < wish.priority)
-                    if level >= wish.priority and not may_lend:
-                        for name, amount in (*placement.pod.shape.requests.items(), (PODS, 1)):
-                            room[name] = room.get(name, 0) - amount
-            if all(amount <= rooms[wish.priority].get(name, 0) for name, amount in wish.needs):
-                served.append(wish)
+                    may_lend = hold is not None and (hold.lends_to is not None or hold.rank < priority)
+                    if level >= priority and not may_lend:
+                        room.subtract({**placement.pod.shape.requests, PODS: 1})
+                served += wishes.fitting(_NEEDS, room.__getitem__)
         return served
 
 

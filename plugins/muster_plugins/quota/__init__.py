@@ -1,6 +1,6 @@
 """Tenants' quotas: admission, fair order, reclaim and status, with Kueue's objects and meaning."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +13,7 @@ from muster.framework import (
     Attempt,
     Call,
     Cluster,
+    Demands,
     Event,
     NodeChanged,
     ObjectChanged,
@@ -179,7 +180,7 @@ class Quota(Plugin[Any]):
         self._lenders.failed(attempt.unit, attempt.failure)
         return await self._reclaim.remedy(attempt)
 
-    def hints(self, demands: Collection[Any], event: Event) -> Iterable[Any]:
+    def hints(self, demands: Demands[Any], event: Event) -> Iterable[Any]:
         return helped(self._catalog, demands, event)
 
     def observe(self, event: Event) -> None:

@@ -1,10 +1,12 @@
 """What a refused unit waits for, and whether an event may have brought it."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
-from muster.framework import NAMESPACE, Event, Object, ObjectChanged, Placement, PlacementChanged
+from muster.framework import NAMESPACE, Demands, Event, Object, ObjectChanged, Placement, PlacementChanged
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.devices import CLAIM, TEMPLATE
 from muster_plugins.quota.limits import Pair
@@ -49,13 +51,15 @@ class Victims:
 
 Subject = Setup | Claims | Shortage | Victims
 
+_QUEUE_AND_CHANCE = attrgetter("queue", "had_candidates")
+
 
 def matters(event: ObjectChanged[Any]) -> bool:
     """False for a write to a status."""
     return event.old is None or event.new is None or _meaning(event.old) != _meaning(event.new)
 
 
-def helped(catalog: Catalog, subjects: Collection[object], event: Event) -> list[Subject]:
+def helped(catalog: Catalog, subjects: Demands[Any], event: Event) -> list[Subject]:
     if isinstance(event, ObjectChanged):
         return _helped_by_object(catalog, subjects, event) if matters(event) else []
     if isinstance(event, PlacementChanged):
@@ -77,27 +81,34 @@ def _helped_by_object(
     return [subject for subject in subjects if isinstance(subject, Subject)]
 
 
-def _helped_by_placement(
-    catalog: Catalog, subjects: Collection[object], event: PlacementChanged
-) -> list[Subject]:
+def _helped_by_placement(catalog: Catalog, subjects: Demands[Any], event: PlacementChanged) -> list[Subject]:
     freed, taker = _queue_of(catalog, event.old), _queue_of(catalog, event.new)
-    queues = catalog.forest.queues
+    queues, by_type = catalog.forest.queues, subjects.by(type)
     found: list[Subject] = []
-    for subject in subjects:
-        if type(subject) is Shortage:
-            if freed and (queue := queues.get(subject.queue)) and queue.root is freed.root:
+    if freed and Shortage in by_type:
+        for (name, pairs), alike in by_type[Shortage].by(_queue_and_pairs).items():
+            if (queue := queues.get(name)) and queue.root is freed.root:
                 # Some of the holds may be open to the waiter, so all are taken to be.
-                held = queue.root.held
-                for pair, amount in subject.amounts:
-                    if queue.available(pair) + held.get(pair, 0) >= amount:
-                        found.append(subject)
-                        break
-        elif type(subject) is Victims and (queue := queues.get(subject.queue)):
-            # Held room cannot be taken back, but the pod that has moved into it can.
-            eased = event.old and (subject.had_candidates or freed is queue or event.old.held_for)
-            if eased or _offers_victims(queue, taker, freed):
-                found.append(subject)
+                for index, pair in enumerate(pairs):
+                    room = {"amount": queue.available(pair) + queue.root.held.get(pair, 0)}
+                    found += alike.fitting(_amount_at(index), room.__getitem__)
+    if Victims in by_type:
+        for (name, had_candidates), alike in by_type[Victims].by(_QUEUE_AND_CHANCE).items():
+            if queue := queues.get(name):
+                # Held room cannot be taken back, but the pod that has moved into it can.
+                eased = event.old and (had_candidates or freed is queue or event.old.held_for)
+                if eased or _offers_victims(queue, taker, freed):
+                    found += alike
     return found
+
+
+def _queue_and_pairs(shortage: Shortage) -> tuple[str, tuple[Pair, ...]]:
+    return shortage.queue, tuple(pair for pair, _ in shortage.amounts)
+
+
+@cache
+def _amount_at(index: int) -> Callable[[Shortage], tuple[tuple[str, int]]]:
+    return lambda shortage: (("amount", shortage.amounts[index][1]),)
 
 
 def _offers_victims(queue: Queue, taker: Queue | None, freed: Queue | None) -> bool:

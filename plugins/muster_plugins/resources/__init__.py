@@ -1,13 +1,13 @@
 """Keeps a pod off nodes that lack room for it, and prefers the node that it fits best."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import numpy as np
 
 from muster.framework import (
     Cluster,
     Counts,
+    Demands,
     Event,
     Mask,
     Node,
@@ -83,38 +83,29 @@ class Resources(Plugin[Requests]):
     def score(self, demand: Requests, nodes: Mask) -> Scores:
         return self._packing.score(demand)
 
-    def hint(self, demand: Requests, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
-    def hints(self, demands: Collection[Requests], event: Event) -> Iterable[Requests]:
-        node, gained = self._gain(event)
-        if node is None or not gained:
-            return ()
-        used = self.account.used(self._row(node.name))
-        free = {resource: amount - used.get(resource, 0) for resource, amount in node.allocatable.items()}
-        helped = []
-        for demand in demands:
-            for resource, amount in demand:
-                if amount > free.get(resource, 0):
-                    break
-            else:
-                if any(resource in gained for resource, _ in demand):
-                    helped.append(demand)
-        return helped
-
-    def _gain(self, event: Event) -> tuple[Node | None, Collection[str]]:
-        """The node on which an event freed room, and of which resources."""
-        before: Any
-        if isinstance(event, PlacementChanged) and event.old:
+    def hints(self, demands: Demands[Requests], event: Event) -> Iterable[Requests]:
+        if type(event) is PlacementChanged and event.old:
             node = self.cluster.nodes.get(event.old.node)
-            before = event.new.pod.shape.requests if event.new else {PODS: 0}
-            after = event.old.pod.shape.requests if event.new else {**event.old.pod.shape.requests, PODS: 1}
-        elif isinstance(event, NodeChanged) and event.new:
+        elif type(event) is NodeChanged and event.new:
             node = self.cluster.nodes.get(event.new.name)
-            before, after = event.old.allocatable if event.old else {}, event.new.allocatable
         else:
-            return None, ()
-        return node, [resource for resource, amount in after.items() if amount > before.get(resource, 0)]
+            return ()
+        if node is None or not (gained := _gained(event)):
+            return ()
+        used, allocatable = self.account.used(self._row(node.name)), node.allocatable
+        fitting = demands.fitting(iter, lambda name: allocatable.get(name, 0) - used.get(name, 0))
+        return fitting and [demand for demand in fitting if any(name in gained for name, _ in demand)]
+
+
+def _gained(event: PlacementChanged | NodeChanged) -> Collection[str]:
+    """The resources of which the event's node has more room now."""
+    if isinstance(event, NodeChanged):
+        less, more = (node.allocatable if node else {} for node in (event.old, event.new))
+    elif event.old and event.new:
+        less, more = event.new.pod.shape.requests, event.old.pod.shape.requests
+    else:
+        return (PODS,)  # every demand asks for a slot
+    return [resource for resource, amount in more.items() if amount > less.get(resource, 0)]
 
 
 def _short_of(resource: str, preemption_helps: bool) -> Rejection:

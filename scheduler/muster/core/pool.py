@@ -6,7 +6,8 @@ costs two attempts, not one for each of 50,000 waiting pods.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
@@ -15,6 +16,7 @@ from muster.core.faults import Faults
 from muster.core.holds import Holds
 from muster.core.node_table import NodeTable
 from muster.core.plugin_set import Ask, Slot
+from muster.framework.demands import Demands
 from muster.framework.events import Event, HoldChanged, NodeChanged, PlacementChanged, Topic
 from muster.framework.units import Hold, Unit
 from muster.model.node import Node
@@ -46,6 +48,29 @@ class Cohort:
         return self.entries[0][-1].unit
 
 
+class _Blocked:
+    """The cohorts that one plugin has refused, by demand."""
+
+    __slots__ = ("cohorts", "demands", "local", "slot")
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+        self.demands: Demands[Hashable] = Demands()
+        self.cohorts: dict[Hashable, dict[Cohort, None]] = {}
+        # A local filter's hint is about the event's node alone, so that node must be of some use.
+        self.local = slot.log is not None and slot.hooks.isdisjoint(("admit", "remedy"))
+
+    def add(self, demand: Hashable, cohort: Cohort) -> None:
+        self.demands.add(demand)
+        self.cohorts.setdefault(demand, {})[cohort] = None
+
+    def remove(self, demand: Hashable, cohort: Cohort) -> None:
+        del self.cohorts[demand][cohort]
+        if not self.cohorts[demand]:
+            del self.cohorts[demand]
+            self.demands.remove(demand)
+
+
 class Pool:
     def __init__(
         self, nodes: NodeTable, holds: Holds, faults: Faults, wake: Callable[[Entry, str], None]
@@ -56,7 +81,7 @@ class Pool:
         self._wake = wake
         # In the order in which they were last tried, for the flush.
         self.cohorts: dict[Cause, Cohort] = {}
-        self._blocked: dict[Slot, dict[Hashable, dict[Cohort, None]]] = {}
+        self._blocked: dict[Slot, _Blocked] = {}
         self._want_any_node: dict[Cohort, None] = {}
 
     def add(self, entry: Entry, cause: Cause, now: float) -> None:
@@ -96,17 +121,16 @@ class Pool:
         entry = cohort.scout = cohort.entries.pop(0)[-1]
         return entry
 
-    def notify(self, topic: Topic, event: Event, label: str) -> None:
+    def notify(self, topic: Topic, event: Event) -> None:
         for cohort in self._helped(topic, event, self._blocked, self.cohorts.values(), self._want_any_node):
-            self._send_scout(cohort, label)
+            self._send_scout(cohort, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
 
     def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
         """Ask about what happened while a unit, now back in the pool, was in flight."""
         cohort, key = entry.cohort, entry.unit.key
         assert cohort is not None
-        blocked: dict[Slot, dict[Hashable, list[Cohort]]] = {}
-        for ask in cohort.cause.blockers:
-            blocked.setdefault(ask.slot, {})[ask.demand] = [cohort]
+        blocked: dict[Slot, _Blocked] = {}
+        _block(blocked, cohort)
         any_node = [cohort] if cohort.cause.any_node else []
         for topic, event in events:
             if not _about_hold_of(key, event) and self._helped(topic, event, blocked, [cohort], any_node):
@@ -117,7 +141,7 @@ class Pool:
         self,
         topic: Topic,
         event: Event,
-        blocked: Mapping[Slot, Mapping[Hashable, Iterable[Cohort]]],
+        blocked: Mapping[Slot, _Blocked],
         cohorts: Iterable[Cohort],
         want_any_node: Iterable[Cohort],
     ) -> list[Cohort]:
@@ -134,8 +158,9 @@ class Pool:
                 helped += self._users(self._holds.on_node.get(old.name, {}).values(), cohorts)
         elif type(event) is PlacementChanged and event.old is not None:
             node = self._nodes.get(event.old.node)
-            if event.new is None or event.new.pod.shape.requests != event.old.pod.shape.requests:
-                helped += self._users(self._holds.on_node.get(event.old.node, {}).values(), cohorts)
+            holds = self._holds.on_node.get(event.old.node)
+            if holds and (event.new is None or event.new.pod.shape.requests != event.old.pod.shape.requests):
+                helped += self._users(holds.values(), cohorts)
         elif (
             type(event) is HoldChanged
             and event.old
@@ -147,35 +172,35 @@ class Pool:
                 c for c in self._idle(cohorts) if lends(event.new, c.unit) and not lends(before, c.unit)
             )
 
-        for slot, demands in blocked.items():
-            if topic in slot.wakes_on:
-                for demand in self._hinted(slot, demands, event):
-                    # A local filter's hint is about this node alone, so the node must be of some use.
-                    local = node is not None and slot.log is not None and not slot.hooks & {"admit", "remedy"}
-                    for cohort in demands[demand]:
-                        if cohort.scout is None and not (local and node and self._barred(cohort, node)):
-                            helped.append(cohort)
+        for slot, refused in blocked.items():
+            if topic in slot.wakes_on and (demands := self._hinted(refused, event)):
+                idle = [c for demand in demands for c in refused.cohorts[demand] if c.scout is None]
+                helped += self._not_barred(idle, node) if refused.local and node else idle
         return helped
 
-    def _hinted(self, slot: Slot, demands: Mapping[Hashable, Any], event: Event) -> Iterable[Hashable]:
+    def _hinted(self, refused: _Blocked, event: Event) -> Iterable[Hashable]:
         try:
-            return [demand for demand in slot.plugin.hints(demands.keys(), event) if demand in demands]
+            demands = refused.slot.plugin.hints(refused.demands, event)
+            return () if demands == () else [demand for demand in demands if demand in refused.cohorts]
         except Exception as error:
-            self._faults.report(slot.name, "hint", error)
-            return demands.keys()
+            self._faults.report(refused.slot.name, "hint", error)
+            return refused.demands
 
-    def _barred(self, cohort: Cohort, node: Node) -> bool:
+    def _not_barred(self, cohorts: list[Cohort], node: Node) -> list[Cohort]:
         """A screen that bars the node is itself a blocker, so its own hint tells when that ends."""
         if not self._nodes.in_pool(node):
-            return True
-        for ask in cohort.cause.screens:
-            try:
-                rejection = ask.slot.plugin.check(ask.demand, node)
-                if rejection is not None and not rejection.preemption_helps:
-                    return True
-            except Exception as error:
-                self._faults.report(ask.slot.name, "check", error)
-        return False
+            return []
+        # Many cohorts may share a screen, such as one node selector.
+        bars = cache(partial(self._bars, node))
+        return [cohort for cohort in cohorts if not any(map(bars, cohort.cause.screens))]
+
+    def _bars(self, node: Node, screen: Ask) -> bool:
+        try:
+            rejection = screen.slot.plugin.check(screen.demand, node)
+            return rejection is not None and not rejection.preemption_helps
+        except Exception as error:
+            self._faults.report(screen.slot.name, "check", error)
+            return False
 
     def _users(self, holds: Iterable[Hold], cohorts: Iterable[Cohort]) -> list[Cohort]:
         """Hints see held room as taken. Those who may use it must look for themselves."""
@@ -197,8 +222,7 @@ class Pool:
             self._wake(self.scout(cohort), label)
 
     def _index(self, cohort: Cohort) -> None:
-        for ask in cohort.cause.blockers:
-            self._blocked.setdefault(ask.slot, {}).setdefault(ask.demand, {})[cohort] = None
+        _block(self._blocked, cohort)
         if cohort.cause.any_node:
             self._want_any_node[cohort] = None
 
@@ -208,12 +232,17 @@ class Pool:
         del self.cohorts[cohort.cause]
         self._want_any_node.pop(cohort, None)
         for ask in cohort.cause.blockers:
-            demands = self._blocked[ask.slot]
-            del demands[ask.demand][cohort]
-            if not demands[ask.demand]:
-                del demands[ask.demand]
-                if not demands:
-                    del self._blocked[ask.slot]
+            blocked = self._blocked[ask.slot]
+            blocked.remove(ask.demand, cohort)
+            if not blocked.cohorts:
+                del self._blocked[ask.slot]
+
+
+def _block(blocked: dict[Slot, _Blocked], cohort: Cohort) -> None:
+    for ask in cohort.cause.blockers:
+        if ask.slot not in blocked:
+            blocked[ask.slot] = _Blocked(ask.slot)
+        blocked[ask.slot].add(ask.demand, cohort)
 
 
 def _room_differs(old: Node, new: Node) -> bool:

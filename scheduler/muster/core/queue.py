@@ -110,9 +110,7 @@ class Queue:
         if self.log is not None:
             self.log.append((topic, event))
         if self.pool.cohorts:
-            self.pool.notify(
-                topic, event, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed"
-            )
+            self.pool.notify(topic, event)
 
     def pop(self) -> tuple[Entry, bool] | None:
         """The next entry, now in flight, and whether it jumped ahead of the ActiveQ from backoff."""

@@ -3,6 +3,7 @@
 from muster.framework.binding import Binder, BindResult, Ending, Fate, Intent, Journal
 from muster.framework.census import Census, Domains, Tally
 from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
+from muster.framework.demands import Demands
 from muster.framework.disruption import Cause, Clearance, Disrupted, Disruption, Stop
 from muster.framework.events import (
     Event,
@@ -89,6 +90,7 @@ __all__ = [
     "Config",
     "Container",
     "Counts",
+    "Demands",
     "Disrupted",
     "Disruption",
     "Domains",

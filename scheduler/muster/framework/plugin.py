@@ -1,10 +1,11 @@
 """The base class of plugins. Override the hooks that you need; the core calls no others."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
 from muster.framework.cluster import Attempt, Cluster
+from muster.framework.demands import Demands
 from muster.framework.disruption import Cause, Stop
 from muster.framework.events import Event, NodeChanged, Topic
 from muster.framework.nodes import Counts, Mask, Scores
@@ -131,8 +132,11 @@ class Plugin(Generic[D]):
                 return self.check(demand, event.old) is not None
         return True
 
-    def hints(self, demands: Collection[D], event: Event) -> Iterable[D]:
-        """The demands for which `hint` is true. Override it to dismiss an event for all of them at once."""
+    def hints(self, demands: Demands[D], event: Event) -> Iterable[D]:
+        """The demands for which `hint` is true. Override it instead, to dismiss many of them at once.
+
+        It runs for every event while any demand waits, so its cost bounds the rate of other pods.
+        """
         return [demand for demand in demands if self.hint(demand, event)]
 
     # The whole cluster.
