@@ -1,5 +1,8 @@
 """Which work a queue admits, in which flavor, and what the rest is told."""
 
+import gc
+import weakref
+
 import pytest
 
 from tests.support import condition
@@ -41,6 +44,26 @@ def test_the_binding_carries_the_charge_and_a_new_leader_counts_it(sim):
     run(sim, queued("q", "a"))
     assert sim.pending() == {"q": "ClusterQueue a has too little unused quota for 1 cpu in flavor default"}
     assert reason(sim, "q") == "WaitingForQuota"
+
+
+def test_freed_quota_wakes_only_the_sizes_that_it_admits(sim):
+    run(sim, *tenant("a", 4), queued("stays", "a", 3), queued("goes", "a"))
+    run(sim, *(queued(f"p{milli}", "a", f"{milli}m") for milli in range(1060, 999, -1)))
+    before = sim.attempts
+    sim.remove("goes")
+    sim.settle()
+    assert set(sim.placed()) == {"stays", "p1000"}
+    assert sim.attempts - before == 1
+
+
+def test_nothing_is_kept_for_a_kind_of_pod_that_is_gone(sim):
+    run(sim, *tenant("a", 4), queued("p", "a", 2))
+    shape = weakref.ref(sim.cluster.pod_named("default", "p").shape)
+    run(sim, queued("q", "a", 1))
+    sim.remove("p")
+    sim.settle()
+    gc.collect()
+    assert shape() is None
 
 
 @pytest.mark.parametrize("failed", [False, True])

@@ -90,7 +90,7 @@ class Quota(Plugin[Any]):
         # The last known head of each StrictFIFO queue.
         self._heads: dict[str, str] = {}
         self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
-        self._order = Order(cluster, catalog, self._admission)
+        self._order = Order(cluster, catalog, self._flavors, self._admission)
         self._lenders = Lenders(cluster, catalog, self._admission.continues)
         self._roster = Roster(cluster)
         self._reclaim = Reclaim(self, ledger, self._admission, self._roster, args.preemption_strategies)

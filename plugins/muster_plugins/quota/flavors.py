@@ -12,8 +12,6 @@ from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import FlavorSpec
 from muster_plugins.quota.stamp import CHARGE, PODS, Stamp
 
-_MAX_KEPT = 20_000
-
 
 class Choice(NamedTuple):
     """One flavor for the resources of one group, and what one pod is then charged."""
@@ -34,31 +32,37 @@ class Menu(NamedTuple):
     refusal: str = ""
 
 
+class _Kept(NamedTuple):
+    """What was worked out for a shape. It is kept on the shape, and so goes with the last such pod."""
+
+    revision: int
+    # By the queue's name, and by the stamp's text.
+    menus: dict[str, Menu]
+    variants: dict[str, Shape]
+
+
 class Flavors:
     def __init__(self, cluster: Cluster, catalog: Catalog, excluded: tuple[str, ...]) -> None:
         self._cluster = cluster
         self._catalog = catalog
         self._excluded = excluded
-        self._menus: dict[tuple[Queue, Shape], Menu] = {}
-        self._variants: dict[Hashable, Shape] = {}
+        self._revision = 0
         self._masks: dict[tuple[str, ...], tuple[Mask, Rejection] | None] = {}
         self._masks_at = (0, 0)
 
     def outdate(self) -> None:
-        self._menus.clear()
-        self._variants.clear()
+        self._revision += 1
         self._masks.clear()
 
     def menu(self, queue: Queue, shape: Shape) -> Menu:
         """Raises MissingClaim."""
-        menu = self._menus.get((queue, shape))
+        menus = self._kept(shape).menus
+        menu = menus.get(queue.name)
         if menu is None:
             menu = self._menu(queue, shape)
             # Claims come and go, and a pod that has any has a shape of its own.
             if not shape.spec.resource_claims:
-                if len(self._menus) >= _MAX_KEPT:
-                    self._menus.clear()
-                self._menus[queue, shape] = menu
+                menus[queue.name] = menu
         return menu
 
     def stamp(self, queue: Queue, standing: Standing, menu: Menu, usage: Usage) -> Stamp:
@@ -74,13 +78,11 @@ class Flavors:
         masks: dict[int, Mask] = {}
         result = []
         for pod, nodes, elsewhere in members:
-            shape = self._variants.get((pod.shape, text))
+            variants = self._kept(pod.shape).variants
+            shape = variants.get(text)
             if shape is None:
-                if len(self._variants) >= _MAX_KEPT:
-                    self._variants.clear()
                 spec = self._tolerating(pod.shape.spec, stamp.tolerates)
-                shape = self._cluster.vary(pod, annotations={CHARGE: text}, spec=spec).shape
-                self._variants[pod.shape, text] = shape
+                shape = variants[text] = self._cluster.vary(pod, annotations={CHARGE: text}, spec=spec).shape
             if confinement is None:
                 result.append(Member(replace(pod, shape=shape), nodes, elsewhere))
                 continue
@@ -101,6 +103,12 @@ class Flavors:
         """Whether one node could be of both flavors."""
         labels = self.spec(one).node_labels
         return all(labels.get(key, value) == value for key, value in self.spec(other).node_labels.items())
+
+    def _kept(self, shape: Shape) -> _Kept:
+        kept: _Kept | None = shape.derived.get(_Kept)
+        if kept is None or kept.revision != self._revision:
+            kept = shape.derived[_Kept] = _Kept(self._revision, {}, {})
+        return kept
 
     def _tolerating(self, spec: PodSpec, flavors: tuple[str, ...]) -> PodSpec | None:
         wanted = dict.fromkeys(toleration for name in flavors for toleration in self.spec(name).tolerations)

@@ -1,10 +1,11 @@
 """What each queue uses, counted from the stamps on placed and held pods."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from muster.framework import Cluster, Ledger, Placement, Shape, object_key
 from muster_plugins.quota.limits import Usage
-from muster_plugins.quota.stamp import stamp_of
+from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.tree import Tenant
 
 
@@ -42,22 +43,18 @@ class QuotaLedger(Ledger):
         )
 
     def add(self, placement: Placement) -> None:
-        shape = placement.pod.shape
-        stamp = stamp_of(shape)
-        assert stamp is not None
+        stamp, usage = _charge_of(placement.pod.shape)
         account = self.accounts.get(stamp.cluster_queue)
         if account is None:
             account = self.accounts[stamp.cluster_queue] = Account()
         account.placements[placement] = None
-        self._charge(stamp.cluster_queue, account, placement, stamp.usage(shape), 1)
+        self._charge(stamp.cluster_queue, account, placement, usage, 1)
 
     def remove(self, placement: Placement) -> None:
-        shape = placement.pod.shape
-        stamp = stamp_of(shape)
-        assert stamp is not None
+        stamp, usage = _charge_of(placement.pod.shape)
         account = self.accounts[stamp.cluster_queue]
         del account.placements[placement]
-        self._charge(stamp.cluster_queue, account, placement, stamp.usage(shape), -1)
+        self._charge(stamp.cluster_queue, account, placement, usage, -1)
         if not account.placements:
             del self.accounts[stamp.cluster_queue]
 
@@ -66,16 +63,16 @@ class QuotaLedger(Ledger):
 
     def by_local_queue(self, cluster_queue: str) -> dict[str, Account]:
         """One queue's account, split by the keys of its LocalQueues."""
-        parts: dict[str, Account] = {}
+        alike: dict[tuple[Shape, bool], list[Placement]] = defaultdict(list)
         for placement in self.accounts.get(cluster_queue, Account()).placements:
-            shape = placement.pod.shape
-            stamp = stamp_of(shape)
-            assert stamp is not None
-            key = object_key(shape.namespace, stamp.local_queue)
-            part = parts.get(key) or parts.setdefault(key, Account())
-            part.placements[placement] = None
-            add_usage(part.held if placement.held_for else part.running, stamp.usage(shape), 1)
-        return parts
+            alike[placement.pod.shape, not placement.held_for].append(placement)
+        parts: dict[str, Account] = defaultdict(Account)
+        for (shape, running), placements in alike.items():
+            stamp, usage = _charge_of(shape)
+            part = parts[object_key(shape.namespace, stamp.local_queue)]
+            part.placements.update(dict.fromkeys(placements))
+            add_usage(part.running if running else part.held, usage, len(placements))
+        return dict(parts)
 
     def _charge(self, name: str, account: Account, placement: Placement, usage: Usage, sign: int) -> None:
         add_usage(account.held if placement.held_for else account.running, usage, sign)
@@ -90,6 +87,15 @@ def add_usage(total: Usage, usage: Usage, times: int) -> None:
             total[pair] = amount
         else:
             total.pop(pair, None)
+
+
+def _charge_of(shape: Shape) -> tuple[Stamp, Usage]:
+    charge: tuple[Stamp, Usage] | None = shape.derived.get(Stamp)
+    if charge is None:
+        stamp = stamp_of(shape)
+        assert stamp is not None
+        charge = shape.derived[Stamp] = stamp, stamp.usage(shape)
+    return charge
 
 
 def _charge_tenant(tenant: Tenant, usage: Usage, sign: int, *, held: bool) -> None:

@@ -1,8 +1,9 @@
 """Whose turn it is, among the heads of the tenants' lanes."""
 
-from muster.framework import Cluster, Member, Rejection, Unit
+from muster.framework import Cluster, Member, Rejection, Shape, Unit
 from muster_plugins.quota.admission import Admission
 from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.tree import Tenant
 
@@ -13,9 +14,10 @@ _STEP = 0.01
 
 
 class Order:
-    def __init__(self, cluster: Cluster, catalog: Catalog, admission: Admission) -> None:
+    def __init__(self, cluster: Cluster, catalog: Catalog, flavors: Flavors, admission: Admission) -> None:
         self._cluster = cluster
         self._catalog = catalog
+        self._flavors = flavors
         self._admission = admission
         self._fair = cluster.config.quotas.fair_sharing
         self._seen: dict[Tenant, Usage] = {}
@@ -64,8 +66,17 @@ class Order:
             self._seen[cohort] = dict(cohort.usage)
         return self._seen[cohort]
 
+    def _has_own_room(self, queue: Queue, shape: Shape) -> bool:
+        """A short cut for the usual case: a lone pod whose first choice is within nominal quota."""
+        if shape.spec.resource_claims:
+            return False
+        groups = self._flavors.menu(queue, shape).groups
+        return len(groups) == 1 and queue.within_quota(groups[0][0].usage)
+
     def _request(self, queue: Queue, unit: Unit) -> Usage | None:
         """What the unit would be charged, or None if its queue's nominal quota has room for it."""
+        if unit.need == 1 and not unit.group and self._has_own_room(queue, unit.pods[0].shape):
+            return None
         members = [Member(pod) for pod in unit.pods[: unit.need]]
         sets = self._admission.pod_sets(queue, unit, members, len(members))
         if isinstance(sets, Rejection):

@@ -175,12 +175,13 @@ class Statuses:
             return [{"name": flavor, "resources": resources} for flavor, resources in flavors.items()]
 
         reserving, admitted = self._report.workloads(account.placements)
+        running = by_flavor(account.running)
         return {
             "pendingWorkloads": pending,
             "reservingWorkloads": reserving,
             "admittedWorkloads": admitted,
-            "flavorsReservation": by_flavor(account.reserved),
-            "flavorsUsage": by_flavor(account.running),
+            "flavorsReservation": by_flavor(account.reserved) if account.held else running,
+            "flavorsUsage": running,
         }
 
     def _ignored(self, queue: Queue) -> list[str]:
