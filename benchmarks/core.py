@@ -92,22 +92,30 @@ def soak(lifecycles: int = 1_000_000) -> Figures:
     alive = list(islice(waves, 40))
     for wave in alive:
         core.create(wave)
-    readings = []
-    while len(readings) < 10:
+    mib: list[float] = []
+    blocks: list[int] = []
+    while len(mib) < 40:
         core.settle()
         core.delete(reversed(alive.pop(0)))
         alive.append(next(waves))
         core.create(alive[-1])
         core.now += 1
-        if core.calls["binding"] >= lifecycles * (len(readings) + 1) // 10:
+        if core.calls["binding"] >= lifecycles * (len(mib) + 1) // 40:
             gc.collect()
-            readings.append(_resident_mib())
-            print(f"soak: {core.calls['binding']:,} pods, {readings[-1]:.1f} MiB", file=sys.stderr)
+            mib.append(_resident_mib())
+            # Unlike resident memory, this shows a leak of even one small object for each gang.
+            blocks.append(sys.getallocatedblocks())
+            print(
+                f"soak: {core.calls['binding']:,} pods, {mib[-1]:.1f} MiB, {blocks[-1]:,} objects",
+                file=sys.stderr,
+            )
     core.engine.validate()
     return {
         "lifecycles": core.calls["binding"],
-        "mib_after_a_fifth": readings[1],
-        "mib_at_the_end": readings[-1],
+        "most_mib_in_first_half": max(mib[:20]),
+        "most_mib_in_second_half": max(mib[20:]),
+        "most_objects_in_first_half": max(blocks[:20]),
+        "most_objects_in_second_half": max(blocks[20:]),
     }
 
 

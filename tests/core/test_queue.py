@@ -68,6 +68,17 @@ def test_one_freed_slot_costs_two_attempts_however_many_wait(sim):
     assert sim.attempts - before == 2
 
 
+def test_freed_room_wakes_only_the_sizes_that_it_fits(sim):
+    sim.apply(node("n1", 4), pod("stays", 3, node="n1"), pod("goes", node="n1"))
+    sim.apply(*(pod(f"p{milli}", f"{milli}m") for milli in range(1060, 999, -1)))
+    sim.settle()
+    before = sim.attempts
+    sim.remove("goes")
+    sim.settle()
+    assert set(sim.placed()) == {"stays", "p1000"}
+    assert sim.attempts - before == 1
+
+
 def test_freed_room_passes_on_until_it_is_used_up(sim):
     sim.apply(*(pod(f"p{i}") for i in range(9)))
     sim.settle()

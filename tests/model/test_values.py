@@ -1,6 +1,7 @@
 import gc
 import json
 import random
+from datetime import UTC, datetime
 
 import pytest
 
@@ -13,6 +14,8 @@ from muster.framework import (
     QuantityError,
     Requirement,
     format_amount,
+    parse_quantity,
+    timestamp,
     to_amount,
 )
 from muster.model.node import decode_node
@@ -46,6 +49,19 @@ def test_amounts_are_shown_as_people_write_them(resource, text):
     assert format_amount(resource, to_amount(resource, text)) == text
 
 
+@pytest.mark.parametrize("suffix", ["", "m", "Ki", "Mi", "Gi"])
+@pytest.mark.parametrize("digits", ["0", "007", "1500", "999999999", "9999999999"])
+def test_the_usual_forms_read_as_the_exact_ones_do(digits, suffix):
+    assert to_amount("cpu", digits + suffix) == min(parse_quantity(digits + suffix) * 1000, 2**63 - 1)
+
+
+@pytest.mark.parametrize("seconds", [0, 1_800_000_000.25, 1_800_000_059.9999999, 1_800_000_000.000001])
+def test_timestamps_are_written_as_the_api_writes_them(seconds):
+    moment = datetime.fromtimestamp(seconds, UTC)
+    assert timestamp(seconds) == moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    assert timestamp(seconds, micro=True) == moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 def encoded(manifest):
     return json.dumps(manifest).encode()
 
@@ -60,6 +76,39 @@ def test_pods_that_differ_only_in_name_node_and_token_volume_share_a_shape():
     assert first.shape is second.shape
     assert (first.node, second.node) == ("", "n1")
     assert decoder.decode(encoded(pod("c", 2))).shape is not first.shape
+
+
+def versions_of_one_pod():
+    def version(cpu=1, status=None, owners=(), **options):
+        manifest = pod("p", cpu, node="n1", **options) | {"status": status or {}}
+        manifest["metadata"] |= {"uid": "u", "ownerReferences": list(owners)}
+        return encoded(manifest)
+
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "t"}]
+    named = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "p-gpu"}]}
+    shrinking = {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}
+    return [
+        version(),
+        version(status={"phase": "Running"}),
+        version(2),
+        version("nonsense"),
+        version(status=shrinking),
+        version(labels={"a": "b"}),
+        version(annotations={"a": "b"}),
+        version(owners=[{"kind": "Job", "uid": "j", "controller": True}]),
+        version(hostname="extra"),
+        version(resourceClaims=claims),
+        version(resourceClaims=claims, status=named),
+    ]
+
+
+def test_a_pod_reads_the_same_whatever_its_earlier_version_was():
+    known = {}
+    decoder = PodDecoder(("spec.hostname",), known)
+    fresh = {raw: decoder.decode(raw) for raw in versions_of_one_pod()}
+    assert len({each.shape for each in fresh.values()}) == len(fresh) - 1
+    for known["u"] in fresh.values():
+        assert {raw: decoder.decode(raw) for raw in fresh} == fresh
 
 
 def test_shapes_do_not_outlive_their_pods():

@@ -11,6 +11,7 @@ PODS = "pods"
 # What a pod asks for, with one slot of the resource "pods".
 Requests = tuple[tuple[str, int], ...]
 
+_SLOT = PODS, 1
 _NOTHING: Mapping[str, int] = {}
 
 
@@ -74,11 +75,11 @@ class Account(Ledger):
             used = self._used[row] = {}
         node = self.nodes.at(row)
         allocatable = node.allocatable if node else _NOTHING
-        for resource, amount in (*placement.pod.shape.requests.items(), (PODS, 1)):
+        columns = self.columns
+        for resource, amount in (*placement.pod.shape.requests.items(), _SLOT):
             total = used[resource] = used.get(resource, 0) + sign * amount
-            columns = self.columns.get(resource)
-            if columns is not None:
+            if resource in columns:
                 free = allocatable.get(resource, 0) - total
-                columns.free.values[row] = free if free > 0 else 0
+                columns[resource].free.values[row] = free if free > 0 else 0
         if not used[PODS]:
             del self._used[row]

@@ -1,7 +1,8 @@
 """Binding one pod, to a certain outcome."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from typing import Any
 
 import msgspec
 
@@ -54,12 +55,10 @@ class PodBinder:
         self._faults = faults
         self._now = now
 
-    async def commit(self, plan: Plan) -> str | None:
+    def commit(self, plan: Plan) -> Coroutine[Any, Any, str | None]:
         """The commit of a unit that has none of its own: each pod is a commit of one."""
-        if len(plan.placements) == 1:
-            return await self._commit_one(plan.placements[0])
-        problems = await self._tasks.gather(map(self._commit_one, plan.placements))
-        return next(filter(None, problems), None)
+        placements = plan.placements
+        return self._commit_one(placements[0]) if len(placements) == 1 else self._commit_each(placements)
 
     async def commit_together(
         self, placements: Sequence[Placement], need: int, journal: Journal, timeout: float
@@ -207,6 +206,9 @@ class PodBinder:
             await self._tasks.sleep(_FIRST_PAUSE_SECONDS * 2**tries)
         return await self._tasks.send(call)
 
+    async def _commit_each(self, placements: Sequence[Placement]) -> str | None:
+        return next(filter(None, await self._tasks.gather(map(self._commit_one, placements))), None)
+
     async def _commit_one(self, placement: Placement) -> str | None:
         if not self.prepares(placement):
             return (await self.bind(placement)).message or None
@@ -223,7 +225,8 @@ class PodBinder:
             return BindResult(Fate.GONE, _GONE, pod.node if pod else "")
         if self._room.nodes.get(placement.node) is None:
             return BindResult(Fate.OUTDATED, f"node {placement.node} went away before the bind")
-        if (pod.shape.labels, pod.shape.requests) != (planned.shape.labels, planned.shape.requests):
+        now, then = pod.shape, planned.shape
+        if now is not then and (now.labels, now.requests) != (then.labels, then.requests):
             return BindResult(Fate.OUTDATED, "the pod changed before the bind")
         return None
 
@@ -232,9 +235,21 @@ class PodBinder:
         if pod.uid in self._room.assumed and self._room.by_uid[pod.uid].node == placement.node:
             self._room.assumed[pod.uid] = True
         text = f"Successfully assigned {pod.namespace}/{pod.name} to {placement.node}"
-        about = POD, pod.namespace, pod.name, pod.uid
         scheduler = pod.shape.spec.scheduler_name
-        self._outbox.record(Note(self._now(), *about, "Scheduled", "Binding", text, False, scheduler))
+        self._outbox.record(
+            Note(
+                self._now(),
+                POD,
+                pod.namespace,
+                pod.name,
+                pod.uid,
+                "Scheduled",
+                "Binding",
+                text,
+                False,
+                scheduler,
+            )
+        )
         return _BOUND
 
     async def _read(self, pod: Pod) -> Pod | None:

@@ -158,7 +158,8 @@ class Cycle:
             for hold in found.borrowed:
                 if any(placement.node in taken for placement in hold.placements):
                     self._queue.wake(hold.owner, "HoldBorrowed")
-        self._intake.commit_opened(unit)
+        if unit.group:
+            self._intake.commit_opened(unit)
         self.open_commits += 1
         self._emit(UnitTried, UnitTried(unit, plan))
 
@@ -166,7 +167,8 @@ class Cycle:
             if error is not None:
                 problem = str(self._faults.report("binder", "commit", error))
             self.open_commits -= 1
-            self._room.give_back(pod.uid for pod in (*unit.pods, *(p.pod for p in plan.placements)))
+            if problem is not None or unit.commit:
+                self._room.give_back(pod.uid for pod in (*unit.pods, *(p.pod for p in plan.placements)))
             if problem is None:
                 now = self._now()
                 self._metrics.attempt("scheduled", _scheduler(unit), now - started)
@@ -175,7 +177,8 @@ class Cycle:
                     self._queue.remove(unit.key)
             else:
                 self._fail(entry, problem, started)
-            self._intake.commit_closed(unit, whole=problem is None)
+            if problem is not None or unit.group:
+                self._intake.commit_closed(unit)
 
         self._tasks.start(self._run_commit(plan) if unit.commit else self._binder.commit(plan), closed)
 

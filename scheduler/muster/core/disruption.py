@@ -51,9 +51,9 @@ class Disruptions:
         # The UIDs of the pods that each unit waits for, and the reverse.
         self._awaited: dict[str, list[str]] = {}
         self._awaiting: dict[str, set[str]] = {}
-        self._slot = Slot(_Listener(self._observe, evictions), 0, engine.room.nodes)
-        for topic in _Listener.observes:
-            engine.plugins.observers.setdefault(topic, []).append(self._slot)
+        self._slot = Slot(_Hints(evictions), 0, engine.room.nodes)
+        for topic in (PlacementChanged, UnitChanged, HoldChanged, BUDGET):
+            engine.plugins.observers.setdefault(topic, {})[self._observe] = self._slot.name
         self._attempts = Counter(
             "scheduler_preemption_attempts", "Preemptions begun.", registry=engine.registry
         )
@@ -200,19 +200,14 @@ class Disruptions:
             self._evictions.budgets.changed(event.old, event.new)
 
 
-class _Listener(Plugin[Hashable]):
-    """Hears events and gives hints as a plugin does, so that a reopened budget wakes waiters in turn."""
+class _Hints(Plugin[Hashable]):
+    """Gives hints as a plugin does, so that a reopened budget wakes waiters in turn."""
 
-    observes = (PlacementChanged, UnitChanged, HoldChanged, BUDGET)
     wakes_on = (PodChanged, PlacementChanged, BUDGET)
 
-    def __init__(self, observe: Callable[[Event], None], evictions: Evictions) -> None:
+    def __init__(self, evictions: Evictions) -> None:
         self.name = "disruption"
-        self._observe = observe
         self._budgets = evictions.budgets
-
-    def observe(self, event: Event) -> None:
-        self._observe(event)
 
     def hints(self, demands: Collection[Hashable], event: Event) -> Iterable[Hashable]:
         if isinstance(event, ObjectChanged):

@@ -54,18 +54,20 @@ class Engine:
         faults = self.faults = Faults(metrics)
         timers = self.timers = Timers(clock)
         plugins = self.plugins = PluginSet(faults)
+        self._observers = plugins.observers
         nodes = NodeTable(config.node_selector)
-        room = self.room = Room(nodes, plugins, faults, self._emit)
-        store = self.store = Store(room, metrics, self._emit, self._pod_changed)
+        room = self.room = Room(nodes, plugins, faults, self._emit, self._node_changed)
+        store = self.store = Store(room, metrics, self._object_changed, self._pod_changed)
         outbox = self.outbox = Outbox(timers, metrics)
         tasks = self.tasks = Tasks(timers, outbox, faults, lambda: room.depth > 0)
         self.reconcilers = Reconcilers(timers, tasks, faults)
         holds = self.holds = Holds(
-            room, timers, faults, self._emit, lambda key: self.queue.wake(key, "HoldExpired")
+            room, timers, faults, self._hold_changed, lambda key: self.queue.wake(key, "HoldExpired")
         )
         self.verdicts = Verdicts(nodes, faults)
         self.planner = Planner(room, holds, plugins, self.verdicts, faults)
         self.queue: Queue = Queue(config.queue, nodes, holds, plugins, timers, metrics, faults, self._emit)
+        self._awaited_topics = self.queue.pool.topics
         self.conditions = Conditions(store.pods, room, outbox, timers)
         outbox.next_condition = self.conditions.next_write
         self.intake = Intake(
@@ -219,32 +221,32 @@ class Engine:
         assert pod is not None
         self.intake.pod_changed(old, new)
         self.room.pod_seen(pod.uid, new)
-        self.conditions.review(pod.uid)
+        if pod.uid in self.conditions.notices:
+            self.conditions.review(pod.uid)
         self._emit(PodChanged, PodChanged(old, new))
+        if self.tasks.watching:
+            self.tasks.changed(POD, pod.key)
+
+    def _object_changed(self, event: ObjectChanged[Any]) -> None:
+        for slot in self._readers.get(event.kind, ()):
+            slot.epoch += 1
+        self._emit(event.kind, event)
+        if self.tasks.watching and (changed := event.new or event.old):
+            self.tasks.changed(event.kind, changed.metadata.key)
+
+    def _node_changed(self, event: NodeChanged) -> None:
+        self._emit(NodeChanged, event)
+        if self.tasks.watching and (node := event.new or event.old):
+            self.tasks.changed(NODE, node.name)
 
     def _emit(self, topic: Topic, event: Event) -> None:
-        if type(event) is ObjectChanged:
-            for slot in self._readers.get(event.kind, ()):
-                slot.epoch += 1
-        elif type(event) is HoldChanged:
-            self._hold_changed(event)
-        for slot in self.plugins.observers.get(topic, ()):
+        for observe in self._observers.get(topic, ()):
             try:
-                slot.plugin.observe(event)
+                observe(event)
             except Exception as error:
-                self.faults.report(slot.name, "observe", error)
-        if self.queue.log is not None or self.queue.pool.cohorts:
+                self.faults.report(self._observers[topic][observe], "observe", error)
+        if topic in self._awaited_topics or self.queue.log is not None:
             self.queue.notify(topic, event)
-        if self.tasks.watching:
-            self._tell_tasks(event)
-
-    def _tell_tasks(self, event: Event) -> None:
-        if type(event) is ObjectChanged and (changed := event.new or event.old):
-            self.tasks.changed(event.kind, changed.metadata.key)
-        elif type(event) is PodChanged and (pod := event.new or event.old):
-            self.tasks.changed(POD, pod.key)
-        elif type(event) is NodeChanged and (node := event.new or event.old):
-            self.tasks.changed(NODE, node.name)
 
     def _hold_changed(self, event: HoldChanged) -> None:
         self.conditions.hold_changed(event)
@@ -255,3 +257,4 @@ class Engine:
             for claimant in claimants:
                 if claimant != event.new.owner:
                     self.queue.wake(claimant, "HoldChanged")
+        self._emit(HoldChanged, event)

@@ -26,6 +26,9 @@ class Entry:
         "state", "timer", "unit",
     )  # fmt: skip
 
+    # Set each time that it is queued.
+    rank: "Rank"
+
     def __init__(self, unit: Unit, serial: int, now: float) -> None:
         self.unit = unit
         self.serial = serial
@@ -41,7 +44,6 @@ class Entry:
         self.cohort: Cohort | None = None
         # The unit changed, or was woken, while it was in flight.
         self.outdated = False
-        self.rank = self.ranked()
 
     def ranked(self) -> "Rank":
         """Higher priority first, then older. The serial is unique, so entries are never compared."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from muster.core.faults import Faults
-from muster.core.room import Emit, Room
+from muster.core.room import Room
 from muster.core.timers import Timer, Timers
 from muster.framework.events import HoldChanged
 from muster.framework.placement import Placement
@@ -25,12 +25,17 @@ _NOTHING = Entitlement()
 
 class Holds:
     def __init__(
-        self, room: Room, timers: Timers, faults: Faults, emit: Emit, expired: Callable[[str], None]
+        self,
+        room: Room,
+        timers: Timers,
+        faults: Faults,
+        changed: Callable[[HoldChanged], None],
+        expired: Callable[[str], None],
     ) -> None:
         self._room = room
         self._timers = timers
         self._faults = faults
-        self._emit = emit
+        self._changed = changed
         self._expired = expired
         self.by_owner: dict[str, Hold] = {}
         self.on_node: dict[str, dict[str, Hold]] = {}
@@ -143,7 +148,7 @@ class Holds:
             for index, key in self._index_entries(new):
                 index.setdefault(key, {})[owner] = new
         self._room.exchange(removed, added)
-        self._emit(HoldChanged, HoldChanged(old, new))
+        self._changed(HoldChanged(old, new))
 
     def _index_entries(self, hold: Hold) -> list[tuple[dict[Any, dict[str, Hold]], object]]:
         entries: list[tuple[dict[Any, dict[str, Hold]], object]]

@@ -65,7 +65,9 @@ class Intake:
             old is None
             or new is None
             or old.shape is not new.shape
-            or (old.node, old.deleting, old.phase) != (new.node, new.deleting, new.phase)
+            or old.node != new.node
+            or old.deleting != new.deleting
+            or old.phase != new.phase
         ):
             self._dirty_pods[pod.uid] = None
 
@@ -89,14 +91,13 @@ class Intake:
         if group is not None and unit.key in group.units:
             group.commits += 1
 
-    def commit_closed(self, unit: Unit, *, whole: bool) -> None:
+    def commit_closed(self, unit: Unit) -> None:
         group = self.groups.get(unit.group)
         if group is not None:
             if unit.key in group.units:
                 group.commits -= 1
             self._dirty_groups[group.key] = None
-        if group is not None or not whole:
-            self.refresh(unit.pods)
+        self.refresh(unit.pods)
 
     @property
     def behind(self) -> bool:

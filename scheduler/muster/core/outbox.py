@@ -4,7 +4,8 @@ import secrets
 from collections import deque
 from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple
+
+import msgspec
 
 from muster.core.faults import log
 from muster.core.metrics import Metrics
@@ -24,7 +25,7 @@ _STATUS_PATIENCE_SECONDS = 2
 _EVENT_PATIENCE_SECONDS = 60
 
 
-class Note(NamedTuple):
+class Note(msgspec.Struct, frozen=True, gc=False):
     """A Kubernetes event, kept small until its turn comes."""
 
     time: float
@@ -70,12 +71,11 @@ class Outbox:
 
     def take(self, lowest: Rank, *, binds_coming: bool) -> Call | None:
         self._turn += 1
-        now = self._timers.now()
-        outgoing = self._overdue(now, lowest) if self._turn % 2 else None
+        outgoing = self._overdue(lowest) if self._turn % 2 else None
         if outgoing is None and self.binds:
             outgoing = self.binds.popleft()
         if outgoing is None and lowest >= Rank.STATUS:
-            outgoing = self._status(now)
+            outgoing = self._status()
         # An event sent in a gap between binds would take the API server's time from the next ones.
         if outgoing is None and lowest >= Rank.EVENT and not binds_coming:
             outgoing = self._event()
@@ -87,22 +87,23 @@ class Outbox:
     def resolve(self, call: Call, reply: Reply) -> None:
         self._in_flight.pop(call)(reply)
 
-    def _overdue(self, now: float, lowest: Rank) -> Outgoing | None:
-        notes = self._notes
-        events_late = (
-            lowest >= Rank.EVENT
-            and bool(notes)
-            and (now - notes[0].time > _EVENT_PATIENCE_SECONDS or len(notes) > MAX_QUEUED_EVENTS // 2)
-        )
-        statuses_late = lowest >= Rank.STATUS and now - self._statuses_clear_at > _STATUS_PATIENCE_SECONDS
+    def _overdue(self, lowest: Rank) -> Outgoing | None:
         # Late statuses get one turn in eight: a flood of unschedulable pods must not halve the bind rate.
-        outgoing = self._status(now) if statuses_late and self._turn % 8 == 1 else None
-        return outgoing or (self._event() if events_late else None)
+        if self._turn % 8 == 1 and lowest >= Rank.STATUS:
+            late = self._timers.now() - self._statuses_clear_at > _STATUS_PATIENCE_SECONDS
+            if late and (outgoing := self._status()):
+                return outgoing
+        notes = self._notes
+        if notes and lowest >= Rank.EVENT:
+            late = self._timers.now() - notes[0].time > _EVENT_PATIENCE_SECONDS
+            if late or len(notes) > MAX_QUEUED_EVENTS // 2:
+                return self._event()
+        return None
 
-    def _status(self, now: float) -> Outgoing | None:
+    def _status(self) -> Outgoing | None:
         outgoing = self._statuses.popleft() if self._statuses else self.next_condition()
         if outgoing is None:
-            self._statuses_clear_at = now
+            self._statuses_clear_at = self._timers.now()
         return outgoing
 
     def _event(self) -> Outgoing | None:

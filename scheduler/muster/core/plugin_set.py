@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from muster.core.faults import Faults
 from muster.core.node_table import NodeTable, RowLog
-from muster.framework.events import NodeChanged, PlacementChanged, Topic
+from muster.framework.events import Event, NodeChanged, PlacementChanged, Topic
 from muster.framework.nodes import Mask, Scores
 from muster.framework.plugin import Plugin, Reads
 from muster.framework.units import SCHEDULER_ERROR, Rejection, Unit
@@ -99,7 +99,8 @@ class PluginSet:
         self.slots: list[Slot] = []
         self.by_name: dict[str, Slot] = {}
         self.with_hook: dict[str, list[Slot]] = {hook: [] for hook in _HOOKS}
-        self.observers: dict[Topic, list[Slot]] = {}
+        # For each topic, the `observe` hooks and their plugins' names.
+        self.observers: dict[Topic, dict[Callable[[Event], None], str]] = {}
         self._profiles: WeakValueDictionary[tuple[Ask, ...], Profile] = WeakValueDictionary()
 
     def install(self, slots: Sequence[Slot]) -> None:
@@ -108,8 +109,8 @@ class PluginSet:
             self.by_name[slot.name] = slot
             for hook in slot.hooks:
                 self.with_hook[hook].append(slot)
-            for topic in dict.fromkeys(slot.plugin.observes):
-                self.observers.setdefault(topic, []).append(slot)
+            for topic in slot.plugin.observes:
+                self.observers.setdefault(topic, {})[slot.plugin.observe] = slot.name
 
     def call(self, slot: Slot, hook: Callable[..., Any], *arguments: object) -> Any:
         """Call a hook, turning its exception into a `PluginFault`."""

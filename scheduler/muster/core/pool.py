@@ -21,6 +21,8 @@ from muster.framework.events import Event, HoldChanged, NodeChanged, PlacementCh
 from muster.framework.units import Hold, Unit
 from muster.model.node import Node
 
+_ROOM_TOPICS = NodeChanged, PlacementChanged, HoldChanged
+
 
 class Cause(NamedTuple):
     """Why a unit waits. If it fails for this again, so would all others with an equal cause."""
@@ -51,10 +53,9 @@ class Cohort:
 class _Blocked:
     """The cohorts that one plugin has refused, by demand."""
 
-    __slots__ = ("cohorts", "demands", "local", "slot")
+    __slots__ = ("cohorts", "demands", "local")
 
     def __init__(self, slot: Slot) -> None:
-        self.slot = slot
         self.demands: Demands[Hashable] = Demands()
         self.cohorts: dict[Hashable, dict[Cohort, None]] = {}
         # A local filter's hint is about the event's node alone, so that node must be of some use.
@@ -70,6 +71,10 @@ class _Blocked:
             del self.cohorts[demand]
             self.demands.remove(demand)
 
+    def idle(self, demands: Iterable[Hashable]) -> list[Cohort]:
+        """The cohorts of these demands that have no scout out."""
+        return [c for demand in demands for c in self.cohorts.get(demand, ()) if c.scout is None]
+
 
 class Pool:
     def __init__(
@@ -83,6 +88,8 @@ class Pool:
         self.cohorts: dict[Cause, Cohort] = {}
         self._blocked: dict[Slot, _Blocked] = {}
         self._want_any_node: dict[Cohort, None] = {}
+        # The only topics that `notify` need be told of.
+        self.topics: set[Topic] = set()
 
     def add(self, entry: Entry, cause: Cause, now: float) -> None:
         cohort = self.cohorts.pop(cause, None)
@@ -147,7 +154,12 @@ class Pool:
     ) -> list[Cohort]:
         helped: list[Cohort] = []
         node: Node | None = None
-        if type(event) is NodeChanged:
+        if type(event) is PlacementChanged:
+            if (gone := event.old) is not None:
+                node, holds = self._nodes.get(gone.node), self._holds.on_node.get(gone.node)
+                if holds and (event.new is None or event.new.pod.shape.requests != gone.pod.shape.requests):
+                    helped += self._users(holds.values(), cohorts)
+        elif type(event) is NodeChanged:
             old, node = event.old, event.new
             if node is not None and self._nodes.in_pool(node):
                 if old is not None and not self._nodes.in_pool(old):
@@ -156,35 +168,26 @@ class Pool:
                     helped += want_any_node
             if old is not None and (node is None or _room_differs(old, node)):
                 helped += self._users(self._holds.on_node.get(old.name, {}).values(), cohorts)
-        elif type(event) is PlacementChanged and event.old is not None:
-            node = self._nodes.get(event.old.node)
-            holds = self._holds.on_node.get(event.old.node)
-            if holds and (event.new is None or event.new.pod.shape.requests != event.old.pod.shape.requests):
-                helped += self._users(holds.values(), cohorts)
-        elif (
-            type(event) is HoldChanged
-            and event.old
-            and event.new
-            and event.old.lends_to is not event.new.lends_to
-        ):
-            lends, before = self._holds.lends, event.old
-            helped += (
-                c for c in self._idle(cohorts) if lends(event.new, c.unit) and not lends(before, c.unit)
-            )
+        elif type(event) is HoldChanged:
+            helped += self._new_borrowers(event.old, event.new, cohorts)
 
         for slot, refused in blocked.items():
-            if topic in slot.wakes_on and (demands := self._hinted(refused, event)):
-                idle = [c for demand in demands for c in refused.cohorts[demand] if c.scout is None]
-                helped += self._not_barred(idle, node) if refused.local and node else idle
+            if topic in slot.wakes_on:
+                try:
+                    demands = slot.plugin.hints(refused.demands, event)
+                    idle = refused.idle(demands) if demands else None
+                except Exception as error:
+                    self._faults.report(slot.name, "hint", error)
+                    idle = refused.idle(refused.demands)
+                if idle:
+                    helped += self._not_barred(idle, node) if refused.local and node else idle
         return helped
 
-    def _hinted(self, refused: _Blocked, event: Event) -> Iterable[Hashable]:
-        try:
-            demands = refused.slot.plugin.hints(refused.demands, event)
-            return () if demands == () else [demand for demand in demands if demand in refused.cohorts]
-        except Exception as error:
-            self._faults.report(refused.slot.name, "hint", error)
-            return refused.demands
+    def _new_borrowers(self, old: Hold | None, new: Hold | None, cohorts: Iterable[Cohort]) -> list[Cohort]:
+        if old is None or new is None or old.lends_to is new.lends_to:
+            return []
+        lends = self._holds.lends
+        return [c for c in self._idle(cohorts) if lends(new, c.unit) and not lends(old, c.unit)]
 
     def _not_barred(self, cohorts: list[Cohort], node: Node) -> list[Cohort]:
         """A screen that bars the node is itself a blocker, so its own hint tells when that ends."""
@@ -223,6 +226,7 @@ class Pool:
 
     def _index(self, cohort: Cohort) -> None:
         _block(self._blocked, cohort)
+        self._list_topics()
         if cohort.cause.any_node:
             self._want_any_node[cohort] = None
 
@@ -236,6 +240,12 @@ class Pool:
             blocked.remove(ask.demand, cohort)
             if not blocked.cohorts:
                 del self._blocked[ask.slot]
+        self._list_topics()
+
+    def _list_topics(self) -> None:
+        self.topics.clear()
+        if self._blocked or self._want_any_node:
+            self.topics.update(_ROOM_TOPICS, *(slot.wakes_on for slot in self._blocked))
 
 
 def _block(blocked: dict[Slot, _Blocked], cohort: Cohort) -> None:

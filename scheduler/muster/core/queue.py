@@ -53,8 +53,7 @@ class Queue:
         self.log: list[tuple[Topic, Event]] | None = None
         self._early_credit = _EARLY_BURST_SECONDS
         self._credited_at = timers.now()
-        self._sorted: dict[str, list[Unit]] | None = None
-        self._all_sorted: list[Unit] = []
+        self._sorted: dict[str | None, list[Unit]] | None = None
 
     @property
     def has_active(self) -> bool:
@@ -109,7 +108,7 @@ class Queue:
     def notify(self, topic: Topic, event: Event) -> None:
         if self.log is not None:
             self.log.append((topic, event))
-        if self.pool.cohorts:
+        if topic in self.pool.topics:
             self.pool.notify(topic, event)
 
     def pop(self) -> tuple[Entry, bool] | None:
@@ -203,11 +202,10 @@ class Queue:
     def waiting(self, lane: str | None) -> list[Unit]:
         if self._sorted is None:
             entries = [e for e in self.entries.values() if e.state not in (State.GATED, State.COMMITTING)]
-            self._all_sorted = [entry.unit for entry in sorted(entries, key=attrgetter("rank"))]
-            self._sorted = {}
-            for unit in self._all_sorted:
+            self._sorted = {None: [entry.unit for entry in sorted(entries, key=attrgetter("rank"))]}
+            for unit in self._sorted[None]:
                 self._sorted.setdefault(unit.standing.lane, []).append(unit)
-        return self._all_sorted if lane is None else self._sorted.get(lane, [])
+        return self._sorted.get(lane, [])
 
     def pods_by_state(self) -> Counter[State]:
         counts: Counter[State] = Counter()

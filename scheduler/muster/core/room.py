@@ -1,6 +1,6 @@
 """Who takes room where. Watches, binds under way, holds and what-ifs all pass through here to the ledgers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 
 from muster.core.faults import Faults, PluginFault
@@ -49,11 +49,19 @@ class WhatIf:
 
 
 class Room:
-    def __init__(self, nodes: NodeTable, plugins: PluginSet, faults: Faults, emit: Emit) -> None:
+    def __init__(
+        self,
+        nodes: NodeTable,
+        plugins: PluginSet,
+        faults: Faults,
+        emit: Emit,
+        node_changed: Callable[[NodeChanged], None],
+    ) -> None:
         self.nodes = nodes
         self._plugins = plugins
         self._faults = faults
         self._emit = emit
+        self._node_changed = node_changed
         self.depth = 0
         self.by_uid: dict[str, Placement] = {}
         # Placements that no watch has confirmed yet, and whether the API server has accepted the bind.
@@ -111,10 +119,9 @@ class Room:
             del self.by_uid[placement.pod.uid]
         self.nodes.room_log.touch(row)
 
-    def exchange(self, removed: Iterable[Placement], added: Iterable[Placement]) -> None:
+    def exchange(self, removed: Sequence[Placement], added: Sequence[Placement]) -> None:
         """A real change. All of it is made before anyone hears, so room that is retaken wakes nobody."""
         assert not self.depth, "the cluster was changed inside a transaction"
-        removed, added = list(removed), list(added)
         for placement in removed:
             self.refund(placement)
         for placement in added:
@@ -124,12 +131,12 @@ class Room:
             self._emit(PlacementChanged, PlacementChanged(None, placement))
         for placement in removed:
             self._emit(PlacementChanged, PlacementChanged(placement, None))
-        for node, row in {placement.node: placement.row for placement in removed}.items():
-            self._free_if_unused(node, row)
+        if removed:
+            for node, row in {placement.node: placement.row for placement in removed}.items():
+                self._free_if_unused(node, row)
 
-    def assume(self, placements: Iterable[Placement]) -> None:
+    def assume(self, placements: Sequence[Placement]) -> None:
         """Take room for pods that are about to be bound."""
-        placements = list(placements)
         for placement in placements:
             self.assumed[placement.pod.uid] = False
         self.exchange((), placements)
@@ -177,7 +184,7 @@ class Room:
         self.nodes.set(row, new)
         for placement in recounted:
             self.charge(placement)
-        self._emit(NodeChanged, NodeChanged(old, new))
+        self._node_changed(NodeChanged(old, new))
         self._free_if_unused(name, row)
 
     def validate(self) -> None:

@@ -1,8 +1,8 @@
 """Finding nodes for the members of one option."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from muster.core.plugin_set import Ask, PluginSet, Profile
@@ -19,19 +19,18 @@ _MAX_RESTARTS = 256
 _MAX_DIAGNOSED_KINDS = 8
 
 
-@dataclass(slots=True)
-class Findings:
+class Findings(msgspec.Struct):
     """What the searches for one unit have learnt, in every branch."""
 
     # Whether to work out the message of a failure, which costs more than finding it.
     explain: bool = True
-    blockers: set[Ask] = field(default_factory=set)
+    blockers: set[Ask] = msgspec.field(default_factory=set)
     # The reasons that kept members to some of the nodes.
-    confined: set[Rejection | None] = field(default_factory=set)
+    confined: set[Rejection | None] = msgspec.field(default_factory=set)
     # The local filters of each kind of member that was tried.
-    kinds: set[tuple[Ask, ...]] = field(default_factory=set)
+    kinds: set[tuple[Ask, ...]] = msgspec.field(default_factory=set)
     # What `admit` hooks refused, by plugin name, in order.
-    unadmitted: dict[tuple[str, Rejection], None] = field(default_factory=dict)
+    unadmitted: dict[tuple[str, Rejection], None] = msgspec.field(default_factory=dict)
     out_of_budget: bool = False
     helpable: Mask | None = None
     # The closest miss.
@@ -216,7 +215,7 @@ class Search:
                 if self._budget <= 0:
                     return None
                 seen.add(state)
-                placement = self._assign(member, row)
+                placement = self._assign(member, self._profile(member), row)
                 if placement is None:
                     continue
                 with self._room.what_if() as what_if:
@@ -240,7 +239,7 @@ class Search:
 
     def _place(self, member: Member, start: Mask | None = None) -> Placement | None:
         profile = self._profile(member)
-        feasible = self._feasible(member)
+        feasible = self._verdicts.feasible(profile.filters, self._allowed(member), self._refusing)
         if start is not None:
             feasible = feasible & start
         nodes = self._room.nodes
@@ -254,18 +253,18 @@ class Search:
             if row is None:
                 self._budget -= 1
                 return None
-            placement = self._assign(member, row)
+            placement = self._assign(member, profile, row)
             if placement is not None:
                 return placement
             feasible = feasible.copy()
             feasible[row] = False
 
-    def _assign(self, member: Member, row: int) -> Placement | None:
+    def _assign(self, member: Member, profile: Profile, row: int) -> Placement | None:
         self._budget -= 1
         node = self._room.nodes.at(row)
         assert node is not None
         choices = NO_CHOICES
-        for ask in self._profile(member).assigners:
+        for ask in profile.assigners:
             choice = self._plugins.call(ask.slot, ask.slot.plugin.assign, ask.demand, member.pod, node)
             if isinstance(choice, Rejection):
                 self._refusing.add(ask)

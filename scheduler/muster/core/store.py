@@ -8,7 +8,7 @@ import msgspec
 from muster.core.faults import log
 from muster.core.metrics import Metrics
 from muster.core.port import RawObject
-from muster.core.room import Emit, Room
+from muster.core.room import Room
 from muster.framework.events import ObjectChanged
 from muster.model.kinds import NAMESPACE, NODE, POD
 from muster.model.node import decode_node
@@ -34,11 +34,15 @@ _identify = msgspec.json.Decoder(_Identified).decode
 
 class Store:
     def __init__(
-        self, room: Room, metrics: Metrics, emit: Emit, pod_changed: Callable[[Pod | None, Pod | None], None]
+        self,
+        room: Room,
+        metrics: Metrics,
+        object_changed: Callable[[ObjectChanged[Any]], None],
+        pod_changed: Callable[[Pod | None, Pod | None], None],
     ) -> None:
         self._room = room
         self._metrics = metrics
-        self._emit = emit
+        self._object_changed = object_changed
         self._pod_changed = pod_changed
         self.decoder = PodDecoder()
         self._node_fields: tuple[str, ...] = ()
@@ -56,7 +60,7 @@ class Store:
     def watch(
         self, kinds: Iterable[AnyKind], pod_fields: tuple[str, ...], node_fields: tuple[str, ...]
     ) -> None:
-        self.decoder = PodDecoder(pod_fields)
+        self.decoder = PodDecoder(pod_fields, self.pods)
         self._node_fields = node_fields
         for kind in kinds:
             if kind not in (POD, NODE) and kind not in self.kinds.setdefault(kind.resource, []):
@@ -151,9 +155,8 @@ class Store:
         return pod.uid
 
     def _set_pod(self, old: Pod | None, new: Pod | None) -> None:
-        old_owner = old.shape.owner if old else None
         new_owner = new.shape.owner if new else None
-        if old and old_owner and old_owner != new_owner:
+        if old and (old_owner := old.shape.owner) and old_owner != new_owner:
             siblings = self.owned[old_owner.uid]
             del siblings[old.uid]
             if not siblings:
@@ -190,7 +193,7 @@ class Store:
             del objects[key]
         else:
             objects[key] = new
-        self._emit(kind, ObjectChanged(kind, old, new))
+        self._object_changed(ObjectChanged(kind, old, new))
 
     def _unreadable(self, kind: AnyKind, raw: RawObject, cause: str) -> str:
         """Report it and return its UID, so that a relist does not take the last good version for deleted."""

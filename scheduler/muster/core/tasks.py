@@ -49,6 +49,10 @@ class _Stop:
         self.arm = arm
 
 
+_AWAITABLE = Call, _Stop
+_NOT_ASYNCIO = "a plugin may await only what Cluster offers, not asyncio"
+
+
 @types.coroutine
 def _suspend(request: Call | _Stop) -> Generator[Any, Any, Any]:
     return (yield request)
@@ -160,7 +164,8 @@ class Tasks:
         coroutine = task.coroutine
         try:
             request = coroutine.send(value)
-            while (misuse := self._misuse(request)) is not None:
+            while type(request) not in _AWAITABLE or self._in_transaction():
+                misuse = "await inside a transaction" if type(request) in _AWAITABLE else _NOT_ASYNCIO
                 request = coroutine.throw(RuntimeError(misuse))
         except StopIteration as end:
             if task.done:
@@ -175,8 +180,3 @@ class Tasks:
                 self._outbox.put(request, task)
             else:
                 request.arm(task)
-
-    def _misuse(self, request: object) -> str | None:
-        if type(request) is not Call and type(request) is not _Stop:
-            return "a plugin may await only what Cluster offers, not asyncio"
-        return "await inside a transaction" if self._in_transaction() else None

@@ -1,7 +1,8 @@
 """Changes that plugins can observe and give hints on. `old` is None for an addition, `new` for a removal."""
 
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from muster.framework.placement import Placement
 from muster.framework.units import Failure, Hold, Plan, Unit
@@ -12,16 +13,14 @@ from muster.model.pod import Pod
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class NodeChanged:
+class NodeChanged(Struct):
     """Heartbeats are not changes."""
 
     old: Node | None
     new: Node | None
 
 
-@dataclass(slots=True)
-class PlacementChanged:
+class PlacementChanged(Struct):
     """Room was taken or freed, or a placed pod changed its shape or began to terminate.
 
     With both `old` and `new`, they are on the same node.
@@ -31,16 +30,14 @@ class PlacementChanged:
     new: Placement | None
 
 
-@dataclass(slots=True)
-class PodChanged:
+class PodChanged(Struct):
     """Any write to any pod. Hints almost always want `PlacementChanged`."""
 
     old: Pod | None
     new: Pod | None
 
 
-@dataclass(slots=True)
-class ObjectChanged(Generic[T]):
+class ObjectChanged(Struct, Generic[T]):
     """To hear of these, name the `Kind`. An object replaced under its name is a removal and an addition."""
 
     kind: Kind[T]
@@ -48,22 +45,19 @@ class ObjectChanged(Generic[T]):
     new: T | None
 
 
-@dataclass(slots=True)
-class HoldChanged:
+class HoldChanged(Struct):
     old: Hold | None
     new: Hold | None
 
 
-@dataclass(slots=True)
-class UnitChanged:
+class UnitChanged(Struct):
     """A unit began to wait, was composed anew, or left the queue because it was placed or is gone."""
 
     old: Unit | None
     new: Unit | None
 
 
-@dataclass(slots=True)
-class UnitTried:
+class UnitTried(Struct):
     unit: Unit
     outcome: Plan | Failure
 

@@ -25,8 +25,7 @@ class Rank(IntEnum):
     EVENT = 2
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(msgspec.Struct, eq=False):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     kind: AnyKind
     namespace: str = ""

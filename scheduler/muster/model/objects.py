@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -38,7 +39,7 @@ class Metadata(Fields, frozen=True):
 
     @property
     def created(self) -> float:
-        return epoch(self.creation_timestamp) or 0.0
+        return self.creation_timestamp.timestamp() if self.creation_timestamp else 0.0
 
     @property
     def deleting(self) -> bool:
@@ -106,5 +107,10 @@ def epoch(moment: datetime | None) -> float | None:
 
 def timestamp(seconds: float, *, micro: bool = False) -> str:
     """Seconds since the epoch as the API writes them: a Time, or a MicroTime."""
-    text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds" if micro else "seconds")
-    return text.replace("+00:00", "Z")
+    whole, micros = divmod(round(seconds * 1_000_000), 1_000_000)
+    return f"{_to_the_second(whole)}.{micros:06}Z" if micro else f"{_to_the_second(whole)}Z"
+
+
+@lru_cache(maxsize=8)
+def _to_the_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")

@@ -37,7 +37,7 @@ class Shape:
     extra: Mapping[str, Any]
     # Why the pod could not be decoded. Its spec is then empty but for the scheduler's name.
     error: str = ""
-    # For the core and the decoder: what they derive from this shape lives as long as it does.
+    # A cache, under keys of your own: what is derived from this shape lives as long as it does.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
 
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import astuple, force_setattr, replace
 
 from muster.model.extra import read_extra
-from muster.model.objects import Condition, Fields, Object, OwnerReference, epoch
+from muster.model.objects import Condition, Fields, Object, OwnerReference
 from muster.model.pod import Claimant, Pod, Shape
 from muster.model.pod_spec import PodSpec, Resources, Volume
 from muster.model.quantity import Amounts, Quantity
@@ -83,7 +83,9 @@ _fingerprint = msgspec.msgpack.Encoder().encode
 class PodDecoder:
     """Its caches hold nothing that no pod refers to."""
 
-    def __init__(self, extra_fields: tuple[str, ...] = ()) -> None:
+    def __init__(self, extra_fields: tuple[str, ...] = (), known: Mapping[str, Pod] = {}) -> None:
+        """`known` has earlier versions by UID. Most writes leave a pod's shape as it was."""
+        self._known = known
         self._extra_fields = extra_fields
         self._specs: WeakValueDictionary[bytes, _SharedSpec] = WeakValueDictionary()
         self._shapes: WeakValueDictionary[tuple[int, bytes], Shape] = WeakValueDictionary()
@@ -115,7 +117,6 @@ class PodDecoder:
         if spec.volumes:
             force_setattr(spec, "volumes", tuple(filter(_bears_on_placement, spec.volumes)))
         metadata.annotations.pop(_LAST_APPLIED, None)
-        shared = self._share(spec)
 
         ready, unscheduled, disruption, infeasible = False, None, "", False
         for condition in status.conditions:
@@ -129,21 +130,20 @@ class PodDecoder:
                 infeasible = condition.reason == "Infeasible"
 
         containers = status.container_statuses + status.init_container_statuses
-        claimant = None
-        if shared.has_own_claims:
-            generated = tuple((s.name, s.resource_claim_name) for s in status.resource_claim_statuses)
-            claimant = Claimant(metadata.name, metadata.uid, generated)
-        shape = self._shape(
-            shared,
-            metadata.namespace,
-            metadata.labels,
-            metadata.annotations,
-            metadata.controller,
-            claimant,
-            extra,
-            _resize(spec, containers, infeasible) if containers and node else None,
-            error,
-        )
+        resize = _resize(spec, containers, infeasible) if containers and node else None
+        owner = metadata.controller if metadata.owner_references else None
+        earlier = self._known.get(metadata.uid)
+        if earlier is not None and not (resize or error) and _unchanged(earlier.shape, wire, owner, extra):
+            shape = earlier.shape
+        else:
+            shared, claimant = self._share(spec), None
+            if shared.has_own_claims:
+                generated = tuple((s.name, s.resource_claim_name) for s in status.resource_claim_statuses)
+                claimant = Claimant(metadata.name, metadata.uid, generated)
+            labels, annotations = metadata.labels, metadata.annotations
+            shape = self._shape(
+                shared, metadata.namespace, labels, annotations, owner, claimant, extra, resize, error
+            )
         return Pod(
             metadata.uid,
             metadata.name,
@@ -156,7 +156,7 @@ class PodDecoder:
             status.nominated_node_name,
             sys.intern(status.phase),
             status.reason,
-            epoch(status.start_time),
+            status.start_time.timestamp() if status.start_time else None,
             ready,
             unscheduled,
             disruption,
@@ -194,6 +194,20 @@ class PodDecoder:
             shape.derived[_SharedSpec] = shared  # keeps it alive, and its id unique
             self._shapes[key] = shape
         return shape
+
+
+def _unchanged(shape: Shape, wire: _WirePod, owner: OwnerReference | None, extra: Mapping[str, Any]) -> bool:
+    return (
+        shape.spec == wire.spec
+        and shape.namespace == wire.metadata.namespace
+        and shape.labels == wire.metadata.labels
+        and shape.annotations == wire.metadata.annotations
+        and shape.owner == owner
+        and shape.extra == extra
+        and not (shape.claimant or shape.error)
+        # Otherwise it was in the middle of a resize.
+        and shape.requests is shape.derived[_SharedSpec].requests
+    )
 
 
 def _bears_on_placement(volume: Volume) -> bool:

@@ -15,6 +15,9 @@ Amounts = Mapping[str, int]
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII)
+# The usual forms, too short to reach the cap, need no fractions.
+_WHOLE = re.compile(r"(\d{1,9})(m|[KMG]i|)", re.ASCII)
+_THOUSANDTHS = {"m": 1, "": 1000} | {suffix: 1000 * size for suffix, size in _BINARY.items()}
 _LARGEST = 2**63 - 1
 _MAX_LENGTH = 100
 
@@ -43,6 +46,8 @@ def parse_quantity(value: Quantity) -> Fraction:
 @lru_cache(maxsize=4096, typed=True)
 def thousandths(value: Quantity) -> int:
     """A resource quantity at the precision that the API server stores."""
+    if type(value) is str and (whole := _WHOLE.fullmatch(value)):
+        return int(whole[1]) * _THOUSANDTHS[whole[2]]
     exact = parse_quantity(value)
     if exact < 0:
         raise QuantityError(f"{value!r} is negative")
@@ -61,6 +66,7 @@ def to_amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
     return {resource: to_amount(resource, value) for resource, value in quantities.items()}
 
 
+@lru_cache(maxsize=4096, typed=True)
 def format_amount(resource: str, amount: int) -> str:
     """An amount as a quantity, in the form that people write it."""
     if resource == "cpu":

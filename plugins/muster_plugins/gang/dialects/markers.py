@@ -18,6 +18,7 @@ KUEUE_RETRIABLE = "kueue.x-k8s.io/retriable-in-group"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
 
+_UNMARKED = object()
 _LABELS = frozenset({GROUP_LABEL, COSCHEDULING_LABEL, KUEUE_GROUP})
 _ANNOTATIONS = frozenset({MIN_COUNT, VOLCANO_ANNOTATION, KUEUE_GROUP, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY})
 _UNHEEDED = (
@@ -89,6 +90,8 @@ def derived_name(name: str, tag: str, *identity: str) -> str:
 
 def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
     shape = pod.shape
+    if _UNMARKED in shape.derived:
+        return None
     labels, annotations, spec = shape.labels, shape.annotations, shape.spec
     if (
         _LABELS.isdisjoint(labels)
@@ -96,6 +99,7 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
         and spec.scheduling_group is None
         and spec.workload_ref is None
     ):
+        shape.derived[_UNMARKED] = True
         return None
 
     count_key, count = MIN_COUNT, annotations.get(MIN_COUNT) if args.min_count else None
