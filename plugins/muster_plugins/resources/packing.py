@@ -14,6 +14,7 @@ from muster.framework import Node, Scores, Settings
 from muster_plugins.resources.account import Account, Requests
 
 _KNOWN_ACCELERATORS = re.compile(r"[^/]+/(.*gpu|tpu|npu|neuron(core|device)?|gaudi|mig-.+|i915|xe)")
+_CPU_AND_MEMORY = "cpu", "memory"
 _UNUSED_ACCELERATORS = 3
 _STRANDED_ACCELERATORS = 5
 # Dearer than any node without accelerators, where the shares of CPU and memory add up to less than 2.
@@ -78,6 +79,14 @@ class Packing:
         return 100 - _POINTS * cost
 
     def score(self, demand: Requests) -> Scores:
+        scores = self._score(demand)
+        # As in `rate`. Spare rows would otherwise look like perfect fits.
+        for resource, amount in demand:
+            if resource in _CPU_AND_MEMORY and (columns := self._account.columns.get(resource)):
+                np.putmask(scores, columns.free.values < amount, 0)
+        return scores
+
+    def _score(self, demand: Requests) -> Scores:
         size = self._account.nodes.size
         if self._revision != self._account.revision or len(self._per_unit[""]) != size:
             self._refresh()
