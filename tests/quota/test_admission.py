@@ -1,6 +1,5 @@
 """Which work a queue admits, in which flavor, and what the rest is told."""
 
-import gc
 import weakref
 
 import pytest
@@ -62,7 +61,6 @@ def test_nothing_is_kept_for_a_kind_of_pod_that_is_gone(sim):
     run(sim, queued("q", "a", 1))
     sim.remove("p")
     sim.settle()
-    gc.collect()
     assert shape() is None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -38,7 +39,7 @@ class _Kept(NamedTuple):
     revision: int
     # By the queue's name, and by the stamp's text.
     menus: dict[str, Menu]
-    variants: dict[str, Shape]
+    variants: "WeakValueDictionary[str, Shape]"
 
 
 class Flavors:
@@ -83,6 +84,9 @@ class Flavors:
             if shape is None:
                 spec = self._tolerating(pod.shape.spec, stamp.tolerates)
                 shape = variants[text] = self._cluster.vary(pod, annotations={CHARGE: text}, spec=spec).shape
+                if shape is not pod.shape:
+                    # While such a pod runs, the next one finds all of this ready.
+                    shape.derived.setdefault(Flavors, pod.shape)
             if confinement is None:
                 result.append(Member(replace(pod, shape=shape), nodes, elsewhere))
                 continue
@@ -107,7 +111,7 @@ class Flavors:
     def _kept(self, shape: Shape) -> _Kept:
         kept: _Kept | None = shape.derived.get(_Kept)
         if kept is None or kept.revision != self._revision:
-            kept = shape.derived[_Kept] = _Kept(self._revision, {}, {})
+            kept = shape.derived[_Kept] = _Kept(self._revision, {}, WeakValueDictionary())
         return kept
 
     def _tolerating(self, spec: PodSpec, flavors: tuple[str, ...]) -> PodSpec | None:
