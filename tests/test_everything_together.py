@@ -9,7 +9,8 @@ import pytest
 from muster.offline import values
 from muster.testing import Harness
 from tests.devices.objects import assert_sound
-from tests.support.mixed_load import FOREIGN, Judge, app_of, fates, machine, setting, work
+from tests.support.faults import random_fates
+from tests.support.mixed_load import FOREIGN, Judge, app_of, machine, setting, work
 
 _WANTED = os.environ.get("MUSTER_SEEDS")
 # In 48 waiters once took turns for ever, and in 64 a Job evicted for room that it was then refused.
@@ -106,7 +107,7 @@ class Run:
     def storm(self):
         sim, rng = self.sim, self.rng
         rate, lag = rng.choice([0, 0, 0.05, 0.25]), rng.choice([0, 0, 0.05, 1])
-        sim.fate, sim.lag = fates(rng, rate) if rate else None, lambda _: rng.random() * lag
+        sim.fate, sim.lag = random_fates(rng, rate) if rate else None, lambda _: rng.random() * lag
         for _ in range(5):
             self.submit()
         for _ in range(STEPS):

@@ -9,14 +9,15 @@ from muster.offline import Fate
 from muster.testing import Harness
 from tests.gangs.groups import GROUP, gang, member, status
 from tests.support.builders import node
+from tests.support.faults import random_fates
 
 RUNS_PER_SEED = 125
 CPUS = 3
 TIMEOUT = 4
-# A new leader would spend most of the test's time on starting plugins that play no part here.
 
 
 def config():
+    # A new leader would spend most of the test's time on starting plugins that play no part here.
     known = Harness().core.plugins.by_name
     return {
         "gangs": {"commitTimeoutSeconds": TIMEOUT},
@@ -67,23 +68,12 @@ class Judge:
 
 def fates(rng):
     rate, cursed = rng.choice([0, 0.1, 0.3, 0.5]), rng.choice([None, None, "-0", "-1"])
+    ordinary = random_fates(rng, rate, durations=(0.05, 0.5, 3, 6))
 
     def fate(call):
         if cursed and call.subresource == "binding" and not call.dry_run and call.name.endswith(cursed):
             return rng.choice([Fate.refuse(500), Fate.refuse(403), Fate.drop(after=rng.choice([0.1, 10]))])
-        if rng.random() >= rate:
-            return Fate.delay(rng.random() * 0.02)
-        seconds = rng.choice([0.05, 0.5, 3, 6])
-        return rng.choice(
-            [
-                Fate.refuse(rng.choice([429, 500, 503])),
-                Fate.drop(after=seconds),
-                Fate.lose_reply(after=seconds),
-                Fate.slow_reply(seconds),
-                Fate.delay(seconds),
-                Fate.delay(seconds, timeout=seconds / 4),
-            ]
-        )
+        return ordinary(call)
 
     return fate
 

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from muster.framework import to_amounts
-from muster.offline import Fate, values
+from muster.offline import values
 from tests.constraints.helpers import apart, spread, term
 from tests.devices import objects as dra
 from tests.dialects import shapes
@@ -108,25 +108,6 @@ def work(rng, name):
         service,
     ]
     return rng.choice(kinds)()
-
-
-def fates(rng, rate):
-    def fate(call):
-        if rng.random() >= rate:
-            return Fate.delay(rng.random() * 0.02)
-        seconds = rng.choice([0.05, 0.5, 3])
-        return rng.choice(
-            [
-                Fate.refuse(rng.choice([429, 500, 503])),
-                Fate.drop(after=seconds),
-                Fate.lose_reply(after=seconds),
-                Fate.slow_reply(seconds),
-                Fate.delay(seconds),
-                Fate.delay(seconds, timeout=seconds / 4),
-            ]
-        )
-
-    return fate
 
 
 def app_of(stored):
