@@ -2,7 +2,7 @@ import pytest
 
 from tests.preemption.scenes import gang, nominated, start
 from tests.support.builders import node, pdb, pod
-from tests.support.quotas import flavor, queued, tenant
+from tests.support.quotas import RECLAIM, flavor, queued, tenant
 
 
 @pytest.fixture
@@ -125,3 +125,21 @@ def test_the_hold_yields_to_another_tenants_nominal_quota_but_not_to_its_borrowi
     sim.finish("b0")
     sim.settle()
     assert sim.node_of("b1") == "n1"
+
+
+@pytest.mark.parametrize(("room", "quota"), [(4, 40), (40, 4)], ids=["node", "quota"])
+def test_a_preemptor_keeps_its_hold_beside_one_that_waits_for_other_victims(make_sim, room, quota):
+    """Holds that are given up and taken again wake other waiters, who could go on so for ever."""
+    sim = make_sim(termination="grace")
+    start(sim, node("n1", room), flavor(), *tenant("a", quota, preemption=RECLAIM))
+    start(sim, queued("low-0", "a", 2), queued("low-1", "a", 2))
+    for name, cpu in ("small", 1), ("large", 3), ("left-out", 1):
+        start(sim, queued(name, "a", cpu, priority=10))
+    key, attempts = sim.get("small")["metadata"]["uid"], sim.attempts
+    seat = sim.cluster.holds[key].placements[0]
+    sim.cluster.wake(key)
+    sim.advance(5)
+    assert sim.cluster.holds[key].placements[0] is seat
+    assert sim.attempts == attempts + 1
+    sim.advance(30)
+    assert sorted(sim.placed()) == ["large", "small"]

@@ -21,6 +21,7 @@ from muster.framework.events import (
     UnitChanged,
 )
 from muster.framework.nodes import Mask
+from muster.framework.placement import Placement
 from muster.framework.plugin import Plugin
 from muster.framework.units import Hold, Plan, Rejection, Unit
 from muster.model.objects import AnyKind
@@ -107,13 +108,8 @@ class Disruptions:
         unit = attempt.unit
         if unit.key not in self._awaited:
             return False
-        by_uid = self._engine.room.by_uid
-        leaving = [by_uid[uid] for uid in self._awaited[unit.key] if uid in by_uid]
-        leaving = [placement for placement in leaving if self.leaving(placement.pod)]
-        with attempt.what_if() as what_if:
-            for placement in leaving:
-                what_if.remove(placement)
-            plan = attempt.place() if leaving else None
+        leaving = self._still_leaving(self._awaited[unit.key])
+        plan = self._replan(attempt, leaving) if leaving else None
         if plan is None:
             self._engine.holds.release(unit.key)
             return False
@@ -140,6 +136,21 @@ class Disruptions:
                 if isinstance(plan, Plan):
                     self._hold(plan, [placement.pod for placement in awaited])
                     break
+
+    def _still_leaving(self, uids: Iterable[str]) -> list[Placement]:
+        placements = map(self._engine.room.by_uid.get, uids)
+        return [placement for placement in placements if placement and self.leaving(placement.pod)]
+
+    def _replan(self, attempt: Attempt, awaited: Sequence[Placement]) -> Plan | None:
+        """The unit keeps its seats if it can: giving them up wakes other waiters, who would do the same."""
+        seats = _seats(self._engine.holds.by_owner[attempt.unit.key].placements)
+        plan = _place_without(attempt, awaited)
+        if plan and seats <= _seats(plan.placements):
+            return plan
+        # Other units' holds take up room and quota that their own victims have not freed yet.
+        nodes = self._engine.room.nodes.mask(*(node for _, node in seats))
+        same = _place_without(attempt, self._still_leaving(self._evictions.due), nodes)
+        return same if same and seats <= _seats(same.placements) else plan
 
     def _hold(self, plan: Plan, awaited: Sequence[Pod]) -> None:
         engine, unit = self._engine, plan.unit
@@ -224,6 +235,17 @@ class _Hints(Plugin[Hashable]):
                 *(d for d in demands if isinstance(d, Allowance) and self._budgets.covers(d.key, old)),
             ]
         return (old.uid,)
+
+
+def _place_without(attempt: Attempt, gone: Iterable[Placement], nodes: Mask | None = None) -> Plan | None:
+    with attempt.what_if() as what_if:
+        for placement in gone:
+            what_if.remove(placement)
+        return attempt.place(nodes)
+
+
+def _seats(placements: Iterable[Placement]) -> set[tuple[str, str]]:
+    return {(placement.pod.uid, placement.node) for placement in placements}
 
 
 def _opened(attempt: Attempt) -> OpenAttempt:
