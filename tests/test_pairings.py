@@ -124,6 +124,19 @@ def test_borrowing_goes_on_when_the_lender_gives_up(make_sim):
     assert sim.pending() == {}
 
 
+@pytest.mark.parametrize(("nominal", "kept_back"), [(5, ["second"]), (4, [])])
+def test_a_gang_of_unlike_pods_is_a_lender_only_if_all_of_it_is_within_its_quota(
+    make_sim, nominal, kept_back
+):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, check_when_settled=True)
+    tenants = *quotas.tenant("q", nominal, "all"), *quotas.tenant("b", 6 - nominal, "all")
+    settled(sim, node("n1", 64), quotas.flavor(), *tenants, quotas.queued("first", "b", 5))
+    settled(sim, quotas.gang("large", "q", 2, cpu=2)[0], quotas.gang("large", "q", 2, cpu=3)[1])
+    sim.advance(11)
+    settled(sim, quotas.queued("second", "b"))
+    assert sorted(sim.pending()) == ["large-0", "large-1", *kept_back]
+
+
 def test_work_within_its_guarantee_is_not_reclaimed_because_room_is_held_for_its_queue(make_sim):
     sim = make_sim({"gangs": {"reserveAfterSeconds": 10}})
     settled(sim, node("n1", 5), *lenders(), *quotas.tenant("idle", 10, "all"))

@@ -177,7 +177,7 @@ class Quota(Plugin[Any]):
     async def remedy(self, attempt: Attempt) -> bool:
         if not attempt.unit.standing.lane:
             return False
-        self._lenders.failed(attempt.unit, attempt.failure)
+        self._lenders.failed(attempt, self._reclaim.requests)
         return await self._reclaim.remedy(attempt)
 
     def hints(self, demands: Demands[Any], event: Event) -> Iterable[Any]:

@@ -4,14 +4,22 @@ What then lies idle is less than the lender's own nominal quota, so this needs n
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from muster.framework import Cluster, Failure, Option, Rejection, Unit
+from muster.framework import Attempt, Cluster, Option, Rejection, Unit
 from muster_plugins.quota.admission import WAITING
-from muster_plugins.quota.catalog import Catalog
+from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.ledger import add_usage
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.stamp import stamp_of
 from muster_plugins.quota.subjects import Shortage
+
+Requests = Callable[[Attempt, Queue], Iterable[tuple[object, Usage]]]
+
+
+class _Debt(NamedTuple):
+    queue: str
+    pairs: frozenset[Pair]
 
 
 class Lenders:
@@ -20,25 +28,28 @@ class Lenders:
         self._catalog = catalog
         self._continues = continues
         # By unit key: what it lacks, and when it will have waited long.
-        self._owed: dict[str, tuple[Shortage, float]] = {}
+        self._owed: dict[str, tuple[_Debt, float]] = {}
         # By the name of a tree's root and a pair, the units that have. Values are their queues.
         self.recalled: dict[tuple[str, Pair], dict[str, str]] = {}
         self._recalls_of: dict[str, list[tuple[str, Pair]]] = {}
         self._kept_back: dict[tuple[str, Pair], dict[str, None]] = {}
         self._due = cluster.reconciler(self._recall)
 
-    def failed(self, unit: Unit, failure: Failure) -> None:
+    def failed(self, attempt: Attempt, requests: Requests) -> None:
+        unit, failure = attempt.unit, attempt.failure
         subjects = (why.subject for _, why in failure.unadmitted if why.preemption_helps)
         shortage = next((subject for subject in subjects if type(subject) is Shortage), None)
         queue = self._catalog.forest.queues.get(shortage.queue) if shortage else None
         if not (
-            shortage and queue and failure.helpable is None and queue.within_quota(dict(shortage.amounts))
+            shortage and queue and failure.helpable is None and _is_owed(attempt, queue, shortage, requests)
         ):
             self.forget(unit.key)
-        elif unit.key not in self._owed or self._owed[unit.key][0] != shortage:
+            return
+        debt = _Debt(queue.name, frozenset(pair for pair, _ in shortage.amounts))
+        if unit.key not in self._owed or self._owed[unit.key][0] != debt:
             self.forget(unit.key)
             due = unit.standing.since + self._cluster.config.gangs.reserve_after_seconds
-            self._owed[unit.key] = shortage, due
+            self._owed[unit.key] = debt, due
             self._due.mark(unit.key, due - self._cluster.now())
 
     def forget(self, key: str) -> None:
@@ -92,10 +103,22 @@ class Lenders:
     async def _recall(self, key: str) -> None:
         if key not in self._owed or key in self._recalls_of:
             return
-        shortage, due = self._owed[key]
+        debt, due = self._owed[key]
         if (wait := due - self._cluster.now()) > 0:
             self._due.mark(key, wait)
-        elif queue := self._catalog.forest.queues.get(shortage.queue):
-            self._recalls_of[key] = [(queue.root.name, pair) for pair, _ in shortage.amounts]
+        elif queue := self._catalog.forest.queues.get(debt.queue):
+            self._recalls_of[key] = [(queue.root.name, pair) for pair in sorted(debt.pairs)]
             for recall in self._recalls_of[key]:
                 self.recalled.setdefault(recall, {})[key] = queue.name
+
+
+def _is_owed(attempt: Attempt, queue: Queue, shortage: Shortage, requests: Requests) -> bool:
+    """Whether all that the unit needs of what it lacks lies within its queue's nominal quota."""
+    lacking = dict(shortage.amounts)
+    if not queue.within_quota(lacking):
+        return False
+    # A gang's shortage counts only the members up to the first that found no quota.
+    if len(attempt.unit.pods) == 1:
+        return True
+    wholes = ({p: request[p] for p in lacking if p in request} for _, request in requests(attempt, queue))
+    return any(whole and queue.within_quota(whole) for whole in wholes)

@@ -75,7 +75,7 @@ class Reclaim:
         blocked: Rejection | None = None
         had_candidates = False
         may_evict = queue.spec.preemption.enabled or self._roster.placements(NO_QUEUE)
-        for flavors, request in self._requests(attempt, queue) if may_evict else ():
+        for flavors, request in self.requests(attempt, queue) if may_evict else ():
             if withheld:
                 self._admission.terms[unit.key] = Terms(flavors, may_borrow=True)
                 if attempt.place():
@@ -101,7 +101,7 @@ class Reclaim:
         attempt.note(self._plugin, Rejection(message, subject=Victims(queue.name, had_candidates, demand)))
         return False
 
-    def _requests(self, attempt: Attempt, queue: Queue) -> list[tuple[tuple[str, ...], Usage]]:
+    def requests(self, attempt: Attempt, queue: Queue) -> list[tuple[tuple[str, ...], Usage]]:
         """The flavors that the unit could ever have and its least request in each, guarantees first."""
         unit, last = attempt.unit, self._admission.last
         members, need = (
