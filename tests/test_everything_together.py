@@ -3,6 +3,8 @@
 import os
 import random
 from collections import Counter
+from datetime import datetime
+from math import inf
 
 import pytest
 
@@ -13,8 +15,9 @@ from tests.support.faults import random_fates
 from tests.support.mixed_load import FOREIGN, Judge, app_of, machine, setting, work
 
 _WANTED = os.environ.get("MUSTER_SEEDS")
-# In 48 waiters once took turns for ever, and in 64 a Job evicted for room that it was then refused.
-SEEDS = range(*map(int, _WANTED.split(":"))) if _WANTED else (0, 2, 3, 48, 64)
+# In 48 and 380 waiters once took turns for ever, in 64 a Job evicted for room that it was then refused,
+# and in 223 two preemptors moved their holds without end.
+SEEDS = range(*map(int, _WANTED.split(":"))) if _WANTED else (0, 2, 3, 48, 64, 223, 380)
 STEPS = 24
 
 
@@ -154,7 +157,10 @@ class Run:
             apps = [part for part in name.split("-") if part[1:].isdigit() and part[0] == "u"]
             pods = [p for p in self.sim.list("Pod") if app_of(p) in apps and p["spec"].get("nodeName")]
             phases = Counter(p["status"]["phase"] for p in pods if not values.is_deleting(p))
-            whole = phases["Running"] + phases["Succeeded"] >= need
+            # A member that succeeded in this attempt still counts when its pod has gone with its node.
+            began = datetime.fromisoformat(status["startTime"]).timestamp() if "startTime" in status else inf
+            gone = sum(when >= began for app in apps for when in self.judge.succeeded_and_gone[app])
+            whole = phases["Running"] + phases["Succeeded"] + gone >= need
             assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
 
     def probe(self):

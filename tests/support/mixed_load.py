@@ -1,7 +1,7 @@
 """A seeded cluster with every kind of work in it, and a judge who sees only what the API server stored."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 from muster.framework import to_amounts
 from muster.offline import values
@@ -126,6 +126,9 @@ class Judge:
         self.live = {}
         self.started = set()
         self.stopped = []
+        # By app, when each pod that has since been deleted succeeded.
+        self.succeeded_and_gone = defaultdict(list)
+        self._succeeded = {}
         self._stops = Counter()
         sim._observers.append(self._observe)
 
@@ -138,6 +141,10 @@ class Judge:
             self.stopped.append(old["metadata"]["name"])
             self._stops[app_of(old)] += 1
             assert self._stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
+        if was_running and new is not None and new["status"]["phase"] == "Succeeded":
+            self._succeeded[uid] = self.sim.now
+        if uid in self._succeeded and (new is None or values.is_deleting(new)):
+            self.succeeded_and_gone[app_of(old)].append(self._succeeded.pop(uid))
         if new is None or not new["spec"].get("nodeName") or values.is_finished(new):
             self.live.pop(uid, None)
             return
