@@ -195,6 +195,28 @@ def test_suspending_its_job_is_no_failure_of_a_gang(sim):
     assert (state(sim, "g")[0], status(sim, "g")["attempt"]) == ("Running", 2)
 
 
+@pytest.mark.parametrize(("completions", "starts"), [(2, True), (3, False)])
+def test_a_deleted_success_counts_in_the_next_attempt_if_its_job_will_not_replace_it(
+    sim, completions, starts
+):
+    template = pod("x", labels={GROUP: "g"})
+    sim.apply(node("n1", cpu=2), pod_group("g", 2), job("j", 2, template, completions=completions))
+    sim.advance(1)
+    done = min(sim.placed())
+    sim.finish(done)
+    sim.advance(1)
+    sim.patch("Job/j", {"spec": {"suspend": True}})
+    sim.remove(done)
+    sim.advance(1)
+    # Room for one pod only, which is enough if the Job has no other left.
+    sim.apply(node("n1", cpu=1))
+    sim.restart()
+    sim.patch("Job/j", {"spec": {"suspend": False}})
+    sim.advance(5)
+    assert status(sim, "g")["attempt"] == 2
+    assert (len(sim.placed()), state(sim, "g")[0]) == ((1, "Running") if starts else (0, "WaitingCapacity"))
+
+
 def test_members_above_min_count_are_preempted_first_and_then_the_gang_whole(sim):
     started(sim, min_count=2, memberFailurePolicy="FailGroup")
     sim.apply(pod("first", priority=100))

@@ -29,6 +29,7 @@ from muster.framework import (
     epoch,
 )
 from muster_plugins.gang.dialects import DialectArgs, Dialects
+from muster_plugins.gang.dialects.kinds import JOB, Job
 from muster_plugins.gang.group import PREFIX, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import (
@@ -73,8 +74,8 @@ class Gang(Plugin[None]):
         self._lifecycle = Lifecycle(cluster, groups, writer, room, health, self._journal, self._regroup)
         self._victims = Victims(cluster, groups, writer, self._lifecycle.mark)
         self._line = Line(cluster, self._lifecycle.mark)
-        self.watches = [POD_GROUP, *dialects.watches]
-        self.observes = [POD_GROUP, PodChanged, NodeChanged, UnitChanged, UnitTried, *dialects.observes]
+        self.watches = [POD_GROUP, JOB, *dialects.watches]
+        self.observes = [POD_GROUP, JOB, PodChanged, NodeChanged, UnitChanged, UnitTried, *dialects.observes]
 
     async def start(self) -> None:
         self._leading = True
@@ -161,6 +162,10 @@ class Gang(Plugin[None]):
             self._node_changed(event)
         elif type(event) is ObjectChanged and event.kind is POD_GROUP:
             self._group_changed(event)
+        elif type(event) is ObjectChanged and event.kind is JOB:
+            if JOB in self._dialects.watches:
+                self._dialects.observe(event)
+            self._job_changed(event.old, event.new)
         else:
             self._dialects.observe(event)
             if self._groups and type(event) is PodChanged and event.old:
@@ -214,6 +219,13 @@ class Gang(Plugin[None]):
             and group.spec.member_failure_policy == "RestartMember"
         ):
             keep_seat(group, old)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if new is not None and new.pods_done_with != (old.pods_done_with if old else 0):
+            keys = {self.cluster.group_of(pod.uid) for pod in self.cluster.pods_of(new.metadata.uid)}
+            for key in sorted(keys):
+                if key in self._groups and not self._groups[key].started:
+                    self._regroup(key)
 
     def _node_changed(self, event: NodeChanged) -> None:
         old, new = event.old, event.new

@@ -1,7 +1,8 @@
 """What this process knows of one PodGroup, and the count of its members."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from muster.framework import (
@@ -16,7 +17,9 @@ from muster.framework import (
     PodGroupStatus,
     Rejection,
     epoch,
+    object_key,
 )
+from muster_plugins.gang.dialects.kinds import JOB
 
 PREFIX = "podgroup/"
 # How long a member that is being evicted alone counts as gone, if the watch does not show it go.
@@ -216,7 +219,19 @@ class Group:
         if self.started:
             self._departed = max(self._departed, (self.status.succeeded or 0) - census.succeeded)
             census.succeeded += self._departed
+        else:
+            census.succeeded = max(census.succeeded, self._done_with(chain(census.waiting, census.bound)))
         return census
+
+    def _done_with(self, members: Iterable[Pod]) -> int:
+        """A Job does not replace pods that succeeded in an earlier attempt, even once they are deleted."""
+        jobs, done = self.cluster.objects(JOB), {}
+        for shape in {pod.shape for pod in members}:
+            if (owner := shape.owner) and owner.kind == JOB.name:
+                job = jobs.get(object_key(shape.namespace, owner.name))
+                if job is not None and job.metadata.uid == owner.uid:
+                    done[owner.uid] = job.pods_done_with
+        return sum(done.values())
 
 
 def failure_of(pod: Pod) -> Loss:

@@ -17,8 +17,13 @@ class _JobSpec(Fields, frozen=True):
     template: Object = Object()
 
 
+class _JobStatus(Fields, frozen=True):
+    succeeded: int = 0
+
+
 class Job(Object, frozen=True):
     spec: _JobSpec = _JobSpec()
+    status: _JobStatus = _JobStatus()
 
     @property
     def is_gang(self) -> bool:
@@ -28,6 +33,13 @@ class Job(Object, frozen=True):
     def pods_at_once(self) -> int:
         spec = self.spec
         return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
+
+    @property
+    def pods_done_with(self) -> int:
+        """How many of `pods_at_once` it will never run again, because too few completions are left."""
+        if self.spec.completions is None:
+            return 0
+        return max(self.pods_at_once - max(self.spec.completions - self.status.succeeded, 0), 0)
 
 
 def _pod_group(api_version: str) -> Kind[Plain]:
