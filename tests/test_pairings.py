@@ -137,6 +137,18 @@ def test_a_gang_of_unlike_pods_is_a_lender_only_if_all_of_it_is_within_its_quota
     assert sorted(sim.pending()) == ["large-0", "large-1", *kept_back]
 
 
+def test_a_borrower_that_has_evicted_does_not_pass_for_work_within_its_guarantee(make_sim):
+    """Held room would then be lent to it after all, and its victim would have stopped for nothing."""
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, termination="grace", check_when_settled=True)
+    settled(sim, node("n1", 2), node("n2", 4), *lenders(), *quotas.tenant("borrower", 1, "all"))
+    settled(sim, pod("low", 2, node="n1"), pod("ends", 2, node="n2", priority=20, restartPolicy="Never"))
+    settled(sim, pod("large", 4, priority=20))
+    sim.advance(15)
+    settled(sim, quotas.queued("p", "borrower", 2, priority=10))
+    sim.advance(31)
+    assert sim.placed() == {"ends": "n2", "p": "n1"}
+
+
 def test_work_within_its_guarantee_is_not_reclaimed_because_room_is_held_for_its_queue(make_sim):
     sim = make_sim({"gangs": {"reserveAfterSeconds": 10}})
     settled(sim, node("n1", 5), *lenders(), *quotas.tenant("idle", 10, "all"))

@@ -73,6 +73,12 @@ class Order:
         groups = self._flavors.menu(queue, shape).groups
         return len(groups) == 1 and queue.within_quota(groups[0][0].usage)
 
+    def _is_charged(self, unit: Unit) -> bool:
+        """Whether a hold has charged its queue already. While the unit is planned, that is set aside."""
+        own = self._cluster.holds.get(unit.key)
+        seat = own.placements[0] if own and own.placements else None
+        return seat is not None and seat in self._cluster.placements(seat.node)
+
     def _request(self, queue: Queue, unit: Unit) -> Usage | None:
         """What the unit would be charged, or None if its queue's nominal quota has room for it."""
         if unit.need == 1 and not unit.group and self._has_own_room(queue, unit.pods[0].shape):
@@ -81,9 +87,8 @@ class Order:
         sets = self._admission.pod_sets(queue, unit, members, len(members))
         if isinstance(sets, Rejection):
             return {}
-        own = self._cluster.holds.get(unit.key)
-        if own is not None and queue.within_quota(dict.fromkeys(queue.usage, 0)):
-            return None  # its hold has already charged the queue
+        if self._is_charged(unit) and queue.within_quota(dict.fromkeys(queue.usage, 0)):
+            return None
         request: Usage = {}
         nominal = True
         for menu, alike in sets:
