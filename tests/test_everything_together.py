@@ -159,7 +159,12 @@ class Run:
             phases = Counter(p["status"]["phase"] for p in pods if not values.is_deleting(p))
             # A member that succeeded in this attempt still counts when its pod has gone with its node.
             began = datetime.fromisoformat(status["startTime"]).timestamp() if "startTime" in status else inf
-            gone = sum(when >= began for app in apps for when in self.judge.succeeded_and_gone[app])
+            # A Job runs no pod again that succeeded, in whichever attempt.
+            gone = sum(
+                when >= began or self.sim.find(f"Job/{app}") is not None
+                for app in apps
+                for when in self.judge.succeeded_and_gone[app]
+            )
             whole = phases["Running"] + phases["Succeeded"] + gone >= need
             assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
 
@@ -168,7 +173,10 @@ class Run:
         self.judge.stopped.clear()
         name = self.submit()
         self.sim.advance(19)
-        stopped = list(self.judge.stopped)
+        # A round of defragmentation may fall due, and moves pods for nobody.
+        moves = self.sim.events(reason="Moved")
+        tidied = {each["regarding"]["name"] for each in moves if "to make room for" not in each["note"]}
+        stopped = [each for each in self.judge.stopped if each not in tidied]
         self.come_to_rest()
         assert not stopped or name in self.judge.started, f"{stopped} were stopped in vain for {name}"
 
