@@ -1,16 +1,14 @@
 """`muster explain` and `muster doctor`."""
 
-import asyncio
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from muster.cli import main
 from muster.diagnosis.analysis import analyse
 from tests.gangs.groups import gang
 from tests.support import REPOSITORY, eventually
 from tests.support.builders import deployment, job, manifest, node, pod
+from tests.support.commands import run
 from tests.support.quotas import flavor, queued, tenant
 
 
@@ -52,10 +50,6 @@ def test_a_pod_short_of_quota_is_shown_its_queue(sim):
     assert found["queue"] == "a"
     assert [(row["nominal"], row["used"], row["available"]) for row in found["quota"]] == [("3", "2", "1")]
     assert found["wakesOn"] == ["quota is freed or raised, or the queue is corrected"]
-
-
-async def run(kubeconfig, *arguments):
-    return await asyncio.to_thread(CliRunner().invoke, main, [*arguments, f"--kubeconfig={kubeconfig}"])
 
 
 async def as_tenant(cluster):

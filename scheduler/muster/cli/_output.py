@@ -34,6 +34,11 @@ def print_line(text: str = "", *, err: bool = False, bold: bool = False) -> None
     _echo(click.style(line, bold=True) if bold else line, err=err)
 
 
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print_line(f"Warning: {warning}", err=True)
+
+
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
-from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
-from muster.inputs import InputError
+from muster.cli._config import config_option, given_config
+from muster.cli._output import output_option, print_json, print_line, print_table, print_warnings, progress
 
 if TYPE_CHECKING:
     from muster.core.engine import Engine
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("defrag")
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@click.option("--config", "config_file", type=click.Path(path_type=Path), help="The scheduler's config file.")
+@config_option
 @click.option(
     "--max-moves",
     type=click.IntRange(0, 100_000),
@@ -34,46 +34,43 @@ def command(
     those, or - for stdin. With -n, only the moves of that namespace's pods are listed.
     """
     from muster.app import StartupError
-    from muster.inputs.config import load_config
-    from muster.model.config import Config
 
     if files and (cluster.kubeconfig or cluster.context):
         raise click.UsageError("give files or a cluster, not both")
-    try:
-        with progress("Reading") as report:
-            config = load_config(config_file) if config_file else Config()
-            if "defrag" in config.plugins.disabled:
-                raise BadInput(f"{config_file}: the defrag plugin is disabled")
-            engine, warnings = _from_files(config, files) if files else _from_cluster(config, cluster)
-            report("Planning")
-            plugin: Any = engine.plugins.by_name["defrag"].plugin
-            preview = plugin.preview(config.defrag.max_moves_per_minute if max_moves is None else max_moves)
-    except InputError as error:
-        raise BadInput(error) from None
-    except StartupError as error:
-        raise BadInput(f"{config_file}: {error}" if config_file else error) from None
+    with given_config(config_file) as given, progress("Reading") as report:
+        engine, warnings = _from_files(given, files) if files else _from_cluster(given, cluster)
+        config = engine.config
+        if "defrag" in config.plugins.disabled:
+            raise StartupError("the config disables the defrag plugin")
+        report("Planning")
+        plugin: Any = engine.plugins.by_name["defrag"].plugin
+        preview = plugin.preview(config.defrag.max_moves_per_minute if max_moves is None else max_moves)
     moves = [move for move in preview.moves if cluster.namespace in (None, move.pod.partition("/")[0])]
     if output == "json":
         print_json(_as_json(preview, moves))
     else:
         _print(preview, moves, config)
-    for warning in warnings:
-        print_line(f"Warning: {warning}", err=True)
+    print_warnings(warnings)
 
 
-def _from_files(config: "Config", files: tuple[Path, ...]) -> tuple["Engine", list[str]]:
+def _from_files(config: "Config | None", files: tuple[Path, ...]) -> tuple["Engine", list[str]]:
     from muster.inputs import read_objects
+    from muster.model.config import Config
     from muster.offline.standby import Standby
 
     # Pods count as they are: no controller is to add any.
     documents = [each for each in read_objects(files) if each.value.get("apiVersion") != "apps/v1"]
-    return Standby(config, documents).load(time.time())
+    return Standby(config or Config(), documents).load(time.time())
 
 
-def _from_cluster(config: "Config", cluster: Cluster) -> tuple["Engine", list[str]]:
+def _from_cluster(config: "Config | None", cluster: Cluster) -> tuple["Engine", list[str]]:
     from muster.app import build_engine
+    from muster.diagnosis.installs import installed_config
     from muster.kube.reading import load_snapshot
+    from muster.model.config import Config
 
+    warnings: list[str] = []
+    config = config or cluster.run(lambda client, _: installed_config(client, warnings)) or Config()
     # It never leads, so it decides nothing and sends nothing.
     engine = build_engine(config, time.time)
     unread = sorted(map(str, cluster.run(lambda client, _: load_snapshot(client, engine))))
@@ -81,7 +78,9 @@ def _from_cluster(config: "Config", cluster: Cluster) -> tuple["Engine", list[st
         raise click.ClickException(f"you may not list {' or '.join(essential)} in the whole cluster")
     while engine.step():
         pass
-    return engine, [f"you may not list these, so they are left out: {', '.join(unread)}"] if unread else []
+    if unread:
+        warnings.append(f"you may not list these, so they are left out: {', '.join(unread)}")
+    return engine, warnings
 
 
 def _as_json(preview: Any, moves: list[Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
+from muster.cli._config import config_option, given_config
 from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
 
 Json = dict[str, Any]
@@ -16,13 +17,7 @@ _LABEL_WIDTH = 15
 
 @click.command("explain")
 @click.argument("target", metavar="KIND/NAME", nargs=-1, required=True)
-@click.option(
-    "--config",
-    "config_file",
-    type=Path,
-    metavar="FILE",
-    help="The scheduler's config, if it is not installed in the cluster.",
-)
+@config_option
 @cluster_options
 @output_option
 def command(target: tuple[str, ...], config_file: Path | None, cluster: Cluster, output: str) -> None:
@@ -30,24 +25,20 @@ def command(target: tuple[str, ...], config_file: Path | None, cluster: Cluster,
 
     Examples: pod/train-0, podgroup/train, job/nightly, pytorchjob/bert. A bare name means a pod.
     """
-    from muster.app import StartupError
     from muster.diagnosis.explain import explain
     from muster.diagnosis.lookup import NotFound
-    from muster.inputs import InputError
-    from muster.inputs.config import load_config
 
     *kinds, name = parts = "/".join(target).split("/")
     if len(parts) > 2 or not all(parts):
         raise BadInput(f"expected KIND/NAME, such as job/nightly, not {' '.join(target)!r}")
     try:
-        config = load_config(config_file) if config_file else None
-        with progress("Reading the cluster"):
+        with given_config(config_file) as config, progress("Reading the cluster"):
             report = cluster.run(
                 lambda client, namespace: explain(
                     client, kinds[0] if kinds else "pod", namespace, name, config
                 )
             )
-    except (InputError, StartupError, NotFound) as error:
+    except NotFound as error:
         raise BadInput(error) from None
     if output == "json":
         print_json(report)

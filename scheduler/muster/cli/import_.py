@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
-from muster.cli._output import BadInput, print_json, print_line
+from muster.cli._output import BadInput, print_json, print_warnings
 from muster.inputs import InputError
 
 
@@ -37,8 +37,7 @@ def command(files: tuple[Path, ...], live: bool, output: str, cluster: Cluster) 
     if not objects:
         skipped = f" ({result.warnings[0]})" if result.warnings else ""
         raise BadInput(f"the input has no tenants and none of Kueue's quota objects{skipped}")
-    for warning in result.warnings:
-        print_line(f"Warning: {warning}", err=True)
+    print_warnings(result.warnings)
     if output == "json":
         print_json({"apiVersion": "v1", "kind": "List", "items": objects})
     else:

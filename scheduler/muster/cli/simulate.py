@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
-from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
-from muster.inputs import Document, InputError, read_objects
+from muster.cli._config import config_option, given_config
+from muster.cli._output import output_option, print_json, print_line, print_table, print_warnings, progress
+from muster.inputs import Document, read_objects
 from muster.model.objects import AnyKind, Kind
 
 if TYPE_CHECKING:
     from muster.kube.client import Client
+    from muster.model.config import Config
     from muster.offline.what_if import Outcome
 
 # Read from a live cluster besides what the core watches: they shape new pods, or replace evicted ones.
@@ -32,7 +34,7 @@ _ALSO_LIVE = (
 
 @click.command("simulate")
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@click.option("--config", "config_file", type=click.Path(path_type=Path), help="The scheduler's config file.")
+@config_option
 @click.option("--any-scheduler", is_flag=True, help="Treat pods of any scheduler, or none, as muster's.")
 @click.option(
     "--live", is_flag=True, help="Start from a cluster's state. Implied by --kubeconfig, --context."
@@ -51,8 +53,6 @@ def command(
 
     FILES are manifests or `kubectl get -o yaml` or `-o json` dumps, directories of those, or - for stdin.
     """
-    from muster.app import StartupError
-    from muster.inputs.config import load_config
     from muster.inputs.documents import collector_paused
     from muster.model.config import Config
     from muster.offline import Livelock
@@ -62,29 +62,38 @@ def command(
     if not files and not live:
         raise click.UsageError("give at least one file, or --live")
     unread: list[str] = []
+    warnings: list[str] = []
     try:
-        with progress("Reading") as report:
+        with given_config(config_file) as config, progress("Reading") as report:
             with collector_paused():
-                config = load_config(config_file) if config_file else Config()
                 documents = [_in_namespace(each, cluster.namespace) for each in read_objects(files)]
-                what_if = WhatIf(config, documents, any_scheduler=any_scheduler)
+                if live and not config:
+                    config = _installed_config(cluster, documents, warnings)
+                what_if = WhatIf(config or Config(), documents, any_scheduler=any_scheduler)
                 del documents
                 kinds = [*what_if.simulation.core.kinds, *_ALSO_LIVE]
                 state = cluster.run(lambda client, _: _read_cluster(client, kinds, unread)) if live else []
             report("Scheduling")
             outcome = what_if.run(state, report)
-    except InputError as error:
-        raise BadInput(error) from None
-    except StartupError as error:
-        raise BadInput(f"{config_file}: {error}" if config_file else error) from None
     except Livelock as error:
         raise click.ClickException(f"the simulation does not come to rest: {error}") from None
     if unread:
-        outcome.warnings.append(f"you may not list these, so they are left out: {', '.join(unread)}")
+        warnings.append(f"you may not list these, so they are left out: {', '.join(unread)}")
+    outcome.warnings += warnings
     if output == "json":
         print_json(asdict(outcome))
     else:
         _print(outcome)
+
+
+def _installed_config(
+    cluster: Cluster, documents: Sequence[Document], warnings: list[str]
+) -> "Config | None":
+    from muster.diagnosis.installs import installed_config
+    from muster.offline.what_if import schedulers_named
+
+    named = set(schedulers_named(documents))
+    return cluster.run(lambda client, _: installed_config(client, warnings, named))
 
 
 def _in_namespace(document: Document, namespace: str | None) -> Document:
@@ -135,5 +144,4 @@ def _print(outcome: "Outcome") -> None:
     print_line(
         f"{len(outcome.placed)} placed, {len(outcome.pending)} pending, {len(outcome.evicted)} evicted"
     )
-    for warning in outcome.warnings:
-        print_line(f"Warning: {warning}", err=True)
+    print_warnings(outcome.warnings)

@@ -11,6 +11,7 @@ from muster.core.engine import Engine
 from muster.core.faults import PluginFault
 from muster.core.plugin_set import Slot
 from muster.core.search import Findings
+from muster.diagnosis.quota_tree import quota_tree
 from muster.framework import Failure, Node, NodeChanged, PlacementChanged, Plan, Pod, Unit, format_amount
 
 Json = dict[str, Any]
@@ -63,11 +64,7 @@ def analyse(engine: Engine, unit: Unit) -> Json:
 
 
 def _quota(engine: Engine, unit: Unit) -> Json:
-    slot = engine.plugins.by_name.get("quota")
-    if slot is None or not unit.standing.lane:
-        return {}
-    quota: Any = slot.plugin
-    tenants = quota.report.tree(unit.pods[0].namespace)
+    tenants = quota_tree(engine, unit.pods[0].namespace) if unit.standing.lane else []
     for tenant in tenants:
         tenants += tenant["children"]
         if (tenant["kind"], tenant["name"]) == ("ClusterQueue", unit.standing.lane):

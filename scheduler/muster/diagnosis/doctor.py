@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from muster.diagnosis.lookup import installed_configs, try_list
+from muster.diagnosis.installs import BrokenConfig, config_of, deployments
+from muster.diagnosis.lookup import try_list
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery
 from muster.kube.errors import KubeError
@@ -59,15 +60,14 @@ class Doctor:
         version = reply.json()
         minor = int(re.sub(r"\D.*", "", version["minor"]) or 0)
         await self._discovery.check()
-        installs = [deployment for deployment, _ in await installed_configs(self._client)]
+        installs = await deployments(self._client) or []
         home = installs[0]["metadata"]["namespace"] if installs else "muster-system"
         return [
             _version(version["gitVersion"], minor),
             self._crds(),
             *(
-                map(_replicas, installs)
-                if installs
-                else [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
+                [await self._scheduler(each) for each in installs]
+                or [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
             ),
             *await self._permissions(home),
             await self._policies(),
@@ -76,6 +76,16 @@ class Doctor:
             *(self._optional(check, *api) for check, api in _OPTIONAL_APIS.items()),
             await self._kueue(),
         ]
+
+    async def _scheduler(self, deployment: Json) -> Finding:
+        metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
+        try:
+            await config_of(self._client, deployment)
+        except BrokenConfig as error:
+            return Finding("scheduler", "failed", str(error))
+        name = f"{metadata['namespace']}/{metadata['name']}"
+        detail = f"{name} has {ready} of {deployment['spec']['replicas']} replicas ready"
+        return Finding("scheduler", "ok" if ready else "failed", detail)
 
     def _serves(self, plural: str, *versions: str) -> list[str]:
         return [version for version in versions if self._discovery.serves(Kind(version, "", plural, dict))]
@@ -244,10 +254,3 @@ def _version(text: str, minor: int) -> Finding:
             f"{text}: muster is tested up to 1.{NEWEST_TESTED_MINOR}",
         )
     return Finding("Kubernetes", "ok", text)
-
-
-def _replicas(deployment: Json) -> Finding:
-    metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
-    name = f"{metadata['namespace']}/{metadata['name']}"
-    detail = f"{name} has {ready} of {deployment['spec']['replicas']} replicas ready"
-    return Finding("scheduler", "ok" if ready else "failed", detail)

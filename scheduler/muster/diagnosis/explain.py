@@ -4,12 +4,11 @@ import time
 from collections import Counter
 from typing import Any
 
-from msgspec.structs import replace
-
 from muster.app import build_engine
 from muster.core.engine import Engine
 from muster.diagnosis.analysis import analyse
-from muster.diagnosis.lookup import Lookup, installed_configs, try_list
+from muster.diagnosis.installs import installed_config
+from muster.diagnosis.lookup import Lookup, try_list
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import load_snapshot
@@ -75,31 +74,18 @@ async def explain(client: Client, word: str, namespace: str, name: str, config: 
 async def _snapshot(
     client: Client, config: Config | None, schedulers: set[str], notes: list[str]
 ) -> Engine | None:
-    if config is None:
-        installs = [config for _, config in await installed_configs(client)]
-        config = next((each for each in installs if schedulers & set(each.scheduler_names)), None)
-        if config is None:
-            config = installs[0] if installs else Config()
-            if not installs:  # Whatever else these pods name may be a name that muster answers to.
-                config = replace(
-                    config, scheduler_names=("muster", *sorted(schedulers - {"default-scheduler"}))
-                )
+    warnings: list[str] = []
+    # With no install to be seen, whatever else these pods name may be a name that muster answers to.
+    guess = Config(scheduler_names=("muster", *sorted(schedulers - {"muster", "default-scheduler"})))
+    config = config or await installed_config(client, warnings, schedulers) or guess
     if others := schedulers - set(config.scheduler_names):
         notes.append(f"Pods with schedulerName {', '.join(sorted(others))} are not muster's to schedule.")
-    # The install's own plugins need not be installed where this command runs.
-    plugins = config.plugins
-    if plugins.enabled:
-        notes.append(f"The plugins {', '.join(plugins.enabled)} are left out of this analysis.")
-        args, weights = (
-            {k: v for k, v in each.items() if k not in plugins.enabled}
-            for each in (plugins.args, plugins.weights)
-        )
-        config = replace(config, plugins=replace(plugins, enabled=(), args=args, weights=weights))
     engine = build_engine(config, time.time)
     forbidden = await load_snapshot(client, engine)
     if any(kind.plural in ("pods", "nodes") for kind in forbidden):
         notes.append("You may not list all nodes and pods, so this is what muster last recorded.")
         return None
+    notes += (f"{warning[0].upper()}{warning[1:]}." for warning in warnings)
     if forbidden:
         notes.append(f"You may not list {', '.join(map(str, forbidden))}, so the analysis assumes none.")
     engine.fill_queue()

@@ -4,15 +4,12 @@ from typing import Any
 
 import msgspec
 
-from muster.inputs import InputError
-from muster.inputs.config import parse_config
 from muster.inputs.mismatch import suggestion
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.listing import ReadFailed
 from muster.kube.reading import list_objects
 from muster.model.calls import Call
-from muster.model.config import Config
 from muster.model.objects import AnyKind, Kind, Metadata, Object, OwnerReference
 
 Json = dict[str, Any]
@@ -35,26 +32,6 @@ async def try_list(
         if failure.status in (403, 404):
             return None
         raise
-
-
-async def installed_configs(client: Client) -> list[tuple[Json, Config]]:
-    """Each of muster's Deployments with its config, as far as the caller may see them."""
-    found = []
-    for deployment in (
-        await try_list(client, "apps/v1", "deployments", labelSelector="app.kubernetes.io/name=muster") or ()
-    ):
-        namespace, config = deployment["metadata"]["namespace"], Config()
-        for volume in deployment["spec"]["template"]["spec"].get("volumes", ()):
-            if "configMap" in volume:
-                kind = Kind("v1", "ConfigMap", "configmaps", dict)
-                reply = await client.send(Call("GET", kind, namespace, volume["configMap"]["name"]))
-                if reply.ok and (text := reply.json().get("data", {}).get("config.yaml")):
-                    try:
-                        config = parse_config(text, f"{namespace}/{volume['configMap']['name']}")
-                    except InputError as error:
-                        raise KubeError(f"muster's installed config is broken: {error}") from None
-        found.append((deployment, config))
-    return found
 
 
 class Lookup:

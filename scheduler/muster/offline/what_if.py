@@ -38,9 +38,7 @@ class WhatIf:
     def __init__(self, config: Config, documents: Sequence[Document], *, any_scheduler: bool = False) -> None:
         names = list(config.scheduler_names)
         if any_scheduler:
-            paths = (("spec", "schedulerName"), ("spec", "template", "spec", "schedulerName"))
-            found = [dig(document.value, *path) for document in documents for path in paths]
-            names += ["default-scheduler", *(name for name in found if name and isinstance(name, str))]
+            names += ["default-scheduler", *schedulers_named(documents)]
         # Periodic defragmentation answers no question here, and would never let the run end.
         defrag = replace(config.defrag, interval_seconds=_NEVER)
         config = replace(config, scheduler_names=tuple(dict.fromkeys(names)), defrag=defrag)
@@ -199,6 +197,13 @@ class WhatIf:
         for uid, cause in self.simulation.owners.refused.items():
             owner = self._store.by_uid[uid]
             self._warn(f"{owner['kind']} {values.key_of(owner)} cannot create pods: {cause}")
+
+
+def schedulers_named(documents: Sequence[Document]) -> list[str]:
+    """By pods and by their owners' templates."""
+    paths = (("spec", "schedulerName"), ("spec", "template", "spec", "schedulerName"))
+    found = (dig(document.value, *path) for document in documents for path in paths)
+    return [name for name in found if name and isinstance(name, str)]
 
 
 def _some(names: list[str]) -> str:

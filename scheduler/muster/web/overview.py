@@ -6,6 +6,7 @@ from typing import Any
 
 from muster.core.engine import Engine
 from muster.core.entry import Entry, State
+from muster.diagnosis.quota_tree import quota_tree
 from muster.model.group import POD_GROUP, PodGroup
 from muster.model.objects import epoch
 
@@ -16,7 +17,6 @@ _ENDED = ("Succeeded", "Failed", "Cancelled")
 
 
 def overview(engine: Engine) -> Json:
-    quota: Any = slot.plugin if (slot := engine.plugins.by_name.get("quota")) else None
     groups = engine.cluster.objects(POD_GROUP).values()
     return {
         "now": engine.timers.now(),
@@ -27,7 +27,7 @@ def overview(engine: Engine) -> Json:
         "queues": _queues(engine),
         "phases": Counter(group.status.phase or "PendingGroup" for group in groups),
         "groups": [_group(group) for group in heapq.nsmallest(ROWS, groups, key=_interest)],
-        "quotas": quota.report.tree(None) if quota else [],
+        "quotas": quota_tree(engine),
         "disruptions": [
             {"time": each.time, "pod": each.pod, "node": each.node, **each.cause._asdict()}
             for each in list(engine.disruption.recent)[: -ROWS - 1 : -1]
