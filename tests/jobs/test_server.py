@@ -1,19 +1,22 @@
 """Jobs on a real API server, with the real Job controller."""
 
 import asyncio
+import json
 from contextlib import ExitStack
 
 import pytest
 
+from muster.controllers.jobs.job import MANAGED, ORIGINAL_SIZE, ROUTED_FROM
 from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.scheduler import Scheduler
 from tests.jobs.resizing import allow_resizing
-from tests.jobs.support import MAX_EXEC_TIME, MIN_PARALLELISM, queue, queued
+from tests.jobs.support import MAX_EXEC_TIME, MIN_PARALLELISM, queue, queued, resources_of
 from tests.support import REPOSITORY, ApiError, condition, eventually
 from tests.support.builders import GPU, node, pod
+from tests.support.commands import run
 from tests.support.proxy import Proxy
 
 PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
@@ -75,7 +78,9 @@ async def test_a_server_that_refuses_to_resize_leaves_the_job_whole(cluster, kub
     assert job["spec"]["template"] == created["spec"]["template"]
 
 
-async def test_a_job_is_resized_in_place_and_grows_back():
+@pytest.fixture
+async def resizable():
+    """A cluster, and a proxy that lets Jobs be resized. The Job controller goes through the proxy."""
     with ExitStack() as stack:
         plane = await asyncio.to_thread(stack.enter_context, ControlPlane(controllers=False))
         proxy = Proxy(plane)
@@ -83,17 +88,18 @@ async def test_a_job_is_resized_in_place_and_grows_back():
         try:
             async with Cluster(plane) as cluster, Kubelets(cluster):
                 allow_resizing(proxy, cluster)
-                await _resize_and_grow(plane, cluster, proxy)
+                flags = ["--controllers=job-controller", "--leader-elect=false", "--secure-port=0"]
+                flags += [f"--kubeconfig={proxy.kubeconfig}", "--kube-api-content-type=application/json"]
+                plane.supervisor.spawn("job-controller", [plane.binary("kube-controller-manager"), *flags])
+                yield cluster, proxy
         finally:
             await proxy.close()
 
 
-async def _resize_and_grow(plane, cluster, proxy):
-    flags = ["--controllers=job-controller", "--leader-elect=false", "--secure-port=0"]
-    flags += [f"--kubeconfig={proxy.kubeconfig}", "--kube-api-content-type=application/json"]
-    plane.supervisor.spawn("job-controller", [plane.binary("kube-controller-manager"), *flags])
+async def test_a_job_is_resized_in_place_and_grows_back(resizable):
+    cluster, proxy = resizable
     await cluster.add(*queue(**PREEMPTING), node("n1", 64, gpu=2))
-    muster = Scheduler(plane, kubeconfig=proxy.kubeconfig)
+    muster = Scheduler(cluster.plane, kubeconfig=proxy.kubeconfig)
     await muster.start()
 
     job = queued("j", of=pod("p", 8, gpu=4), least={"cpu": "1", GPU: "1"}, backoffLimit=0)
@@ -118,6 +124,42 @@ async def _resize_and_grow(plane, cluster, proxy):
     job = await eventually(complete)
     assert (job["metadata"]["uid"], job["status"].get("failed")) == (uid, None)
     assert "Traceback" not in muster.log
+
+
+@pytest.mark.needs_1_34
+@pytest.mark.parametrize("keep_suspended", [False, True])
+async def test_release_restores_the_requests_of_a_resized_job_once_it_is_stopped(resizable, keep_suspended):
+    cluster, proxy = resizable
+    await cluster.add(*queue(**PREEMPTING), node("n1", 64, gpu=2))
+    muster = Scheduler(cluster.plane, kubeconfig=proxy.kubeconfig)
+    await muster.start()
+    await cluster.label("Namespace/default", {MANAGED: "true"})
+    routed = pod("p", 8, gpu=4, labels={ROUTED_FROM: "default-scheduler"})
+    original = await cluster.create(queued("j", of=routed, least={"cpu": "1", GPU: "1"}, backoffLimit=0))
+    await running(cluster, "j", 1)
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+
+    async def release(*flags):
+        result = await run(proxy.kubeconfig, "release", "-n", "default", "-o", "json", *flags)
+        assert result.exit_code == 0, result.output
+        steps = json.loads(result.stdout)["steps"]
+        return [(step["action"], step["detail"]) for step in steps if step["object"] == "Job/j"]
+
+    running_on = "kept", f"it goes on at its smaller size (main: cpu 8 -> 4, {GPU} 4 -> 2)"
+    assert await release("--dry-run") == [running_on]
+
+    await cluster.create(pod("urgent", gpu=2, priority=100, labels=IN_QUEUE))
+    await cluster.wait_bound("urgent")
+    steps = await release(*["--keep-suspended"] * keep_suspended)
+    assert steps[0] == ("restored" if keep_suspended else "resumed", f"main: cpu 4 -> 8, {GPU} 2 -> 4")
+    job = await cluster.get("Job/j")
+    assert job["spec"]["suspend"] == keep_suspended
+    assert ORIGINAL_SIZE not in job["metadata"]["annotations"]
+
+    muster.kill()
+    await cluster.patch("Job/j", {"spec": {"suspend": False}})
+    (waiting,) = await eventually(lambda: cluster.list("Pod", "default", labels="job-name=j"))
+    assert waiting["spec"]["containers"][0]["resources"] == resources_of(original)
 
 
 async def test_malformed_annotations_are_refused_with_the_right_form(cluster):
