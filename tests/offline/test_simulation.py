@@ -1,3 +1,7 @@
+import cProfile
+import pstats
+from pathlib import Path
+
 import pytest
 
 from muster.model.calls import Call
@@ -35,6 +39,69 @@ def test_a_deployment_keeps_its_pods_within_a_budget_and_takes_them_along():
     sim.delete("Deployment/web")
     sim.settle()
     assert sim.list("Pod") == sim.list("ReplicaSet") == []
+
+
+def test_a_budget_follows_labels_its_selector_and_the_owners_scale():
+    sim = Simulation()
+
+    def counts():
+        sim.settle()
+        status = sim.get("PodDisruptionBudget/b")["status"]
+        return status["currentHealthy"], status["expectedPods"]
+
+    sim.apply(node("n1", 4), deployment("web", 3), pod("other"), pdb("b", {"app": "web"}, maxUnavailable=1))
+    assert counts() == (3, 3)
+    sim.patch("Deployment/web", {"spec": {"replicas": 5}})
+    assert counts() == (3, 5)
+    sim.patch(next(name for name in sim.placed() if name != "other"), {"metadata": {"labels": {"app": "x"}}})
+    assert counts() == (2, 5)
+    sim.patch("PodDisruptionBudget/b", [{"op": "replace", "path": "/spec/selector", "value": {}}])
+    assert counts() == (4, 6)
+
+
+def test_a_job_counts_its_ready_pods():
+    sim = Simulation()
+    sim.apply(node("n1", 2), job("j", 3))
+    sim.settle()
+    assert sim.get("Job/j")["status"]["ready"] == 2
+    sim.patch(next(iter(sim.placed())), {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
+    sim.settle()
+    assert sim.get("Job/j")["status"]["ready"] == 1
+
+
+def test_a_claim_gets_a_volume_that_comes_later_and_releases_it():
+    sim = Simulation()
+    sim.apply(manifest("v1", "PersistentVolumeClaim", "c", spec={"accessModes": ["ReadWriteOnce"]}))
+    sim.settle()
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}
+    sim.apply(manifest("v1", "PersistentVolume", "v", spec=spec))
+    sim.settle()
+    assert sim.get("PersistentVolumeClaim/c")["spec"]["volumeName"] == "v"
+    sim.delete("PersistentVolumeClaim/c")
+    sim.settle()
+    assert sim.get("PersistentVolume/v")["status"]["phase"] == "Released"
+
+
+def one_job(size):
+    return [job("j", size)]
+
+
+def budgeted_pods(size):
+    pods = [pod(f"p{n}", labels={"app": str(n // 5)}) for n in range(size)]
+    return [*pods, *(pdb(f"b{n}", {"app": str(n)}, minAvailable=1) for n in range(size // 5))]
+
+
+@pytest.mark.parametrize("work", [one_job, budgeted_pods])
+def test_the_stand_ins_work_grows_with_the_pods_and_not_their_square(work):
+    def calls(size):
+        sim, profile = Simulation(), cProfile.Profile()
+        sim.apply(node("n1", size, pods=size), *work(size))
+        profile.runcall(sim.settle)
+        assert len(sim.placed()) == size
+        counted = pstats.Stats(profile).stats.items()
+        return sum(count for (path, _, _), (count, *_) in counted if Path(path).parent.name == "offline")
+
+    assert calls(1000) < 5 * calls(250)
 
 
 def test_a_job_is_suspended_at_no_cost_and_completes():

@@ -1,5 +1,7 @@
 """Stand-ins for what makes and binds volumes, and makes and releases device claims."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from muster.model.quantity import parse_quantity
@@ -19,7 +21,12 @@ class Claims:
     def __init__(self, server: MemoryServer) -> None:
         self.provisions = True  # False: no provisioner answers
         self._server, self._store = server, server.store
-        self._volumes_stale = False
+        self._stale_volumes: dict[str, None] = {}
+        self._stale_claims: dict[str, None] = {}
+        self._all_claims_stale = False
+        # The volumes that name each claim, and those that name none.
+        self._promised: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._free: dict[str, None] = {}
         self._lacking_template: dict[str, None] = {}
 
     def observe(self, change: Change) -> None:
@@ -30,8 +37,14 @@ class Claims:
                 self._make_claims(change.last["metadata"]["uid"])
             if "resourceClaims" in spec and (new is None or values.is_finished(new)):
                 self._release_devices(change.last)
-        elif kind in (CLAIM, VOLUME, values.STORAGE_CLASS):
-            self._volumes_stale = True
+        elif kind == CLAIM:
+            key = values.key_of(change.last)
+            self._stale_claims[key] = None
+            self._stale_volumes.update(self._promised.get(key, {}))
+        elif kind == VOLUME:
+            self._observe_volume(change)
+        elif kind == values.STORAGE_CLASS:
+            self._all_claims_stale = True
         elif kind == DEVICE_CLAIM and old and new:
             before = dig(old, "status", "reservedFor") or ()
             for user in dig(new, "status", "reservedFor") or ():
@@ -89,26 +102,48 @@ class Claims:
             claim = with_fields(claim, "metadata", finalizers=kept or None)
         self._server.write(claim)
 
+    def _observe_volume(self, change: Change) -> None:
+        name = change.last["metadata"]["name"]
+        self._free.pop(name, None)
+        if change.old and (key := _claim_key(change.old)):
+            self._promised[key].pop(name, None)
+        if change.new:
+            self._stale_volumes[name] = None
+            if key := _claim_key(change.new):
+                self._promised[key][name] = self._stale_claims[key] = None
+            else:
+                self._free[name] = None
+                self._all_claims_stale = True
+
     def reconcile(self) -> None:
-        if not self._volumes_stale:
-            return
-        self._volumes_stale = False
-        promised: dict[str, str] = {}
-        for name, volume in list(self._store.objects[VOLUME].items()):
-            reference = volume["spec"].get("claimRef", {})
-            key = f"{reference.get('namespace')}/{reference.get('name')}"
+        volumes, self._stale_volumes = self._stale_volumes, {}
+        claims, self._stale_claims = self._stale_claims, {}
+        if self._all_claims_stale:
+            claims, self._all_claims_stale = dict.fromkeys(self._store.objects[CLAIM]), False
+        for volume in self._volumes(volumes):
+            self._tend(volume)
+        for key in claims:
             claim = self._store.find(CLAIM, key)
-            if claim and reference.get("uid", claim["metadata"]["uid"]) == claim["metadata"]["uid"]:
-                promised[key] = name
-                by_controller = dig(volume, "metadata", "annotations", _BY_CONTROLLER)
-                if by_controller and claim["spec"].get("volumeName", name) != name:  # it got another
-                    self._store.save(with_fields(volume, "spec", claimRef=None))
-            elif "uid" in reference or volume["status"]["phase"] == "Pending":
-                phase = "Released" if "uid" in reference else "Available"
-                self._store.save(with_fields(volume, "status", phase=phase))
-        for key, claim in list(self._store.objects[CLAIM].items()):
-            if not (claim["spec"].get("volumeName") and dig(claim, "metadata", "annotations", _BOUND)):
-                self._serve(claim, claim["spec"].get("volumeName") or promised.get(key))
+            name = dig(claim, "spec", "volumeName")
+            if claim and not (name and dig(claim, "metadata", "annotations", _BOUND)):
+                promised = (
+                    each for each in self._volumes(self._promised.get(key, ())) if _is_for(each, claim)
+                )
+                self._serve(claim, name or dig(next(promised, None), "metadata", "name"))
+
+    def _volumes(self, names: Iterable[str]) -> Iterator[Json]:
+        return (volume for name in names if (volume := self._store.find(VOLUME, name)))
+
+    def _tend(self, volume: Json) -> None:
+        name, reference = volume["metadata"]["name"], volume["spec"].get("claimRef", {})
+        claim = self._store.find(CLAIM, _claim_key(volume))
+        if claim and _is_for(volume, claim):
+            by_controller = dig(volume, "metadata", "annotations", _BY_CONTROLLER)
+            if by_controller and claim["spec"].get("volumeName", name) != name:  # it got another
+                self._store.save(with_fields(volume, "spec", claimRef=None))
+        elif "uid" in reference or volume["status"]["phase"] == "Pending":
+            phase = "Released" if "uid" in reference else "Available"
+            self._store.save(with_fields(volume, "status", phase=phase))
 
     def _serve(self, claim: Json, name: str | None) -> None:
         if name:
@@ -119,7 +154,7 @@ class Claims:
         storage_class = self._store.find(values.STORAGE_CLASS, claim["spec"].get("storageClassName", ""))
         node = self._store.find(NODE, dig(claim, "metadata", "annotations", _SELECTED_NODE) or "")
         if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer":
-            if suitable := [found for found in self._store.objects[VOLUME].values() if _suits(found, claim)]:
+            if suitable := [found for found in self._volumes(self._free) if _suits(found, claim)]:
                 self._bind(claim, min(suitable, key=lambda found: _size(found, "capacity")))
                 return
         elif node is None:
@@ -162,6 +197,17 @@ class Claims:
         self._server.write(
             with_fields(claim, "status", phase="Bound", capacity=volume["spec"].get("capacity"))
         )
+
+
+def _claim_key(volume: Json) -> str:
+    """Empty if it names no claim."""
+    reference = volume["spec"].get("claimRef")
+    return f"{reference.get('namespace')}/{reference.get('name')}" if reference else ""
+
+
+def _is_for(volume: Json, claim: Json) -> bool:
+    uid = dig(volume, "spec", "claimRef", "uid")
+    return _claim_key(volume) == values.key_of(claim) and uid in (None, claim["metadata"]["uid"])
 
 
 def _size(obj: Json, *path: str) -> Fraction:

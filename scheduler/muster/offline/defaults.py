@@ -136,9 +136,8 @@ def admit_pod(pod: Json, store: Store, *, trusted: bool) -> None:
     """A trusted pod may state its own priority and overhead, as those in a dump do."""
     spec = pod["spec"]
     _resolve_priority(pod, store, trusted)
-    for limit_range in store.objects[values.LIMIT_RANGE].values():
-        if limit_range["metadata"]["namespace"] == pod["metadata"]["namespace"]:
-            _apply_limit_range(spec, limit_range)
+    for limit_range in store.in_namespace(values.LIMIT_RANGE, pod["metadata"]["namespace"]).values():
+        _apply_limit_range(spec, limit_range)
     if name := spec.get("runtimeClassName"):
         if runtime := store.find(values.RUNTIME_CLASS, name):
             _apply_runtime_class(spec, values.clone(runtime))

@@ -18,13 +18,14 @@ MakePod = Callable[[Json, str, dict[str, str]], bool]
 
 @dataclass(slots=True)
 class Tally:
-    """How one Job's pods ended. It outlives the pods."""
+    """How one Job's pods ended, and which are ready. It outlives the pods."""
 
     succeeded: int = 0
     failed: int = 0
     fatal: bool = False
     indexes: set[str] = field(default_factory=set)
     counted: set[str] = field(default_factory=set)
+    ready: set[str] = field(default_factory=set)
 
     @staticmethod
     def resume(job: Json, pods: list[Json]) -> "Tally":
@@ -69,9 +70,19 @@ def is_over(job: Json) -> bool:
     return is_true(job, "Complete") or is_true(job, "Failed")
 
 
+def _is_ours(job: Json) -> bool:
+    return not is_over(job) and job["spec"].get("managedBy", _CONTROLLER) == _CONTROLLER
+
+
+def report_ready(server: MemoryServer, job: Json, tally: Tally) -> None:
+    """All that is due when pods have only been bound or started. It does not look at every pod."""
+    if _is_ours(job):
+        server.write(with_fields(job, "status", ready=len(tally.ready)))
+
+
 def reconcile_job(server: MemoryServer, job: Json, pods: list[Json], tally: Tally, make: MakePod) -> None:
     spec, now = job["spec"], server.clock()
-    if is_over(job) or spec.get("managedBy", _CONTROLLER) != _CONTROLLER:
+    if not _is_ours(job):
         return
     active = [pod for pod in pods if values.is_active(pod)]
     terminating = [pod for pod in pods if values.is_deleting(pod) and not values.is_finished(pod)]
@@ -99,11 +110,12 @@ def reconcile_job(server: MemoryServer, job: Json, pods: list[Json], tally: Tall
             break
         made += 1
 
+    tally.ready = {pod["metadata"]["uid"] for pod in active if wanted and is_true(pod, "Ready")}
     new = with_fields(
         job,
         "status",
         active=min(len(active), wanted) + made or None,
-        ready=sum(is_true(pod, "Ready") for pod in active) if wanted else 0,
+        ready=len(tally.ready),
         terminating=len(terminating) + max(0, len(active) - wanted),
         succeeded=tally.succeeded or None,
         failed=tally.failed or None,

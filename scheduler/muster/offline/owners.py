@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from muster.offline import values
-from muster.offline.jobs import Tally, by_worth, is_over, reconcile_job
+from muster.offline.jobs import Tally, by_worth, is_over, reconcile_job, report_ready
 from muster.offline.server import MemoryServer
 from muster.offline.store import ApiError, Change, letters
 from muster.offline.values import DEPLOYMENT, JOB, POD, REPLICA_SET, Json, clone, dig, with_fields
@@ -43,9 +43,12 @@ class Owners:
         self.refused: dict[str, str] = {}  # by the owner's UID: why its pods cannot be created
         self._server, self._store = server, server.store
         self._stale: dict[str, None] = {}
+        self._readied: dict[str, None] = {}  # Jobs in which only the number of ready pods has changed
         self._tallies: dict[str, Tally] = {}
         # Objects whose controller is not here under that UID, by its namespace, kind and name.
         self._strays: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+        # The names of such ReplicaSets, by namespace and the Deployment that they are named after.
+        self._stray_sets: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
     def observe(self, change: Change) -> None:
         kind, old, new = change
@@ -68,16 +71,28 @@ class Owners:
             if old is None:
                 place = metadata["namespace"], reference.get("kind", ""), reference.get("name", "")
                 self._strays[place].append(metadata["uid"])
+                if place[1] == "ReplicaSet":
+                    self._stray_sets[place[0], place[2].rpartition("-")[0]][place[2]] = None
         elif kind == POD:
-            if uid in self._tallies and not (new and values.is_active(new)):
-                self._tallies[uid].count(owner, change.last)
-            if not new or not values.is_active(new) or (old and uid in self._tallies):
+            tally = self._tallies.get(uid)
+            if not (new and values.is_active(new)):
+                if tally:
+                    tally.count(owner, change.last)
+                self._stale[uid] = None
+            elif tally and old and values.is_active(old) and values.controller_of(old) == reference:
+                (tally.ready.add if values.is_true(new, "Ready") else tally.ready.discard)(metadata["uid"])
+                self._readied[uid] = None
+            elif tally and old:
                 self._stale[uid] = None
         elif new is None:
             self._stale[uid] = None
 
     def reconcile(self) -> None:
         stale, self._stale = self._stale, {}
+        readied, self._readied = self._readied, {}
+        for uid in readied:
+            if uid not in stale and (job := self._store.by_uid.get(uid)) and not values.is_deleting(job):
+                report_ready(self._server, job, self._tallies[uid])
         for uid in stale:
             owner = self._store.by_uid.get(uid)
             if owner is None or values.is_deleting(owner):
@@ -105,9 +120,8 @@ class Owners:
         namespace, name = owner["metadata"]["namespace"], owner["metadata"]["name"]
         uids = self._strays.pop((namespace, owner["kind"], name), [])
         if owner["kind"] == "ReplicaSet" and (deployment := values.controller_of(owner).get("name")):
-            for place in list(self._strays):
-                if (*place[:2], place[2].rpartition("-")[0]) == (namespace, "ReplicaSet", deployment):
-                    uids += self._strays.pop(place)
+            for absent in self._stray_sets.pop((namespace, deployment), ()):
+                uids += self._strays.pop((namespace, "ReplicaSet", absent), [])
         for uid in uids:
             if (stray := self._store.by_uid.get(uid)) and not values.is_deleting(stray):
                 self._store.save(with_fields(stray, "metadata", ownerReferences=[values.reference_to(owner)]))

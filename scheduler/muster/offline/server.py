@@ -262,9 +262,8 @@ class MemoryServer:
             return None
         budgets = [
             budget
-            for budget in self.store.objects[values.BUDGET].values()
-            if budget["metadata"]["namespace"] == pod["metadata"]["namespace"]
-            and values.selects(dig(budget, "spec", "selector"), pod)
+            for budget in self.store.in_namespace(values.BUDGET, pod["metadata"]["namespace"]).values()
+            if values.selects(dig(budget, "spec", "selector"), pod)
         ]
         if len(budgets) > 1:
             cause = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."  # noqa: E501

@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from muster.offline.values import Json, key_of, kind_of
@@ -86,10 +86,14 @@ class Store:
         self.version = 0
         self.uid_series = 0
         self._dependents: dict[str, dict[str, None]] = {}
+        self._by_namespace: defaultdict[tuple[str, str], dict[str, Json]] = defaultdict(dict)
         self._serial = itertools.count(1)
 
     def find(self, kind: str, key: str) -> Json | None:
         return self.objects[kind].get(key)
+
+    def in_namespace(self, kind: str, namespace: str) -> Mapping[str, Json]:
+        return self._by_namespace.get((kind, namespace), {})
 
     def dependents(self, uid: str) -> list[Json]:
         return [self.by_uid[dependent] for dependent in self._dependents.get(uid, ())]
@@ -111,6 +115,7 @@ class Store:
         self.version += 1
         metadata = {**obj["metadata"], "resourceVersion": str(self.version)}
         obj = self.objects[kind][key] = self.by_uid[metadata["uid"]] = {**obj, "metadata": metadata}
+        self._by_namespace[kind, metadata.get("namespace", "")][key] = obj
         owners = metadata.get("ownerReferences")
         if owners != (old and old["metadata"].get("ownerReferences")):
             if old:
@@ -123,6 +128,7 @@ class Store:
     def erase(self, obj: Json) -> Json:
         kind = kind_of(obj)
         stored = self.objects[kind].pop(key_of(obj))
+        del self._by_namespace[kind, stored["metadata"].get("namespace", "")][key_of(obj)]
         del self.by_uid[stored["metadata"]["uid"]]
         self._unlink(stored)
         self.version += 1
