@@ -86,6 +86,8 @@ ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
     ("content", "message"),
     [
         ("a: 1\nb: [1\nc: 2", "f:3: invalid YAML: did not find expected ',' or ']'"),
+        ("```yaml\na: 1\n```", "f:1: invalid YAML: this line is a Markdown fence"),
+        ('{\n// note\n"a": 1}', "f:2: invalid JSON: it has a comment"),
         ("a:\n\tb: 1", "f:2: invalid YAML: a tab is used for indentation"),
         ("a:\n\xa0\xa0b: 1", r"f:2: the key '\xa0\xa0b' has a non-breaking"),
         ("é: 1\nb: \x1b", "f:2: invalid YAML: control characters"),

@@ -70,8 +70,10 @@ def parse_documents(text: str, source: str) -> list[Document]:
             ]
         except json.JSONDecodeError as error:
             cause = "the text ends too soon" if error.pos >= len(text.rstrip()) else error.msg
+            commented = text.startswith(("//", "/*"), error.pos)
+            cause = "it has a comment; remove it" if commented else cause
             broken = InputError(source, f"invalid JSON: {cause} (column {error.colno})", line=error.lineno)
-            if error.pos > _YAML_RETRY_OFFSET:
+            if commented or error.pos > _YAML_RETRY_OFFSET:
                 raise broken from None
         try:
             return _yaml_documents(text, source)

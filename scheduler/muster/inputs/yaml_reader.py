@@ -206,8 +206,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     cause = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
         cause += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    if line and re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
+    written = "".join(text.split("\n", line)[line - 1 : line]) if line else ""
+    if re.match(r" *\t", written):
         cause = "invalid YAML: a tab is used for indentation; use spaces"
+    elif written.lstrip().startswith("```"):
+        cause = "invalid YAML: this line is a Markdown fence; remove it"
     elif line and (odd := text.find(":\xa0")) >= 0 and text.count("\n", 0, odd) < line:
         line = text.count("\n", 0, odd) + 1
         cause = "invalid YAML: a non-breaking space follows the colon; retype it"
