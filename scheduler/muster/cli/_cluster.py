@@ -43,16 +43,19 @@ class Cluster:
             raise click.ClickException(printable(str(error))) from None
 
 
-def cluster_options(function: Callable[..., T]) -> Callable[..., T]:
+def cluster_options(namespace_help: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """Adds --kubeconfig, --context and -n, and passes them to the command as `cluster`."""
 
-    @click.option("--kubeconfig", metavar="PATH", help="Defaults to $KUBECONFIG, then ~/.kube/config.")
-    @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
-    @click.option("-n", "--namespace", metavar="NAME", help="Defaults to the context's namespace.")
-    @functools.wraps(function)
-    def command(
-        *args: Any, kubeconfig: str | None, context: str | None, namespace: str | None, **rest: Any
-    ) -> T:
-        return function(*args, cluster=Cluster(kubeconfig, context, namespace), **rest)
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        @click.option("--kubeconfig", metavar="PATH", help="Defaults to $KUBECONFIG, then ~/.kube/config.")
+        @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+        @click.option("-n", "--namespace", metavar="NAME", help=namespace_help)
+        @functools.wraps(function)
+        def command(
+            *args: Any, kubeconfig: str | None, context: str | None, namespace: str | None, **rest: Any
+        ) -> T:
+            return function(*args, cluster=Cluster(kubeconfig, context, namespace), **rest)
 
-    return command
+        return command
+
+    return decorate

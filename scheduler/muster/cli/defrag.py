@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     type=click.IntRange(0, 100_000),
     help="How many moves to plan. Defaults to defrag.maxMovesPerMinute, which is one round's worth.",
 )
-@cluster_options
+@cluster_options("List only the moves of this namespace's pods.")
 @output_option
 def command(
     files: tuple[Path, ...], config_file: Path | None, max_moves: int | None, cluster: Cluster, output: str
 ) -> None:
-    """Show the moves that would make room or empty nodes, and change nothing.
+    """Show the moves that would make room, and change nothing.
 
     It reads the cluster, or else FILES: `kubectl get nodes,pods,jobs,pdb -A -o json` dumps, directories of
-    those, or - for stdin. With -n, only the moves of that namespace's pods are listed.
+    those, or - for stdin.
     """
     from muster.app import StartupError
 

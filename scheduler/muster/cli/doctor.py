@@ -9,10 +9,10 @@ from muster.cli._output import output_option, print_json, print_table
 
 
 @click.command("doctor")
-@cluster_options
+@cluster_options("Where to dry-run a pod. Defaults to the context's namespace.")
 @output_option
 def command(cluster: Cluster, output: str) -> None:
-    """Check that this cluster can run muster, and show what it supports.
+    """Check the set-up, and show what this cluster supports.
 
     It changes nothing. The exit code is 1 if a check failed.
     """

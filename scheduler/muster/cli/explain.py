@@ -18,12 +18,13 @@ _LABEL_WIDTH = 15
 @click.command("explain")
 @click.argument("target", metavar="KIND/NAME", nargs=-1, required=True)
 @config_option
-@cluster_options
+@cluster_options("Defaults to the context's namespace.")
 @output_option
 def command(target: tuple[str, ...], config_file: Path | None, cluster: Cluster, output: str) -> None:
-    """Say why a pod, a group or their owner waits, and what would help.
+    """Say why work waits, and what would help.
 
-    Examples: pod/train-0, podgroup/train, job/nightly, pytorchjob/bert. A bare name means a pod.
+    Name a pod, a group or any owner of pods: pod/train-0, podgroup/train, job/nightly, pytorchjob/bert.
+    A bare name means a pod.
     """
     from muster.diagnosis.explain import explain
     from muster.diagnosis.lookup import NotFound

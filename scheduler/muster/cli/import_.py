@@ -12,13 +12,19 @@ from muster.inputs import InputError
 @click.command("import")
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path, readable=False))
 @click.option("--live", is_flag=True, help="Read Kueue's objects from the cluster.")
-@click.option("-o", "--output", type=click.Choice(["yaml", "json"], case_sensitive=False), default="yaml")
-@cluster_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["yaml", "json"], case_sensitive=False),
+    default="yaml",
+    show_default=True,
+    help="How to print the manifests.",
+)
+@cluster_options("Print only this namespace's queues, with all that they draw on.")
 def command(files: tuple[Path, ...], live: bool, output: str, cluster: Cluster) -> None:
     """Turn a tenant tree or Kueue's objects into muster's.
 
     It prints manifests and changes nothing. FILE is YAML or JSON, a directory, or - for standard input.
-    With -n, only that namespace's queues are printed, with all that they draw on.
     """
     from muster.migration.importing import Import, to_yaml
 

@@ -18,13 +18,10 @@ _INFINITE_SHARE = 2**63 - 1
 
 @click.command("queues")
 @config_option
-@cluster_options
+@cluster_options("Show only the queues that this namespace has a LocalQueue for.")
 @output_option
 def command(config_file: Path | None, cluster: Cluster, output: str) -> None:
-    """Show the quota tree, with usage, borrowing, share and waiters.
-
-    With -n, only the queues that this namespace has a LocalQueue for.
-    """
+    """Show the quota tree, with usage, borrowing, share and waiters."""
     from muster.diagnosis.queues import read_queues
 
     with given_config(config_file) as config, progress("Reading the cluster"):

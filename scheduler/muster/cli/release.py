@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 @click.option("--keep-suspended", is_flag=True, help="Leave waiting Jobs suspended, for Kueue to resume.")
 @click.option("--scheduler-name", default="muster", show_default=True, help="The name that muster goes by.")
 @output_option
-@cluster_options
+@cluster_options("The namespace to hand back. Required.")
 def command(dry_run: bool, keep_suspended: bool, scheduler_name: str, output: str, cluster: Cluster) -> None:
     """Hand a namespace back to the scheduler that it came from.
 
     Waiting Jobs get their size back and are resumed, waiting pods are recreated by their controllers, and
-    running pods are left alone. What cannot be moved is listed as "resubmit". -n is required.
+    running pods are left alone. What cannot be moved is listed as "resubmit".
     """
     from muster.migration.release import Release
 

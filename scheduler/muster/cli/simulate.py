@@ -39,7 +39,7 @@ _ALSO_LIVE = (
 @click.option(
     "--live", is_flag=True, help="Start from a cluster's state. Implied by --kubeconfig, --context."
 )
-@cluster_options
+@cluster_options("The namespace of objects that name none. Otherwise it is default.")
 @output_option
 def command(
     files: tuple[Path, ...],
