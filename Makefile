@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-1.32 lint bench clean
+.PHONY: demo sandbox test test-1.32 lint bench clean
 
 demo: .venv/installed
 	$(BIN)/muster demo
+
+sandbox: .venv/installed
+	$(BIN)/muster sandbox
 
 # Three control planes at once can starve a lease or a watch on a small machine, so what fails is run once
 # more, alone. A test that passes only then has still found something: its first failure is in the output.

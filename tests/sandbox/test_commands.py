@@ -2,11 +2,14 @@
 
 import io
 import re
+import shutil
 import signal
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
+import aiohttp
 import psutil
 import pytest
 from click.testing import CliRunner
@@ -18,6 +21,7 @@ from muster.sandbox.binaries import binary
 from muster.sandbox.scenes import discover
 from muster.sandbox.stage import Scene
 from tests.support import eventually
+from tests.support.commands import run
 
 MUSTER = [sys.executable, "-m", "muster"]
 
@@ -42,18 +46,25 @@ def kubectl(kubeconfig, *arguments):
 def sandbox(request):
     with subprocess.Popen([*MUSTER, "sandbox", *request.param], stdout=subprocess.PIPE, text=True) as process:
         try:
-            found = next(filter(None, (re.search(r"KUBECONFIG=(\S+)", line) for line in process.stdout)))
-            yield process, Path(found[1]), psutil.Process(process.pid).children(recursive=True)
+            said = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+            kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", said)[1])
+            yield process, kubeconfig, psutil.Process(process.pid).children(recursive=True), said
         finally:
             process.kill()
 
 
 @pytest.mark.parametrize("sandbox", [["--nodes=1", "--gpu-nodes=1"]], indirect=True)
 async def test_the_sandbox_runs_pods_and_stops_cleanly(sandbox):
-    process, kubeconfig, children = sandbox
+    process, kubeconfig, children, said = sandbox
     assert kubectl(kubeconfig, "get", "nodes", "-o", "name").split() == ["node/cpu-1", "node/gpu-1"]
     kubectl(kubeconfig, "run", "p", "--image=app:1", '--overrides={"spec": {"schedulerName": "muster"}}')
     kubectl(kubeconfig, "wait", "pod/p", "--for=condition=Ready", "--timeout=60s")
+    async with aiohttp.request("GET", re.search(r"Live page: (\S+)", said)[1] + "state.json") as reply:
+        assert "gpu-1" in await reply.text()
+    path = re.search(r'PATH=(.*):"\$PATH"', said)[1].strip("'")
+    assert [name for name in ("kubectl", "muster") if not shutil.which(name, path=path)] == []
+    checked = await run(kubeconfig, "doctor")
+    assert (checked.exit_code, "there is no ServiceAccount" in checked.output) == (0, True), checked.output
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
     assert not any(map(alive, children))
@@ -62,7 +73,7 @@ async def test_the_sandbox_runs_pods_and_stops_cleanly(sandbox):
 
 @pytest.mark.parametrize("sandbox", [["--no-scheduler"]], indirect=True)
 async def test_nothing_outlives_a_killed_sandbox(sandbox):
-    process, kubeconfig, children = sandbox
+    process, kubeconfig, children, _ = sandbox
     assert {"etcd", "kube-apiserver"} < {child.name() for child in children}
     process.kill()
     await eventually(lambda: not any(map(alive, children)), "its processes to end")

@@ -22,6 +22,7 @@ Json = dict[str, Any]
 OLDEST_MINOR = 32
 NEWEST_TESTED_MINOR = 34
 _ADMISSION = "admissionregistration.k8s.io"
+_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", dict)
 _REVIEW = Kind(
     "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", dict, namespaced=False
 )
@@ -69,7 +70,7 @@ class Doctor:
                 [await self._scheduler(each) for each in installs]
                 or [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
             ),
-            *await self._permissions(home),
+            *await self._permissions(home, installed=bool(installs)),
             await self._policies(),
             await self._native_gangs(),
             await self._resizing(),
@@ -108,8 +109,11 @@ class Doctor:
             )
         return Finding("CRDs", "ok", f"all {len(plurals)} are served")
 
-    async def _permissions(self, home: str) -> list[Finding]:
+    async def _permissions(self, home: str, *, installed: bool) -> list[Finding]:
         account = f"system:serviceaccount:{home}:muster"
+        if not installed and (await self._client.send(Call("GET", _ACCOUNT, home, "muster"))).status == 404:
+            detail = f"there is no ServiceAccount {home}/muster. `muster run --kubeconfig` needs none"
+            return [Finding("permissions", "warning", detail)]
         manifests = bundled("rbac")
         bound = {each["roleRef"]["name"] for each in manifests if "roleRef" in each}
         roles = [each for each in manifests if "rules" in each and each["metadata"]["name"] in bound]

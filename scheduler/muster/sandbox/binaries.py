@@ -33,7 +33,7 @@ def require_extra() -> None:
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise SandboxError(
             f"the sandbox needs {', '.join(missing)}: install muster with its `sandbox` extra, "
-            "as in `pip install 'muster-scheduler[sandbox]'`"
+            "as in `pip install '.[sandbox]'`"
         )
 
 

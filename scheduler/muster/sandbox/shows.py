@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import signal
+import sysconfig
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,7 +74,8 @@ async def demo(cluster: Cluster, console: Console, scenes: Mapping[str, Scene]) 
             finally:
                 for scheduler in stage.schedulers:
                     scheduler.kill()
-    console.print("\nEvery scene ended as it should. `muster sandbox` leaves a cluster up for you to try.")
+    console.print("\nEvery scene ended as it should.")
+    console.print("`make sandbox` (or `muster sandbox`) leaves a cluster up for you to try.")
 
 
 async def stay_up(
@@ -91,14 +93,22 @@ async def stay_up(
         ]
         checks = [plane.check_running, kubelets.check_running]
         if scheduler:
-            muster = Scheduler(plane, config)
+            page = f"127.0.0.1:{plane.supervisor.reserve_port()}"
+            muster = Scheduler(plane, config, arguments=[f"--ui-listen={page}"])
             await muster.start()
             checks.append(muster.child.check_running)
-            lines.append(f"muster is running. Metrics: {muster.url}/metrics  Log: {muster.child.log_path}")
+            lines += [
+                "muster is running.\n",
+                f"  Live page: http://{page}/",
+                f"  Metrics:   {muster.url}/metrics",
+                f"  Log:       {muster.child.log_path}\n",
+            ]
+        # Under make, muster itself is not on the user's PATH either.
+        programs = f"{kubectl.parent}:{sysconfig.get_path('scripts')}"
         lines += [
             "In another terminal:\n",
             f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-            f'  export PATH={shlex.quote(str(kubectl.parent))}:"$PATH"',
+            f'  export PATH={shlex.quote(programs)}:"$PATH"',
             "  kubectl get nodes",
             "\nCtrl-C stops it all and deletes its data.",
         ]
