@@ -62,6 +62,15 @@ def test_links_lead_to_files_and_headings_that_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
+def test_the_readmes_job_is_the_example_and_starts_whole_or_not_at_all():
+    folder = REPOSITORY / "examples/first-gang"
+    assert ("README.md", yaml.safe_load((folder / "job.yaml").read_text())) in EXAMPLES
+    assert "4 placed, 0 pending" in CliRunner().invoke(main, ["simulate", str(folder)]).stdout
+    three = (folder / "nodes.yaml").read_text().rpartition("---")[0]
+    short = CliRunner().invoke(main, ["simulate", "-", str(folder / "job.yaml")], input=three)
+    assert "0 placed, 4 pending" in short.stdout
+
+
 def test_the_readme_lists_every_page():
     readme = (REPOSITORY / "README.md").read_text()
     assert [page.name for page in REPOSITORY.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []

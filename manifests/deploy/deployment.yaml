@@ -38,7 +38,7 @@ spec:
       containers:
         - name: muster
           image: muster
-          # The dashboard shows every tenant, so it is on loopback: reach it with kubectl port-forward.
+          # The live page shows every tenant, so it is on loopback: reach it with kubectl port-forward.
           args: [run, --config=/etc/muster/config.yaml, "--listen=:10261", "--ui-listen=127.0.0.1:10262"]
           ports:
             - {name: metrics, containerPort: 10261}
