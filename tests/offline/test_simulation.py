@@ -91,7 +91,17 @@ def budgeted_pods(size):
     return [*pods, *(pdb(f"b{n}", {"app": str(n)}, minAvailable=1) for n in range(size // 5))]
 
 
-@pytest.mark.parametrize("work", [one_job, budgeted_pods])
+def claiming_pods(size):
+    late = {"provisioner": "csi.example.com", "volumeBindingMode": "WaitForFirstConsumer"}
+    claim = {"metadata": {"name": "data"}, "spec": {"storageClassName": "late"}}
+    spec = {"replicas": size, "template": template(pod("x")), "volumeClaimTemplates": [claim]}
+    return [
+        manifest("storage.k8s.io/v1", "StorageClass", "late", **late),
+        manifest("apps/v1", "StatefulSet", "db", spec=spec),
+    ]
+
+
+@pytest.mark.parametrize("work", [one_job, budgeted_pods, claiming_pods])
 def test_the_stand_ins_work_grows_with_the_pods_and_not_their_square(work):
     def calls(size):
         sim, profile = Simulation(), cProfile.Profile()
@@ -101,7 +111,7 @@ def test_the_stand_ins_work_grows_with_the_pods_and_not_their_square(work):
         counted = pstats.Stats(profile).stats.items()
         return sum(count for (path, _, _), (count, *_) in counted if Path(path).parent.name == "offline")
 
-    assert calls(1000) < 5 * calls(250)
+    assert calls(1000) < 4.3 * calls(250)
 
 
 def test_a_job_is_suspended_at_no_cost_and_completes():

@@ -113,7 +113,8 @@ class Claims:
                 self._promised[key][name] = self._stale_claims[key] = None
             else:
                 self._free[name] = None
-                self._all_claims_stale = True
+                # One that was provisioned has been bound since, and is no news to the other claims.
+                self._all_claims_stale |= not dig(self._store.find(VOLUME, name), "spec", "claimRef")
 
     def reconcile(self) -> None:
         volumes, self._stale_volumes = self._stale_volumes, {}
