@@ -108,9 +108,6 @@ class Devices(Plugin[Demand]):
     async def unprepare(self, demand: Demand, placement: Placement) -> None:
         await self._writer.withdraw(placement.pod, demand.keys)
 
-    def hint(self, demand: Demand, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
     def hints(self, demands: Collection[Demand], event: Event) -> Iterable[Demand]:
         return self._hints.helped(demands, event)
 

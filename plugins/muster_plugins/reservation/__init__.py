@@ -106,9 +106,6 @@ class Reservation(Plugin[str]):
             attempt.note(self, Rejection("", subject=unit.standing.lane))
         return False
 
-    def hint(self, demand: str, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
     def hints(self, demands: Collection[str], event: Event) -> Iterable[str]:
         """A tenant that uses less may be back within its nominal quota, to which the hold yields."""
         if self._turn is None or not isinstance(event, PlacementChanged) or event.old is None or event.new:

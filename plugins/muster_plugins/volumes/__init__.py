@@ -132,9 +132,6 @@ class Volumes(Plugin[Mounts]):
                     self._binding.watch_for_abandonment(claim)
         return False
 
-    def hint(self, demand: Mounts, event: Event) -> bool:
-        return bool(self.hints((demand,), event))
-
     def hints(self, demands: Collection[Mounts], event: Event) -> Iterable[Mounts]:
         if isinstance(event, PlacementChanged):
             left = event.old if event.new is None else None
