@@ -259,3 +259,20 @@ def test_a_preempted_workload_keeps_its_age(sim):
     sim.finish("urgent")
     sim.advance(5)
     assert len(placed(sim, "old")) == 2
+
+
+@pytest.mark.parametrize("need", [1, 2], ids=["pod", "gang"])
+def test_room_held_for_a_long_waiter_does_not_take_what_a_preemptor_has_evicted_for(make_sim, need):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 10}}, termination="grace")
+    runner = pod("runner", 4, priority=100, restartPolicy="Never")
+    settled(sim, *CLASSES, node("n1", 6), runner, pod("victim", 2), pod("large", 4, priority=100))
+    labels = {GROUP: "urgent"} if need > 1 else None
+    members = [pod(f"urgent-{index}", 2 // need, priority=100, labels=labels) for index in range(need)]
+    settled(sim, pod_group("urgent", need), *members)
+    sim.advance(20)
+    assert sorted(hold.purpose for hold in sim.cluster.holds.values()) == ["preemption", "reservation"]
+    sim.advance(12)
+    assert len(placed(sim, "urgent")) == need
+    sim.finish("runner")
+    sim.advance(2)
+    assert "large" in sim.placed()

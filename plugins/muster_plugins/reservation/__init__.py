@@ -11,6 +11,7 @@ from muster.framework import (
     HoldChanged,
     NodeChanged,
     Option,
+    Placement,
     PlacementChanged,
     Plan,
     Plugin,
@@ -25,6 +26,7 @@ from muster.framework import (
 )
 from muster_plugins.reservation.forecast import SERVING, Forecast, Forecaster
 from muster_plugins.reservation.line import Line, Waiter
+from muster_plugins.reservation.promises import Promises
 from muster_plugins.reservation.quota_turns import QuotaTurns
 from muster_plugins.reservation.time_limits import MAX_EXEC_TIME, TimeLimits
 
@@ -67,6 +69,7 @@ class Reservation(Plugin[str]):
         self._after = cluster.config.gangs.reserve_after_seconds
         self._patience = max(_PATIENCE_FACTOR * self._after, _LEAST_PATIENCE_SECONDS)
         self._line = Line()
+        self._promises = Promises(cluster, _PURPOSE)
         self._limits = TimeLimits(cluster)
         self._forecaster = Forecaster(cluster)
         self.ledger = self._forecaster.occupancy
@@ -133,6 +136,8 @@ class Reservation(Plugin[str]):
         elif type(event) is HoldChanged and _is_reservation(event.old) and not _is_reservation(event.new):
             self._turn, self._nodes = None, set()
             self._review_at(0)
+        elif type(event) is HoldChanged and event.old and not event.new:
+            self._promises.ended(event.old)
 
     def _placement_changed(self, event: PlacementChanged) -> None:
         old, turn = event.old, self._turn
@@ -249,6 +254,9 @@ class Reservation(Plugin[str]):
         before = turn if own else None
         if before is None:
             self._end_turn()
+            self._promises.begin()
+        elif _seats(held) != _seats(forecast.plan.placements):
+            self._promises.extend()
         turn = self._turn = _Turn(waiter, forecast, rank, before.progressed if before else now)
         self._nodes = {placement.node for placement in forecast.plan.placements}
         # The plugin ends the hold itself, since an expiry would cost its owner an attempt.
@@ -295,6 +303,8 @@ class Reservation(Plugin[str]):
                 and self.cluster.now() + other.run_seconds <= start
             ):
                 return True
+            if self._promises.cover(unit):
+                return True
             if other.lane == holder.lane:
                 return other.priority > holder.priority
             return self._rank(unit)[0] == _NOMINAL or (other.priority > holder.priority and not guaranteed)
@@ -315,6 +325,10 @@ class Reservation(Plugin[str]):
     def _place_in_line(self, waiter: Waiter) -> tuple[tuple[float, ...], int, float, int]:
         standing = waiter.unit.standing
         return self.cluster.order(waiter.unit), -standing.priority, standing.since, waiter.serial
+
+
+def _seats(placements: Iterable[Placement]) -> set[tuple[str, str]]:
+    return {(placement.pod.uid, placement.node) for placement in placements}
 
 
 def _is_reservation(hold: Hold | None) -> bool:
