@@ -16,7 +16,7 @@ from tests.support.builders import node, pod
 
 
 @click.command()
-@cluster_options
+@cluster_options("The namespace to list.")
 def names(cluster):
     async def work(client, namespace):
         return [found.metadata.key for found in await list_objects(client, PODS, namespace)]
