@@ -24,8 +24,8 @@ Figures = dict[str, float]
 _API = "muster.dev/v1alpha1"
 
 
-def drain(scenario: str, size: int = 5000, without: tuple[str, ...] = ()) -> Figures:
-    core = _started(nodes(size), config=Config(plugins=PluginsConfig(disabled=without)))
+def drain(scenario: str, size: int = 5000) -> Figures:
+    core = _started(nodes(size))
     work = SCENARIOS[scenario].work(size)
     pods = len(work.backlog)
     core.create(work.stored)
@@ -58,31 +58,59 @@ def scale(size: int) -> Figures:
     }
 
 
-def churn(hopeless: int, *, distinct: bool = False, hints: bool = True) -> Figures:
-    """5,000 pods come, 50 at a time, and go again, beside pods that fit nowhere."""
-    core = _started(nodes(5000), None if hints else _without_hints())
-    core.create(small_pod(10**6 + i, cpu=f"{9000 + i * distinct}m") for i in range(hopeless))
-    core.settle()
-    core.seconds, attempts = 0, core.attempts()
-    rounds = 100 if hints else 2
-    for first in range(0, rounds * 50, 50):
-        batch = [small_pod(index) for index in range(first, first + 50)]
-        core.create(batch)
-        core.settle()
-        core.delete(batch)
-        core.settle()
-    assert core.calls["binding"] == rounds * 50
-    needless = core.attempts() - attempts - rounds * 50
-    return {"pods_per_second": rounds * 50 / core.seconds, "needless_attempts_per_round": needless / rounds}
+def churn(*, distinct: bool = False, hints: bool = True) -> Figures:
+    """Pods come, 50 at a time, and go again, beside 10,000 that fit nowhere."""
+    crowded = _started(nodes(5000), None if hints else _without_hints())
+    crowded.create(small_pod(10**6 + i, cpu=f"{9000 + i * distinct}m") for i in range(10_000))
+    crowded.settle()
+    attempts, rounds = crowded.attempts(), 200 if hints else 2
+    figures = _by_turns(crowded, _started(nodes(5000)), small_pod, rounds, 50, time_departures=True)
+    return figures | {"needless_attempts_per_round": (crowded.attempts() - attempts) / rounds - 50}
 
 
-def quotas(*, enabled: bool) -> Figures:
-    """The same pods either way: five in each of 1,000 namespaces, each of which may have a queue."""
-    core = _started([*nodes(5000), *(_tenants(1000) if enabled else ())])
-    core.create(small_pod(index, namespace=f"tenant-{index % 1000}") for index in range(5000))
-    core.settle()
-    assert core.calls["binding"] == 5000
-    return {"pods_per_second": 5000 / core.seconds}
+def quotas() -> Figures:
+    """Five pods in each of 1,000 namespaces, with a queue in each namespace and with none."""
+    return _by_turns(
+        _started([*nodes(5000), *_tenants(1000)]),
+        _started(nodes(5000)),
+        lambda index: small_pod(index, namespace=f"tenant-{index % 1000}"),
+        rounds=6,
+        pods=5000,
+    )
+
+
+def unused_plugins() -> Figures:
+    """Pods with no claims, with the volumes and devices plugins and without."""
+    lean = Config(plugins=PluginsConfig(disabled=("volumes", "devices")))
+    return _by_turns(_started(nodes(5000)), _started(nodes(5000), config=lean), small_pod, 40, 500)
+
+
+def _by_turns(
+    tested: BareCore,
+    control: BareCore,
+    pod: Callable[[int], Manifest],
+    rounds: int,
+    pods: int,
+    *,
+    time_departures: bool = False,
+) -> Figures:
+    """Gives two cores the same work in turns, so that a drift in the machine's speed slows both alike."""
+    tested.seconds = control.seconds = 0
+    for turn in range(rounds):
+        for core in (tested, control)[:: -1 if turn % 2 else 1]:
+            batch = [pod(index) for index in range(turn * pods, (turn + 1) * pods)]
+            core.create(batch)
+            core.settle()
+            placed = core.seconds
+            core.delete(batch)
+            core.settle()
+            if not time_departures:
+                core.seconds = placed
+    assert tested.calls["binding"] == control.calls["binding"] == rounds * pods
+    return {
+        "pods_per_second": rounds * pods / tested.seconds,
+        "share_of_control": control.seconds / tested.seconds,
+    }
 
 
 def soak(lifecycles: int = 1_000_000) -> Figures:
@@ -178,15 +206,13 @@ def _resident_mib() -> float:
 
 PARTS: dict[str, Callable[[], Figures]] = {
     **{name: lambda name=name: drain(name) for name in SCENARIOS if name not in ("steady", "preemptors")},
-    "plain, without volumes and devices": lambda: drain("plain", without=("volumes", "devices")),
+    "unused plugins": unused_plugins,
     "1,500 nodes": lambda: scale(1500),
     "15,000 nodes": lambda: scale(15000),
-    "churn": lambda: churn(0),
-    "churn, 10,000 hopeless": lambda: churn(10_000),
-    "churn, 10,000 hopeless, all different": lambda: churn(10_000, distinct=True),
-    "churn, 10,000 hopeless, all different, no hints": lambda: churn(10_000, distinct=True, hints=False),
-    "no quotas": lambda: quotas(enabled=False),
-    "1,000 queues": lambda: quotas(enabled=True),
+    "10,000 hopeless": churn,
+    "10,000 hopeless, all different": lambda: churn(distinct=True),
+    "10,000 hopeless, all different, no hints": lambda: churn(distinct=True, hints=False),
+    "1,000 queues": quotas,
     "soak": soak,
 }
 
