@@ -45,7 +45,7 @@ def test_a_platform_without_binaries_is_told_what_to_do(empty_cache, monkeypatch
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(SandboxError, match="needs cryptography.*`sandbox` extra"):
+    with pytest.raises(SandboxError, match=r"needs cryptography.*`sandbox` extra"):
         ControlPlane()
 
 
