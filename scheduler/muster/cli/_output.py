@@ -4,20 +4,28 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from muster.inputs.errors import printable
 
-output_option = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
-)
+T = TypeVar("T", bound=Callable[..., Any])
+
+
+def output_option_for(what: str, default: str) -> Callable[[T], T]:
+    """`-o`, which offers JSON beside the default form."""
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice([default, "json"], case_sensitive=False),
+        default=default,
+        show_default=True,
+        help=f"How to print {what}.",
+    )
+
+
+output_option = output_option_for("the result", "table")
 
 
 class BadInput(click.ClickException):

@@ -5,21 +5,14 @@ from pathlib import Path
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
-from muster.cli._output import BadInput, print_json, print_warnings
+from muster.cli._output import BadInput, output_option_for, print_json, print_warnings
 from muster.inputs import InputError
 
 
 @click.command("import")
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path, readable=False))
 @click.option("--live", is_flag=True, help="Read Kueue's objects from the cluster.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["yaml", "json"], case_sensitive=False),
-    default="yaml",
-    show_default=True,
-    help="How to print the manifests.",
-)
+@output_option_for("the manifests", "yaml")
 @cluster_options("Print only this namespace's queues, with all that they draw on.")
 def command(files: tuple[Path, ...], live: bool, output: str, cluster: Cluster) -> None:
     """Turn a tenant tree or Kueue's objects into muster's.
