@@ -1,5 +1,7 @@
 """Single paths through a commit. test_interleavings.py mixes them."""
 
+import pytest
+
 from muster.framework import Plugin
 from muster.offline import Fate
 from tests.gangs.groups import gang, is_bind, member, state, status
@@ -12,6 +14,11 @@ def binds(sim):
 
 def refusing(name, code=500):
     return lambda call: Fate.refuse(code) if is_bind(call, name) else None
+
+
+def losing_binds(*names):
+    """Those of the named pods, or all. No answer comes, so the commit stays open."""
+    return lambda call: Fate.drop(after=1e6) if is_bind(call) and (not names or call.name in names) else None
 
 
 def test_a_gang_that_fits_costs_two_calls_a_member_and_two_status_writes(make_sim):
@@ -86,16 +93,63 @@ def test_the_rollback_comes_at_the_deadline_and_its_backoff_outlives_a_crash(sim
     assert binds(sim) == ["g-1", "g-0"]
 
 
-def test_a_new_leader_goes_forward_however_late_and_before_more_important_work(sim):
-    sim.fate = refusing("g-1")
+@pytest.mark.parametrize("unbound", [["g-1"], ["g-0", "g-1"]], ids=["one bound", "none bound"])
+def test_a_new_leader_goes_forward_however_late_and_before_more_important_work(sim, unbound):
+    sim.fate = losing_binds(*unbound)
     sim.apply(node("n1", cpu=2), *gang("g", 2))
     sim.advance(1)
+    assert (state(sim, "g")[0], len(sim.placed())) == ("Feasible", 2 - len(unbound))
     sim.fate = None
-    sim.clock.now += 1000
     sim.apply(pod("urgent", priority=100, preemptionPolicy="Never"))
     sim.restart()
+    sim.clock.now += 1000
     sim.advance(1)
     assert list(sim.placed()) == ["g-0", "g-1"]
+
+
+def test_a_commit_that_has_bound_nobody_gets_a_whole_deadline_from_a_new_leader(sim):
+    sim.fate = losing_binds()
+    sim.apply(node("n1", cpu=2), *gang("g", 2))
+    sim.advance(1)
+    sim.fate = refusing("g-1")
+    sim.restart()
+    sim.clock.now += 1000
+    sim.advance(25)
+    assert (state(sim, "g")[0], list(sim.placed())) == ("Feasible", ["g-0"])
+    sim.fate = None
+    sim.advance(4)
+    assert list(sim.placed()) == ["g-0", "g-1"]
+
+
+@pytest.mark.parametrize(("unbound", "half"), ["ab", "ba"])
+def test_when_room_has_gone_a_new_leader_gives_what_is_left_to_the_half_bound_gang(sim, unbound, half):
+    sim.fate = losing_binds(f"{unbound}-0", f"{unbound}-1", f"{half}-1", f"{half}-2")
+    sim.apply(node("n1", cpu=5), *gang(unbound, 2), *gang(half, 3))
+    sim.advance(1)
+    sim.fate = lambda call: Fate.delay(1) if call.name.startswith(f"{half}-") else None
+    sim.apply(pod("foreign", cpu=2, node="n1", scheduler="other"))
+    sim.restart()
+    sim.advance(60)
+    assert sorted(sim.placed()) == [f"{half}-0", f"{half}-1", f"{half}-2", "foreign"]
+    assert state(sim, unbound) == ("WaitingCapacity", "Unschedulable")
+
+
+@pytest.mark.parametrize("unbound", [["g-1"], ["g-0", "g-1"]], ids=["one bound", "none bound"])
+@pytest.mark.parametrize("admitted", [False, True], ids=["admitted by the commit", "admitted before it"])
+def test_a_new_leader_holds_exactly_the_min_resources_of_an_open_commit(sim, unbound, admitted):
+    sim.fate = losing_binds(*unbound)
+    group, *members = gang("g", 2, spec={"minResources": {"cpu": "4"}})
+    sim.apply(node("n1", cpu=6), group)
+    if admitted:
+        sim.advance(1)
+    sim.apply(*members)
+    sim.advance(1)
+    assert state(sim, "g")[0] == "Feasible"
+    sim.fate = lambda call: Fate.delay(1)
+    sim.apply(*(pod(f"rival-{index}") for index in range(4)))
+    sim.restart()
+    sim.advance(30)
+    assert sorted(sim.placed()) == ["g-0", "g-1", "rival-0", "rival-1"]
 
 
 def test_slow_preparation_does_not_use_up_the_deadline_and_a_failed_one_is_undone(make_sim):
@@ -119,3 +173,17 @@ def test_slow_preparation_does_not_use_up_the_deadline_and_a_failed_one_is_undon
     broken.clear()
     sim.advance(110)
     assert len(sim.placed()) == 2
+
+
+def test_a_new_leader_places_nobody_until_the_binds_of_every_open_commit_are_void(sim):
+    """The late bind of b-1 lands on the node that a-1 would take, if it were placed again at once."""
+    sim.fate = lambda call: Fate.delay(5) if is_bind(call, "b-1") else losing_binds("a-1")(call)
+    sim.apply(node("n1", cpu=2), *gang("b", 2))
+    sim.advance(1)
+    sim.apply(node("n2", cpu=2), *gang("a", 2))
+    sim.advance(1)
+    sim.apply(pod("foreign", node="n2", scheduler="other"))
+    sim.fate = lambda call: Fate.delay(10) if call.name == "b-1" else None
+    sim.restart()
+    sim.advance(20)
+    assert [name for name, where in sim.placed().items() if where == "n1"] == ["b-0", "b-1"]

@@ -40,7 +40,7 @@ from muster_plugins.gang.held_room import (
     release_seats,
     takes_slices,
 )
-from muster_plugins.gang.journal import StatusJournal
+from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.line import Line
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
@@ -79,9 +79,9 @@ class Gang(Plugin[None]):
 
     async def start(self) -> None:
         self._leading = True
-        groups = [(group, group.status.commit) for group in self._groups.values() if group.ours]
-        await self.cluster.gather(self._journal(group).recover(entry) for group, entry in groups if entry)
-        for group, _ in groups:
+        groups = [group for group in self._groups.values() if group.ours]
+        await recover(self.cluster, groups, self._journal)
+        for group in groups:
             if not group.ended:
                 self._min_resources.restore(group)
 

@@ -81,7 +81,7 @@ class MinResources:
         ]
 
     def hold(self, group: Group, slices: Sequence[Placement]) -> None:
-        owner, expires = f"{group.key}/min-resources", (group.admitted_at or 0) + self._seconds
+        owner, expires = f"{group.key}/min-resources", self._expiry(group)
         group.slices = list(slices) if expires > self._cluster.now() and not group.deleted else []
         if not group.slices:
             self._cluster.release(owner)
@@ -92,14 +92,15 @@ class MinResources:
 
     def restore(self, group: Group) -> None:
         """Hold again what an earlier leader held, if it still fits."""
-        admitted_at, cluster = group.admitted_at, self._cluster
-        if group.slices is not None or admitted_at is None or not group.spec.min_resources:
+        cluster, expires = self._cluster, self._expiry(group)
+        if group.slices is not None or not expires or not group.spec.min_resources:
             return
         group.slices = []
-        bound = group.census().bound
-        if admitted_at + self._seconds > cluster.now() and (pods := self.slices(group, bound)):
+        census = group.census()
+        placed = [*census.bound, *(pod for pod in census.waiting if cluster.placement(pod.uid))]
+        if expires > cluster.now() and (pods := self.slices(group, placed)):
             # A member may name the queue, where the group does not.
-            standing = cluster.standing((bound or pods)[0])
+            standing = cluster.standing((placed or pods)[0])
             plan = cluster.place(Unit(group.key, tuple(pods), len(pods), standing, group.key))
             if isinstance(plan, Plan):
                 self.hold(group, plan.placements)
@@ -117,6 +118,12 @@ class MinResources:
             else:
                 kept.append(piece)
         self.hold(group, kept)
+
+    def _expiry(self, group: Group) -> float:
+        """0 for a group that is owed no room. An open commit is about to admit its group."""
+        if group.admitted_at is not None:
+            return group.admitted_at + self._seconds
+        return self._cluster.now() + self._seconds if group.status.commit else 0
 
     def _slice(self, group: Group, index: int, amounts: dict[str, int]) -> Pod:
         requests = {resource: format_amount(resource, n) for resource, n in amounts.items() if n}

@@ -1,9 +1,20 @@
 """A commit's journal, kept on the PodGroup's status."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from muster.framework import Backoff, Ending, Intent, OpenCommit, Placement, Plan, Pod, PodGroupStatus, Unit
+from muster.framework import (
+    Backoff,
+    Cluster,
+    Ending,
+    Intent,
+    OpenCommit,
+    Placement,
+    Plan,
+    Pod,
+    PodGroupStatus,
+    Unit,
+)
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.metrics import GangMetrics
 from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting
@@ -40,10 +51,9 @@ class StatusJournal:
         finally:
             self._group.committing = False
 
-    async def recover(self, entry: OpenCommit) -> None:
+    def adopt(self, entry: OpenCommit) -> Intent:
         self._own.append(entry)
-        intent = Intent(entry.pods, entry.need, entry.deadline.timestamp())
-        await self._cluster.binder.recover(intent, self, self._timeout)
+        return Intent(entry.pods, entry.need, entry.deadline.timestamp())
 
     async def write(self, intent: Intent) -> str | None:
         group = self._group
@@ -125,3 +135,12 @@ class StatusJournal:
             eviction=eviction(ending.bound, ROLLED_BACK, ending.problem),
             backoff=Backoff(rollbacks, until, ending.culprit),
         )
+
+
+async def recover(
+    cluster: Cluster, groups: Iterable[Group], journal_of: Callable[[Group], StatusJournal]
+) -> None:
+    """Take over whatever commits these groups have open."""
+    journals = [(group.status.commit, journal_of(group)) for group in groups if group.status.commit]
+    commits = [(journal.adopt(entry), journal) for entry, journal in journals]
+    await cluster.binder.recover(commits, cluster.config.gangs.commit_timeout_seconds)

@@ -8,7 +8,7 @@ from muster.framework import POD, Cluster, OpenEviction, Pod, PodGroupStatus, Re
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import MinResources, release_seats
-from muster_plugins.gang.journal import StatusJournal
+from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.outlook import lasting_refusal
 from muster_plugins.gang.status import Writer, counts, entering, moment, starting, stopping
 from muster_plugins.gang.topology import domain_of
@@ -59,7 +59,7 @@ class Lifecycle:
             return
         status = group.status
         if status.commit:
-            await self._journal(group).recover(status.commit)
+            await recover(self._cluster, [group], self._journal)
             return
         if not group.started:
             release_seats(group)

@@ -1,7 +1,7 @@
 """Binding one pod, to a certain outcome."""
 
 import math
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from muster.core.outbox import Note, Outbox
 from muster.core.plugin_set import PluginSet
 from muster.core.room import Room
 from muster.core.store import Store
+from muster.core.takeover import take_over
 from muster.core.tasks import Tasks
 from muster.core.timers import Clock
 from muster.framework.binding import BindResult, Fate, Intent, Journal
@@ -65,8 +66,9 @@ class PodBinder:
     ) -> str | None:
         return await self._commit(journal, need, timeout).run(placements)
 
-    async def recover(self, intent: Intent, journal: Journal, timeout: float) -> None:
-        await self._commit(journal, intent.need, timeout).recover(intent)
+    async def recover(self, commits: Iterable[tuple[Intent, Journal]], timeout: float) -> None:
+        found = [(self._commit(journal, intent.need, timeout), intent) for intent, journal in commits]
+        await take_over(found, self._tasks)
 
     @property
     def backlog(self) -> int:

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 ROLLED_BACK = "GangRolledBack"
 # A deadline allows for an API server that is this slow.
 _SLOWEST_BINDS_PER_SECOND = 50
-# The API server gives up on a request by then, so a pod that cannot be fenced holds up nobody for longer.
-_LONGEST_REQUEST_SECONDS = 60
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2
 _LATE = "the bind was not answered by the commit's deadline"
@@ -65,33 +63,11 @@ class Commit:
 
     async def run(self, placements: Sequence[Placement]) -> str | None:
         self._seats = {placement.pod.uid: placement for placement in placements}
-        revision = self._room.nodes.revision
-        if await self._rehearse() and await self._open():
-            if self._room.nodes.revision != revision:
-                await self._reseat()
-            if self._seated:
-                await self._roll_forward(self._deadline)
+        await self._from_the_start()
         return await self._end()
 
-    async def recover(self, intent: Intent) -> None:
-        taken_over: list[bool] = []
-        signal = f"commit {id(self)}"
-
-        async def settle() -> None:
-            forward = await self._take_over(intent)
-            taken_over.append(True)
-            self._tasks.changed(POD, signal)
-            if forward:
-                await self._reseat()
-                # However late it is, there is one try.
-                await self._roll_forward(max(self._deadline, self._now() + self._span()))
-            await self._end()
-
-        self._tasks.spawn(settle())
-        await self._tasks.until(lambda: taken_over, POD, signal, timeout=_LONGEST_REQUEST_SECONDS)
-
-    async def _take_over(self, intent: Intent) -> bool:
-        """Find out where the commit stands, and take its room again. True if it is to be rolled forward."""
+    async def fence(self, intent: Intent) -> None:
+        """Void the binds of a commit that another process left open, and find out where it stands."""
         self._deadline, self._journalled = intent.deadline, set(intent.uids)
         self._problem = "the scheduler stopped during the commit"
         await self._catch_up()
@@ -102,13 +78,34 @@ class Commit:
                 self._vanished += 1
             elif pod.node:
                 self._found_bound(pod, pod.node)
-        undoing = any(pod.disruption == ROLLED_BACK for pod in self._bound.values())
-        if undoing:
-            self._need = len(intent.uids) + 1
-        forward = not undoing and not self._whole and self._discount_dead()
-        if forward:
+
+    async def resume(self) -> None:
+        """Finish a fenced commit. It has its room again before it first awaits anything."""
+        if any(pod.disruption == ROLLED_BACK for pod in self._bound.values()):
+            self._need = len(self._journalled) + 1
+        elif not self._whole:
+            self._discount_dead()
             self._fill_seats()
-        return forward
+            if self._bound:
+                await self._reseat()
+                # However late it is, there is one try.
+                await self._roll_forward(max(self._deadline, self._now() + self._span()))
+            else:
+                # The deadline counts from the first bind, and there has been none.
+                await self._from_the_start()
+        await self._end()
+
+    @property
+    def has_bound(self) -> bool:
+        return bool(self._bound)
+
+    async def _from_the_start(self) -> None:
+        revision = self._room.nodes.revision
+        if await self._rehearse() and await self._open():
+            if self._room.nodes.revision != revision:
+                await self._reseat()
+            if self._seated:
+                await self._roll_forward(self._deadline)
 
     @property
     def _whole(self) -> bool:

@@ -76,7 +76,9 @@ class Tasks:
     ) -> None:
         self._ready.append((Task(coroutine, done, self._ready), None))
 
-    def start(self, coroutine: Coroutine[Any, Any, T], done: Callable[[T, Exception | None], object]) -> None:
+    def start(
+        self, coroutine: Coroutine[Any, Any, T], done: Callable[[T, Exception | None], object] | None = None
+    ) -> None:
         """Like `spawn`, but run it at once as far as it goes."""
         self._advance(Task(coroutine, done, self._ready), None)
 

@@ -1,6 +1,6 @@
 """The steps that commits are made of, and the commit of several pods as one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
@@ -90,10 +90,10 @@ class Binder(Protocol):
         `timeout` counts from the first bind. Returns what went wrong, or None.
         """
 
-    async def recover(self, intent: Intent, journal: Journal, timeout: float) -> None:
-        """Take over a commit that another process left open.
+    async def recover(self, commits: Iterable[tuple[Intent, Journal]], timeout: float) -> None:
+        """Take over the commits that another process left open. Give all of them in one call.
 
-        It returns once no earlier bind can land and the commit has its room again. The rest goes on in
+        It returns once no earlier bind can land and each commit has its room again. The rest goes on in
         the background, until `Journal.close`.
         """
 
