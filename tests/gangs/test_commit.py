@@ -187,3 +187,20 @@ def test_a_new_leader_places_nobody_until_the_binds_of_every_open_commit_are_voi
     sim.restart()
     sim.advance(20)
     assert [name for name, where in sim.placed().items() if where == "n1"] == ["b-0", "b-1"]
+
+
+@pytest.mark.parametrize(("lands", "placed"), [(2, []), (20, ["g-0", "g-1"])], ids=["first", "second"])
+def test_a_rollback_that_the_last_leader_had_sent_never_splits_the_gang(sim, lands, placed):
+    """It lands while the new leader voids the binds, or after that."""
+
+    def fate(call):
+        return Fate.delay(lands) if "RolledBack" in str(call.body) else losing_binds("g-1")(call)
+
+    sim.fate = fate
+    sim.apply(node("n1", cpu=2), *gang("g", 2))
+    sim.advance(30.5)
+    assert (state(sim, "g")[0], list(sim.placed())) == ("Feasible", ["g-0"])
+    sim.fate = lambda call: Fate.delay(3 if call.method == "PATCH" else 20 if is_bind(call) else 0)
+    sim.restart()
+    sim.advance(60)
+    assert list(sim.placed()) == placed

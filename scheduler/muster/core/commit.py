@@ -87,6 +87,9 @@ class Commit:
             self._discount_dead()
             self._fill_seats()
             if self._bound:
+                # The last leader's rollback may be on its way to the journal. Storing another entry first
+                # voids that write, so no member counts as journalled, and the deadline must differ.
+                self._journalled, self._deadline = set(), max(self._deadline, self._now()) + 1
                 await self._reseat()
                 # However late it is, there is one try.
                 await self._roll_forward(max(self._deadline, self._now() + self._span()))
