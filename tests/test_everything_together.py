@@ -1,6 +1,5 @@
 """Every feature at once, through faults and restarts. MUSTER_SEEDS=100:200 plays other seeds."""
 
-import os
 import random
 from collections import Counter
 from datetime import datetime
@@ -11,13 +10,12 @@ import pytest
 from muster.offline import values
 from muster.testing import Harness
 from tests.devices.objects import assert_sound
-from tests.support.faults import random_fates
+from tests.support.faults import random_fates, seeds
 from tests.support.mixed_load import FOREIGN, Judge, app_of, machine, setting, work
 
-_WANTED = os.environ.get("MUSTER_SEEDS")
 # In 48 and 380 waiters once took turns for ever, in 64 a Job evicted for room that it was then refused,
 # and in 223 two preemptors moved their holds without end.
-SEEDS = range(*map(int, _WANTED.split(":"))) if _WANTED else (0, 2, 3, 48, 64, 223, 380)
+SEEDS = seeds((0, 2, 3, 48, 64, 223, 380))
 STEPS = 24
 
 

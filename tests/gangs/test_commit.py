@@ -204,3 +204,17 @@ def test_a_rollback_that_the_last_leader_had_sent_never_splits_the_gang(sim, lan
     sim.restart()
     sim.advance(60)
     assert list(sim.placed()) == placed
+
+
+def test_a_new_leader_goes_on_with_an_entry_that_the_last_one_rewrote_as_it_died(sim):
+    sim.fate = losing_binds("g-1")
+    sim.apply(node("n1", cpu=2), *gang("g", 2))
+    sim.advance(1)
+    sim.fate = lambda call: Fate.delay(2) if call.kind.name == "PodGroup" else None
+    sim.restart()
+    sim.clock.now += 1000
+    sim.advance(1)
+    sim.fate = lambda call: Fate.delay(3) if call.method == "PATCH" else None
+    sim.restart()
+    sim.advance(60)
+    assert (state(sim, "g")[0], list(sim.placed())) == ("Running", ["g-0", "g-1"])

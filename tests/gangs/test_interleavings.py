@@ -1,4 +1,7 @@
-"""Seeded runs of commits through every kind of fault, judged by what the API server stored."""
+"""Seeded runs of commits through every kind of fault, judged by what the API server stored.
+
+MUSTER_SEEDS=100:200 plays other seeds.
+"""
 
 import random
 from collections import Counter
@@ -9,7 +12,7 @@ from muster.offline import Fate
 from muster.testing import Harness
 from tests.gangs.groups import GROUP, gang, member, status
 from tests.support.builders import node
-from tests.support.faults import random_fates
+from tests.support.faults import random_fates, seeds
 
 RUNS_PER_SEED = 125
 CPUS = 3
@@ -33,6 +36,8 @@ class Judge:
         self.live = {}
         self.needs = {}
         self.whole = set()
+        # The pods of gangs that have been whole. A gang that loses them all begins a new commit.
+        self.safe = set()
         self.bound = Counter()
         self.rolled_back = set()
         sim._observers.append(self.observe)
@@ -53,8 +58,9 @@ class Judge:
             self.bound[name] += 1
             if len(self.members(name)) >= self.needs[name]:
                 self.whole.add(name)
+                self.safe.update(each["metadata"]["uid"] for each in self.members(name))
         if any("RolledBack" in (c.get("reason") or "") for c in new["status"].get("conditions", [])):
-            assert name not in self.whole, "a gang that had been whole was rolled back"
+            assert uid not in self.safe, "a gang that had been whole was rolled back"
             self.rolled_back.add(name)
 
     def members(self, name):
@@ -90,11 +96,14 @@ def play(sim, judge, rng, run):
         judge.needs[name] = size - (size > 2 and rng.random() < 0.25)
         sim.apply(*gang(name, size, min_count=judge.needs[name]))
     harmed = set()
-    for step in range(rng.randint(0, 3)):
+    for step in range(rng.randint(0, 4)):
         stop_at = len(sim.calls) + rng.randint(1, 12)
-        sim.advance(TIMEOUT * 2, until=lambda stop_at=stop_at: len(sim.calls) >= stop_at)
-        blow = rng.choice(["crash", "crash", "pod", "node"])
-        if blow == "crash":
+        blow = rng.choice(["crash", "crash", "crash in a rollback", "pod", "node"])
+        if blow == "crash in a rollback":
+            sim.advance(TIMEOUT * 2, until=lambda: any(map(is_open_rollback, sim.calls[-4:])))
+        else:
+            sim.advance(TIMEOUT * 2, until=lambda stop_at=stop_at: len(sim.calls) >= stop_at)
+        if blow.startswith("crash"):
             # A member that is bound alone has no journal: the lease outlasts its bind.
             if any(is_adrift(sim, judge, sent) for sent in sim.calls):
                 continue
@@ -131,12 +140,16 @@ def play(sim, judge, rng, run):
     sim.calls.clear()
 
 
+def is_open_rollback(sent):
+    return sent.status is None and (sent.call.method == "DELETE" or "RolledBack" in str(sent.call.body))
+
+
 def is_adrift(sim, judge, sent):
     name = sent.call.name.rpartition("-")[0]
     return sent.status is None and sent.call.subresource == "binding" and "startTime" in status(sim, name)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(range(16)))
 def test_every_commit_ends_whole_or_undone(seed):
     sim = Harness(config(), controllers=False, claims=False, budgets=False)
     sim.check_when_settled = False

@@ -1,6 +1,14 @@
 """Random faults on the way to the offline API server and back."""
 
+import os
+
 from muster.offline import Fate
+
+
+def seeds(usual):
+    """Those that MUSTER_SEEDS gives as `first:end`, if it is set."""
+    wanted = os.environ.get("MUSTER_SEEDS")
+    return range(*map(int, wanted.split(":"))) if wanted else usual
 
 
 def random_fates(rng, rate, durations=(0.05, 0.5, 3)):

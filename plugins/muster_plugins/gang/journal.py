@@ -41,6 +41,7 @@ class StatusJournal:
         self._timeout = self._cluster.config.gangs.commit_timeout_seconds
         # The entries that are this commit's. Any other on the status is an earlier leader's.
         self._own: list[OpenCommit] = []
+        self._adopted = False
         self.namespace = group.namespace
         self.bind_first = group.status.backoff.bind_first if group.status.backoff else ""
         group.committing = True
@@ -52,7 +53,8 @@ class StatusJournal:
             self._group.committing = False
 
     def adopt(self, entry: OpenCommit) -> Intent:
-        self._own.append(entry)
+        """Any entry is then this commit's: the last leader's rewrite of it may yet land."""
+        self._adopted = True
         return Intent(entry.pods, entry.need, entry.deadline.timestamp())
 
     async def write(self, intent: Intent) -> str | None:
@@ -110,7 +112,8 @@ class StatusJournal:
 
     @property
     def _open(self) -> bool:
-        return self._group.status.commit in self._own
+        entry = self._group.status.commit
+        return entry is not None and (self._adopted or entry in self._own)
 
     def _ended(self, ending: Ending) -> PodGroupStatus | None:
         group = self._group
