@@ -7,7 +7,7 @@ from tests.dialects.shapes import MIN_COUNT, pod_set, workload
 from tests.gangs.groups import GROUP, pod_group
 from tests.jobs.support import placed, queued, settled, suspended
 from tests.support import quotas
-from tests.support.builders import GPU, job, node, pdb, pod, priority_class
+from tests.support.builders import GPU, deployment, job, node, pdb, pod, priority_class
 
 CLASSES = [priority_class(f"priority-{value}", value) for value in (0, 100)]
 GANG = pytest.mark.parametrize("marks", [None, {MIN_COUNT: "2"}], ids=["plain", "gang"])
@@ -276,3 +276,44 @@ def test_room_held_for_a_long_waiter_does_not_take_what_a_preemptor_has_evicted_
     sim.finish("runner")
     sim.advance(2)
     assert "large" in sim.placed()
+
+
+def test_a_victim_that_returns_on_room_held_for_others_is_not_evicted_again(make_sim):
+    """It outranks the group, so it may borrow that room. The tenant's pod may not."""
+    sim = make_sim(termination="grace")
+    settled(sim, *CLASSES, node("n1", 4), *lenders())
+    settled(sim, pod_group("g", 1, minResources={"cpu": "2"}))
+    service = pod("web", 2, priority=100, terminationGracePeriodSeconds=3)
+    settled(sim, deployment("web", 1, service))
+    settled(sim, quotas.queued("owed", "lender", 2))
+    sim.advance(30)
+    assert "owed" in sim.placed()
+    assert len(quotas.evictions(sim)) == 1
+
+
+@pytest.mark.parametrize(("victim", "asked", "left"), [(0, 4, 2), (0, 6, 0), (6, 5, 4), (6, 7, 3)])
+def test_room_held_for_min_resources_shrinks_by_what_is_borrowed_and_no_more(make_sim, victim, asked, left):
+    sim = make_sim(termination="grace")
+    running = [pod("victim", victim)] if victim else []
+    settled(sim, *CLASSES, node("n1", 10 if victim else 6), *running)
+    settled(sim, pod_group("g", 1, minResources={"cpu": "4"}))
+    settled(sim, pod("urgent", asked, priority=100))
+    sim.advance(40)
+    assert list(sim.placed()) == ["urgent"]
+    assert sum(len(hold.placements) for hold in sim.cluster.holds.values()) == left
+
+
+def test_room_held_for_a_waiter_does_not_raise_the_share_for_which_its_queue_is_evicted(make_sim):
+    sim = make_sim({"gangs": {"reserveAfterSeconds": 1}})
+    busy = (quotas.tenant(name, 2, "all", preemption=quotas.RECLAIM) for name in "ab")
+    settled(
+        sim, quotas.flavor(), *(each for pair in busy for each in pair), *quotas.tenant("idle", 20, "all")
+    )
+    settled(sim, node("n1", 6), *(quotas.queued(f"a-{index}", "a") for index in range(3)))
+    settled(sim, *(quotas.queued(f"b-{index}", "b") for index in range(3)))
+    settled(sim, *CLASSES, node("n2", 7), pod("runner", 7, priority=100, restartPolicy="Never"))
+    settled(sim, quotas.queued("a-large", "a", 7, preemptionPolicy="Never"))
+    sim.advance(2)
+    assert [hold.purpose for hold in sim.cluster.holds.values()] == ["reservation"]
+    settled(sim, quotas.queued("b-more", "b"))
+    assert quotas.evictions(sim) == []

@@ -42,6 +42,7 @@ class Candidates:
         self.spare_own = False
         # By `_work_of` the victim.
         self._reasons: dict[str, str] = {}
+        self._holders_below: dict[Tenant, list[Queue]] = {}
 
     def reason(self, victim: Pod) -> str:
         return self._reasons.get(self._work_of(victim), RECLAMATION)
@@ -201,14 +202,32 @@ class Candidates:
     def _fairer(self, strategy: Strategy, queue: Queue, victims: Sequence[Pod]) -> bool:
         ours, theirs = rivals(self.queue, queue)
         if strategy == "LessThanInitialShare":
-            return self._share(ours) < theirs.share()
+            return self._share(ours) < self._running_share(theirs, queue, {})
         freed: Usage = {}
         for pod in self._cluster.disruption.whole(victims):
             placement = self._cluster.placement(pod.uid)
             stamp = stamp_of(placement.pod.shape) if placement else None
             if placement and stamp and stamp.cluster_queue == queue.name:
                 add_usage(freed, stamp.usage(placement.pod.shape), -1)
-        return self._share(ours) <= theirs.share_after(queue.seen_from(theirs, freed))
+        return self._share(ours) <= self._running_share(theirs, queue, freed)
+
+    def _running_share(self, tenant: Tenant, queue: Queue, change: Usage) -> float:
+        """After a change in one of its queues, and without held room: what runs must not pay for that."""
+        changes: dict[Tenant, Usage] = {queue: change} if change else {}
+        for holder in self._holders(tenant):
+            if account := self._accounts.get(holder.name):
+                add_usage(changes.setdefault(holder, {}), account.held, -1)
+        total: Usage = {}
+        for each, usage in changes.items():
+            add_usage(total, each.seen_from(tenant, usage), 1)
+        return tenant.share_after(total) if total else tenant.share()
+
+    def _holders(self, tenant: Tenant) -> list[Queue]:
+        if tenant not in self._holders_below:
+            queues = (each for each in tenant.below() if isinstance(each, Queue)) if tenant.root.held else ()
+            accounts = self._accounts
+            self._holders_below[tenant] = [q for q in queues if q.name in accounts and accounts[q.name].held]
+        return self._holders_below[tenant]
 
     def _share(self, tenant: Tenant) -> float:
         """With the newcomer counted."""

@@ -1,7 +1,7 @@
 """One unit's turn: plan it; then commit the plan, or look for a remedy and put the unit back."""
 
 from collections import Counter, deque
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -23,7 +23,7 @@ from muster.core.timers import Clock
 from muster.framework.events import UnitTried
 from muster.framework.nodes import Mask
 from muster.framework.plugin import Plugin, Reads
-from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Rejection, Unit
+from muster.framework.units import SCHEDULER_ERROR, Failure, Hold, Plan, Rejection, Unit
 
 # A search that ran out of budget is repeated ever more rarely, as well as on hints.
 _LONGEST_SEARCH_BACKOFF_SECONDS = 120
@@ -121,6 +121,17 @@ class Cycle:
             return False
         return True
 
+    def settle_loans(self, lenders: Iterable[Hold], plan: Plan, leaving: Container[str] = ()) -> None:
+        """A unit whose hold the plan has cut into is planned again. Any other hold shrinks."""
+        taken = {placement.node for placement in plan.placements}
+        for hold in lenders:
+            if not any(placement.node in taken for placement in hold.placements):
+                continue
+            if hold.owner in self._queue.entries:
+                self._queue.wake(hold.owner, "HoldBorrowed")
+            else:
+                self._holds.write_off(hold, plan.placements, leaving)
+
     def _try(self, entry: Entry, *, flushed: bool = False) -> float:
         started = self._now()
         if entry.outdated:
@@ -154,10 +165,7 @@ class Cycle:
         if self._holds.by_owner:
             self._holds.release(unit.key)
             self._holds.use_up(found.claimed)
-            taken = {placement.node for placement in plan.placements}
-            for hold in found.borrowed:
-                if any(placement.node in taken for placement in hold.placements):
-                    self._queue.wake(hold.owner, "HoldBorrowed")
+            self.settle_loans(found.borrowed, plan)
         if unit.group:
             self._intake.commit_opened(unit)
         self.open_commits += 1

@@ -99,10 +99,10 @@ class Disruptions:
             engine.tasks.spawn(stopping, lambda problem, error: self._stopped(clearance, problem, error))
         self._hold(clearance.plan, (*clearance.victims, *clearance.leaving))
         _opened(attempt).notes[_WAITING] = None
-        for node in {placement.node for placement in clearance.plan.placements}:
-            for hold in list(engine.holds.on_node[node].values()):
-                if hold.owner != unit.key and engine.holds.lends(hold, unit):
-                    engine.queue.wake(hold.owner, "HoldBorrowed")
+        nodes = dict.fromkeys(placement.node for placement in clearance.plan.placements)
+        beside = {owner: hold for node in nodes for owner, hold in engine.holds.on_node[node].items()}
+        lenders = [h for h in beside.values() if h.owner != unit.key and engine.holds.lends(h, unit)]
+        engine.cycle.settle_loans(lenders, clearance.plan, set(self._awaited[unit.key]))
 
     def under_way(self, attempt: Attempt) -> bool:
         unit = attempt.unit

@@ -1,6 +1,7 @@
 """Claims on future room."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -73,6 +74,18 @@ class Holds:
                 else:
                     self.release(owner)
 
+    def write_off(self, hold: Hold, borrowers: Sequence[Placement], leaving: Container[str]) -> None:
+        """Stop holding what these have borrowed. It would overbook their nodes, at other holders' cost."""
+        nodes = {each.node for each in hold.placements} & {each.node for each in borrowers}
+        lost = {node: self._overdraft(node, borrowers, leaving) for node in nodes}
+        gone = []
+        for placement in hold.placements:
+            left, requests = lost.get(placement.node), placement.pod.shape.requests
+            if left and any(left[name] > 0 for name, amount in requests.items() if amount):
+                left.subtract(requests)
+                gone.append(placement)
+        self.use_up(gone)
+
     def entitlement(self, unit: Unit) -> Entitlement:
         if not self.by_owner:
             return _NOTHING
@@ -121,6 +134,13 @@ class Holds:
     def open_to(self, hold: Hold, unit: Unit) -> bool:
         return hold.owner == unit.key or hold.claim_key in _claim_keys(unit) or self.lends(hold, unit)
 
+    def _overdraft(self, name: str, borrowers: Sequence[Placement], leaving: Container[str]) -> Counter[str]:
+        """How far the node stays overbooked without the leaving UIDs, up to what the borrowers ask of it."""
+        node = self._room.nodes.get(name)
+        staying = (each for each in self._room.placements(name) if each.pod.uid not in leaving)
+        over = _requests(staying) - Counter(node.allocatable if node else {})
+        return over & _requests(each for each in borrowers if each.node == name)
+
     def _claim(self, hold: Hold, unit: Unit) -> Sequence[Placement]:
         assert hold.claim is not None
         try:
@@ -159,6 +179,13 @@ class Holds:
     def _expire(self, owner: str) -> None:
         self.release(owner)
         self._expired(owner)
+
+
+def _requests(placements: Iterable[Placement]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for placement in placements:
+        total.update(placement.pod.shape.requests)
+    return total
 
 
 def _claim_keys(unit: Unit) -> dict[str, None]:

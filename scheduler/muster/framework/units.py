@@ -127,7 +127,8 @@ class Hold:
     # Why it is held, for people: "preemption", "move".
     purpose: str
     # Who else may use the room. By default, units whose priority is above `rank`. It must give alike
-    # answers for units with the same namespace and standing, whatever their age.
+    # answers for units with the same namespace and standing, whatever their age. After a loan, an owner
+    # that is a unit is planned again; any other hold shrinks by what was taken from its nodes.
     lends_to: Callable[[Unit], bool] | None = None
     # A controller's UID or a group's key. Its pods are steered into the room, and use it up.
     claim_key: str = ""
