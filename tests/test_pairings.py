@@ -305,15 +305,38 @@ def test_room_held_for_min_resources_shrinks_by_what_is_borrowed_and_no_more(mak
 
 def test_room_held_for_a_waiter_does_not_raise_the_share_for_which_its_queue_is_evicted(make_sim):
     sim = make_sim({"gangs": {"reserveAfterSeconds": 1}})
-    busy = (quotas.tenant(name, 2, "all", preemption=quotas.RECLAIM) for name in "ab")
-    settled(
-        sim, quotas.flavor(), *(each for pair in busy for each in pair), *quotas.tenant("idle", 20, "all")
-    )
-    settled(sim, node("n1", 6), *(quotas.queued(f"a-{index}", "a") for index in range(3)))
-    settled(sim, *(quotas.queued(f"b-{index}", "b") for index in range(3)))
+    settled(sim, node("n1", 6), *lenders(), *quotas.tenant("idle", 20, "all"))
+    for queue in ("q", "lender"):
+        settled(sim, *(quotas.queued(f"{queue}-{index}", queue) for index in range(3)))
     settled(sim, *CLASSES, node("n2", 7), pod("runner", 7, priority=100, restartPolicy="Never"))
-    settled(sim, quotas.queued("a-large", "a", 7, preemptionPolicy="Never"))
+    settled(sim, quotas.queued("large", "q", 7, preemptionPolicy="Never"))
     sim.advance(2)
     assert [hold.purpose for hold in sim.cluster.holds.values()] == ["reservation"]
-    settled(sim, quotas.queued("b-more", "b"))
+    settled(sim, quotas.queued("more", "lender"))
     assert quotas.evictions(sim) == []
+
+
+def test_a_preemptor_keeps_its_hold_while_anothers_victim_overdraws_the_quota(make_sim):
+    sim = make_sim(termination="grace")
+    settled(sim, *CLASSES, node("n1", 16), *lenders())
+    settled(sim, quotas.queued("slow", "q", 2, terminationGracePeriodSeconds=10))
+    sim.advance(2)
+    settled(sim, quotas.queued("quick", "q", 2, terminationGracePeriodSeconds=3))
+    settled(sim, quotas.queued("owed", "lender", 2))
+    settled(sim, quotas.queued("urgent", "q", 2, priority=100))
+    assert [name for name, _ in quotas.evictions(sim)] == ["quick", "slow"]
+    sim.advance(5)
+    assert "urgent" not in sim.placed(), "it took the quota that was freed for another queue"
+    sim.advance(10)
+    assert sorted(sim.placed()) == ["owed", "urgent"]
+
+
+@pytest.mark.parametrize(("full", "evicted"), [(2, 1), (5, 0)])
+def test_an_elastic_job_evicts_nobody_for_a_share_that_it_would_then_outgrow(sim, full, evicted):
+    settled(sim, *lenders(), *quotas.tenant("idle", 20, "all"))
+    settled(sim, *CLASSES, node("n1", 8), quotas.queued("steady", "q", 3, priority=100))
+    settled(sim, workload("w", pod_set("w", 1, quotas.queued("w", "lender", 5))))
+    sim.advance(5)
+    settled(sim, queued("j", 1, pod("j", full), least={"cpu": "1"}))
+    sim.advance(60)
+    assert len(quotas.evictions(sim)) == evicted

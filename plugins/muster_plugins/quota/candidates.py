@@ -3,12 +3,12 @@
 The generators are read inside a what-if. Each sees the ledger without the victims that it has given.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from heapq import merge
 from itertools import pairwise, repeat
 from typing import Literal
 
-from muster.framework import Pod, Unit
+from muster.framework import Clearance, Pod, Unit
 from muster_plugins.quota.catalog import Queue
 from muster_plugins.quota.ledger import QuotaLedger, add_usage
 from muster_plugins.quota.limits import Pair, Usage
@@ -47,11 +47,14 @@ class Candidates:
     def reason(self, victim: Pod) -> str:
         return self._reasons.get(self._work_of(victim), RECLAMATION)
 
-    def would_be_undone(self, victims: Sequence[Pod]) -> bool:
-        """Whether some victim of a borrower would come back within its guarantee, and evict it in turn."""
+    def would_be_undone(self, clearance: Clearance) -> bool:
+        """Whether some victim of a borrower would come back and evict it in turn.
+
+        It could if it were then within its guarantee, or had the lower share.
+        """
         freed: dict[str, Usage] = {}
         works: dict[tuple[str, str], Usage] = {}
-        for pod in victims:
+        for pod in clearance.victims:
             stamp = stamp_of(pod.shape)
             if stamp and self.reason(pod) in (FAIR_SHARING, WHILE_BORROWING):
                 usage = {
@@ -64,11 +67,29 @@ class Candidates:
             if works
             else {}
         )
-        return any(
+        return self._outgrows(clearance, queues) or any(
             queues[name].within_quota({pair: amount - freed[name][pair] for pair, amount in usage.items()})
             for (name, _), usage in works.items()
             if name in queues and usage
         )
+
+    def _outgrows(self, clearance: Clearance, queues: Mapping[str, Queue]) -> bool:
+        """Shares were compared at the unit's least request, but an elastic Job grows into the freed room."""
+        plan = clearance.plan
+        taken: Usage = {}
+        for placement in plan.placements[: plan.option.need]:
+            if stamp := stamp_of(placement.pod.shape):
+                add_usage(taken, stamp.usage(placement.pod.shape), 1)
+        if all(amount <= self.request.get(pair, 0) for pair, amount in taken.items()):
+            return False
+        stamps = (stamp_of(pod.shape) for pod in clearance.victims if self.reason(pod) == FAIR_SHARING)
+        for name in {stamp.cluster_queue for stamp in stamps if stamp} & queues.keys() - {self.queue.name}:
+            ours, theirs = rivals(self.queue, queues[name])
+            if ours.share_after(self.queue.seen_from(ours, taken)) > self._running_share(
+                theirs, queues[name], {}
+            ):
+                return True
+        return False
 
     def within_nominal(self, pairs: Collection[Pair]) -> bool:
         return self.queue.within_quota({pair: self.request[pair] for pair in pairs})

@@ -173,7 +173,7 @@ class Hunt:
                 if found is not None:
                     break
                 left[[placement.row for placement in aim.placements]] = False
-            if isinstance(found, Clearance) and self._candidates.would_be_undone(found.victims):
+            if isinstance(found, Clearance) and self._candidates.would_be_undone(found):
                 found = None
             if isinstance(found, Clearance) or not self._attempt.current:
                 return found

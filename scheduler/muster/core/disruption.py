@@ -108,8 +108,7 @@ class Disruptions:
         unit = attempt.unit
         if unit.key not in self._awaited:
             return False
-        leaving = self._still_leaving(self._awaited[unit.key])
-        plan = self._replan(attempt, leaving) if leaving else None
+        plan, leaving = self._replan(attempt)
         if plan is None:
             self._engine.holds.release(unit.key)
             return False
@@ -141,16 +140,22 @@ class Disruptions:
         placements = map(self._engine.room.by_uid.get, uids)
         return [placement for placement in placements if placement and self.leaving(placement.pod)]
 
-    def _replan(self, attempt: Attempt, awaited: Sequence[Placement]) -> Plan | None:
-        """The unit keeps its seats if it can: giving them up wakes other waiters, who would do the same."""
-        seats = _seats(self._engine.holds.by_owner[attempt.unit.key].placements)
-        plan = _place_without(attempt, awaited)
+    def _replan(self, attempt: Attempt) -> tuple[Plan | None, list[Placement]]:
+        """A plan, and whom it waits for.
+
+        The unit keeps its seats if it can: giving them up wakes other waiters, who would do the same.
+        """
+        key = attempt.unit.key
+        seats = _seats(self._engine.holds.by_owner[key].placements)
+        own = self._still_leaving(self._awaited[key])
+        plan = _place_without(attempt, own) if own else None
         if plan and seats <= _seats(plan.placements):
-            return plan
+            return plan, own
         # Other units' holds take up room and quota that their own victims have not freed yet.
         nodes = self._engine.room.nodes.mask(*(node for _, node in seats))
-        same = _place_without(attempt, self._still_leaving(self._evictions.due), nodes)
-        return same if same and seats <= _seats(same.placements) else plan
+        everyone = self._still_leaving(self._evictions.due)
+        same = _place_without(attempt, everyone, nodes) if everyone else None
+        return (same, own or everyone) if same and seats <= _seats(same.placements) else (plan, own)
 
     def _hold(self, plan: Plan, awaited: Sequence[Pod]) -> None:
         engine, unit = self._engine, plan.unit
