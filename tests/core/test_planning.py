@@ -154,3 +154,16 @@ def test_kept_answers_equal_fresh_ones(make_sim, seed, strategy):
             for slot in engine.plugins.slots:
                 slot.epoch += 1
             np.testing.assert_allclose(kept, answers())
+
+
+def test_a_pod_with_a_hold_of_its_own_may_still_claim_a_seat_that_is_kept_for_its_controller(sim):
+    sim.apply(node("n1", cpu=1), pod("runner", node="n1"), deployment("web", 1, pod("web")))
+    sim.settle()
+    cluster = sim.cluster
+    (waiter,) = (each for each in cluster.pods.values() if not each.node)
+    seats, expires = (Placement(waiter, "n1", -1, {}),), sim.now + 600
+    cluster.hold(Hold(waiter.uid, seats, 0, expires, "own"))
+    cluster.hold(Hold("kept", seats, 0, expires, "replacement", claim_key=waiter.shape.owner.uid))
+    sim.remove("runner")
+    sim.advance(5)
+    assert (sim.placed(), cluster.holds) == ({waiter.name: "n1"}, {})

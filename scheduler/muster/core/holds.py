@@ -92,24 +92,19 @@ class Holds:
         own = self.by_owner.get(unit.key)
         placements = list(own.placements) if own else []
         nodes = {placement.pod.uid: placement.node for placement in placements}
-        unseated = [pod for pod in unit.pods if pod.uid not in nodes]
         for hold in self._claimed_by(unit):
             if hold is own:
                 continue
             seats = list(self._claim(hold, unit) if hold.claim else hold.placements)
             if hold.claim:
                 placements += seats
-            left = []
-            for pod in unseated:
-                if not seats:
-                    left.append(pod)
-                    continue
+            # A pod claims its seat in every hold, or gaining one hold would cost it the room in another.
+            for pod in sorted(unit.pods, key=lambda pod: pod.uid in nodes)[: len(seats)]:
                 alike = (i for i, seat in enumerate(seats) if seat.pod.shape.requests == pod.shape.requests)
                 seat = seats.pop(next(alike, 0))
-                nodes[pod.uid] = seat.node
+                nodes.setdefault(pod.uid, seat.node)
                 if not hold.claim:
                     placements.append(seat)
-            unseated = left
         return Entitlement(placements, nodes)
 
     def meant_for(self, unit: Unit) -> bool:
