@@ -281,3 +281,22 @@ def test_a_driver_falls_only_with_its_whole_group(sim):
     driver, executor = (sim.cluster.pod_named("default", f"g-{role}") for role in ("driver", "executor"))
     assert len(sim.cluster.disruption.whole([driver])) == 2
     assert sim.cluster.disruption.whole([executor]) == [executor]
+
+
+@pytest.mark.parametrize("cause", ["preempted", "timed out"])
+def test_a_member_that_is_placed_while_its_gang_is_being_stopped_goes_too(make_sim, cause):
+    sim = make_sim({"gangs": {"recoveryTimeoutSeconds": 5}})
+    started(sim)
+    sim.remove("g-2")
+    sim.advance(1)
+    sim.fate = lambda call: Fate.delay(2) if "'attempt': 2" in str(call.body) else None
+    if cause == "preempted":
+        sim.apply(pod("urgent", priority=100, nodeSelector={"kubernetes.io/hostname": "n0"}))
+    assert sim.advance(
+        10, until=lambda: any(sent.status is None and sim.fate(sent.call) for sent in sim.calls)
+    )
+    sim.apply(member("g", "late"))
+    sim.advance(1)
+    assert "g-late" in sim.placed()
+    sim.advance(30)
+    assert (bound(sim.placed(), "g"), status(sim, "g")["attempt"]) == ([], 2)

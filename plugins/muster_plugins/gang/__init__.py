@@ -260,8 +260,12 @@ class Gang(Plugin[None]):
 
     def _adopt(self, group: Group, stored: PodGroup) -> None:
         before = group.stored
+        was_started = group.started
         if not group.adopt(stored):
             return
+        # A standby may hear of the next attempt's pods before it hears of this.
+        if self._leading and group.ours and was_started and not (group.started or group.ended):
+            group.doom_stragglers()
         self._regroup(group.key)
         if before.spec != stored.spec:
             self.cluster.refresh(group.census().waiting)

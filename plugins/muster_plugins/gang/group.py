@@ -74,6 +74,8 @@ class Group:
         self.refused = ""
         self.quiet_writes = 0
         self.written_at = cluster.now()
+        # Members that were placed while the write that ended their attempt was on its way.
+        self.stragglers: frozenset[str] = frozenset()
         self.doomed = _doomed(stored)
         self._succeeded: set[str] = set()
         self._census: Census | None = None
@@ -162,11 +164,18 @@ class Group:
         if (len(new), new) <= (len(old), old):
             return False
         before = self.status
-        self.stored, self.doomed, self._census = stored, _doomed(stored), None
+        self.stragglers = frozenset(uid for uid in self.stragglers if uid in self.members)
+        self.stored, self.doomed, self._census = stored, _doomed(stored) | self.stragglers, None
         reopened = before.start_time and not self.status.start_time
         if reopened or before.attempt not in (0, self.status.attempt):
             self._begin_attempt()
         return True
+
+    def doom_stragglers(self) -> None:
+        """Call it when an attempt has just ended: whoever has a place now belongs to that attempt."""
+        placed = {uid for uid in self.members if self.cluster.placement(uid)}
+        self.stragglers |= placed - self.doomed
+        self.doomed, self._census = self.doomed | placed, None
 
     def stale(self, pod: Pod) -> bool:
         return 0 < _attempt(pod.shape.labels) < self.attempt

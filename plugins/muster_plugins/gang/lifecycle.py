@@ -1,6 +1,6 @@
 """Moves each group through its phases, and finishes what its status journals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import MinResources, release_seats
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.outlook import lasting_refusal
-from muster_plugins.gang.status import Writer, counts, entering, moment, starting, stopping
+from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting, stopping
 from muster_plugins.gang.topology import domain_of
 from muster_plugins.gang.units import INVALID_GROUP, MEMBERS_GATED, WAITING_FOR_MEMBERS
 
@@ -25,6 +25,7 @@ _MEMBERS_PER_SECOND = 10_000
 _WATCH_SECONDS = 5
 # No event tells a group without members that its queue has been put right.
 _REFUSAL_SECONDS = 3
+_LATE, _LATE_MESSAGE = "GangStopped", "it was placed while the rest of its gang was being stopped"
 
 
 class Lifecycle:
@@ -71,7 +72,10 @@ class Lifecycle:
             await self._evict(group, status.eviction)
             return
         before = group.stored
-        if group.ended:
+        new: PodGroupStatus | None
+        if late := _staying(self._cluster, sorted(group.stragglers)):
+            new = replace(status, eviction=eviction(late, _LATE, _LATE_MESSAGE))
+        elif group.ended:
             new = self._after_the_end(group, group.census())
         elif group.started:
             new = await self._health.review(group, lambda when: self._look_at(group, when))
@@ -101,9 +105,9 @@ class Lifecycle:
             self._look_at(group, due)
         return now < due
 
-    async def _evict(self, group: Group, eviction: OpenEviction) -> None:
+    async def _evict(self, group: Group, entry: OpenEviction) -> None:
         cluster = self._cluster
-        left = [cluster.pods[uid] for uid in eviction.pods if _stays(cluster.pods.get(uid))]
+        left = _staying(cluster, entry.pods)
 
         def all_leave() -> bool:
             while left and not _stays(cluster.pods.get(left[-1].uid)):
@@ -111,11 +115,11 @@ class Lifecycle:
             return not left
 
         # Until the watch shows them go, only the journal keeps them from counting as members.
-        if await cluster.binder.revoke(left, eviction.reason, eviction.message):
+        if await cluster.binder.revoke(left, entry.reason, entry.message):
             raise Retry
         if not await cluster.until(all_leave, POD, timeout=_WATCH_SECONDS):
             raise Retry
-        if group.status.eviction == eviction:
+        if group.status.eviction == entry:
             new = replace(group.status, eviction=None, **counts(group.census()))
             if await self._writer.write(group, new):
                 raise Retry
@@ -168,6 +172,10 @@ class Lifecycle:
 
 def _stays(pod: Pod | None) -> bool:
     return pod is not None and not pod.deleting and not pod.finished
+
+
+def _staying(cluster: Cluster, uids: Iterable[str]) -> list[Pod]:
+    return [cluster.pods[uid] for uid in uids if _stays(cluster.pods.get(uid))]
 
 
 def _gist(status: PodGroupStatus) -> object:
