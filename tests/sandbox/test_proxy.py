@@ -54,8 +54,11 @@ async def test_requests_and_answers_are_rewritten_or_served(cluster, proxy, clie
 
 
 async def test_watches_are_stalled_cut_and_expired(cluster, proxy, client):
+    # The sandbox's etcd can start a watch with no version only just after a write of that kind.
+    version = (await (await client.get(NODES)).json())["metadata"]["resourceVersion"]
+
     async def watch():
-        return await client.get(NODES, params={"watch": "true"})
+        return await client.get(NODES, params={"watch": "true", "resourceVersion": version})
 
     async def next_event(reply):
         return json.loads(await reply.content.readline())
