@@ -1,6 +1,5 @@
 """muster against the real kube-scheduler. MUSTER_SEEDS=50 runs more seeds."""
 
-import os
 from collections import Counter
 
 import pytest
@@ -9,11 +8,12 @@ from tests.constraints.differential import compare, create_all, reference_scores
 from tests.constraints.helpers import apart, expression, scores, term
 from tests.constraints.random_cases import Cases
 from tests.support.builders import namespace, node, pod
+from tests.support.faults import seeds
 
 pytestmark = pytest.mark.needs_1_34
 
 COMMITTED_SEEDS = 2
-SEEDS = int(os.environ.get("MUSTER_SEEDS", COMMITTED_SEEDS))
+SEEDS = seeds(range(COMMITTED_SEEDS))
 NODES = [f"n{index}" for index in range(24)]
 MESSAGES = {
     "node(s) were unschedulable",
@@ -53,7 +53,7 @@ async def populate(cluster, cases):
     cases.negative_namespace_selectors = False
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 async def test_the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons(cluster, seed):
     cases = Cases(seed)
     await populate(cluster, cases)
@@ -73,7 +73,7 @@ async def test_the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reas
     assert len({verdict.feasible for verdict in theirs.values()}) > 30
 
 
-@pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 2))
+@pytest.mark.parametrize("seed", range(1000, 1000 + len(SEEDS) // 2))
 async def test_feasible_nodes_get_the_same_scores(cluster, seed):
     cases = Cases(seed)
     await populate(cluster, cases)

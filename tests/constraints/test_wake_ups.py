@@ -1,7 +1,6 @@
 """No wake-up is missed, whatever happens; and what cannot help costs no attempt."""
 
 import json
-import os
 
 import pytest
 
@@ -10,9 +9,10 @@ from muster.framework import NAMESPACE, NODE, POD
 from tests.constraints.helpers import HINTS_ONLY, apart, near, spread, term
 from tests.constraints.random_cases import NAMESPACES, Cases
 from tests.support.builders import ZONE, container, namespace, node, pod
+from tests.support.faults import seeds
 
 COMMITTED_SEEDS = 5
-SEEDS = int(os.environ.get("MUSTER_SEEDS", COMMITTED_SEEDS))
+SEEDS = seeds(range(COMMITTED_SEEDS))
 NODES = [f"n{index}" for index in range(5)]
 
 
@@ -103,7 +103,7 @@ def placeable(sim):
     return [p.key for p in waiting if engine.cluster.feasible(p).any()]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_waiting_pod_could_be_placed(make_sim, seed):
     sim = make_sim(HINTS_ONLY, kubelets=False, termination="manual")
     chaos = Chaos(sim, seed)

@@ -1,6 +1,5 @@
 """Claims against the real kube-scheduler. MUSTER_SEEDS=50 runs more seeds."""
 
-import os
 import random
 
 import pytest
@@ -17,6 +16,7 @@ from tests.devices.objects import (
     wanted,
 )
 from tests.support.builders import ZONE, node
+from tests.support.faults import seeds
 
 pytestmark = pytest.mark.needs_1_34
 
@@ -61,7 +61,7 @@ def random_claim(rng, name):
     return claim(name, *requests, constraints=[constraint] * constrained)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MUSTER_SEEDS", 1))))
+@pytest.mark.parametrize("seed", seeds(range(1)))
 async def test_the_same_nodes_can_serve_the_claims(cluster, seed):
     rng = random.Random(seed)
     zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}]}

@@ -6,7 +6,7 @@ from muster.offline import Fate
 
 
 def seeds(usual):
-    """Those that MUSTER_SEEDS gives as `first:end`, if it is set."""
+    """Those that MUSTER_SEEDS gives as a count or as `first:end`, if it is set."""
     wanted = os.environ.get("MUSTER_SEEDS")
     return range(*map(int, wanted.split(":"))) if wanted else usual
 

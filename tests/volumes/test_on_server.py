@@ -1,6 +1,5 @@
 """Volumes on the real API server and volume controller. The test plays the CSI driver."""
 
-import os
 from random import Random
 
 import pytest
@@ -9,6 +8,7 @@ from tests.constraints.differential import compare, create_all
 from tests.gangs.groups import member, pod_group
 from tests.support import eventually
 from tests.support.builders import ZONE, node, pod
+from tests.support.faults import seeds
 from tests.volumes.storage import (
     LOCAL,
     SELECTED_NODE,
@@ -107,7 +107,7 @@ async def test_a_gang_waits_for_all_its_volumes_and_none_is_given_twice_across_k
 
 
 @pytest.mark.needs_1_34
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MUSTER_SEEDS", 1))))
+@pytest.mark.parametrize("seed", seeds(range(1)))
 async def test_kube_scheduler_finds_the_same_nodes_feasible_for_the_same_reasons(cluster, seed):
     rng, hosts = Random(seed), [f"n{index}" for index in range(10)]
 

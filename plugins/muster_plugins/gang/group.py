@@ -47,6 +47,10 @@ class Census:
         """How many count towards minCount."""
         return len(self.bound) + self.succeeded
 
+    def placed(self, cluster: Cluster) -> list[Pod]:
+        """Those that are bound or being bound."""
+        return [*self.bound, *(pod for pod in self.waiting if cluster.placement(pod.uid))]
+
 
 class Group:
     def __init__(self, cluster: Cluster, stored: PodGroup) -> None:

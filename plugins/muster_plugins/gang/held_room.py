@@ -96,8 +96,7 @@ class MinResources:
         if group.slices is not None or not expires or not group.spec.min_resources:
             return
         group.slices = []
-        census = group.census()
-        placed = [*census.bound, *(pod for pod in census.waiting if cluster.placement(pod.uid))]
+        placed = group.census().placed(cluster)
         if expires > cluster.now() and (pods := self.slices(group, placed)):
             # A member may name the queue, where the group does not.
             standing = cluster.standing((placed or pods)[0])

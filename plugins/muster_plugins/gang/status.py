@@ -93,7 +93,7 @@ def stopping(group: Group, phase: Phase, reason: str, message: str) -> PodGroupS
     With the phase PendingGroup, the group then waits again, in a new attempt.
     """
     cluster, census = group.cluster, group.census()
-    victims = [*census.bound, *(pod for pod in census.waiting if cluster.placement(pod.uid))]
+    victims = census.placed(cluster)
     fields = {**counts(census), "bound": 0, "feasible": None, "degraded_since": None, "backoff": None}
     if phase == "PendingGroup":
         fields |= {"attempt": group.attempt + 1, "start_time": None, "domain": None}

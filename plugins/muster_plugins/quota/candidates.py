@@ -75,6 +75,10 @@ class Candidates:
 
     def _outgrows(self, clearance: Clearance, queues: Mapping[str, Queue]) -> bool:
         """Shares were compared at the unit's least request, but an elastic Job grows into the freed room."""
+        stamps = (stamp_of(pod.shape) for pod in clearance.victims if self.reason(pod) == FAIR_SHARING)
+        losers = {stamp.cluster_queue for stamp in stamps if stamp} & (queues.keys() - {self.queue.name})
+        if not losers:
+            return False
         plan = clearance.plan
         taken: Usage = {}
         for placement in plan.placements[: plan.option.need]:
@@ -82,14 +86,10 @@ class Candidates:
                 add_usage(taken, stamp.usage(placement.pod.shape), 1)
         if all(amount <= self.request.get(pair, 0) for pair, amount in taken.items()):
             return False
-        stamps = (stamp_of(pod.shape) for pod in clearance.victims if self.reason(pod) == FAIR_SHARING)
-        for name in {stamp.cluster_queue for stamp in stamps if stamp} & queues.keys() - {self.queue.name}:
-            ours, theirs = rivals(self.queue, queues[name])
-            if ours.share_after(self.queue.seen_from(ours, taken)) > self._running_share(
-                theirs, queues[name], {}
-            ):
-                return True
-        return False
+        return any(
+            ours.share_after(self.queue.seen_from(ours, taken)) > self._running_share(theirs)
+            for ours, theirs in (rivals(self.queue, queues[name]) for name in losers)
+        )
 
     def within_nominal(self, pairs: Collection[Pair]) -> bool:
         return self.queue.within_quota({pair: self.request[pair] for pair in pairs})
@@ -223,18 +223,18 @@ class Candidates:
     def _fairer(self, strategy: Strategy, queue: Queue, victims: Sequence[Pod]) -> bool:
         ours, theirs = rivals(self.queue, queue)
         if strategy == "LessThanInitialShare":
-            return self._share(ours) < self._running_share(theirs, queue, {})
+            return self._share(ours) < self._running_share(theirs)
         freed: Usage = {}
         for pod in self._cluster.disruption.whole(victims):
             placement = self._cluster.placement(pod.uid)
             stamp = stamp_of(placement.pod.shape) if placement else None
             if placement and stamp and stamp.cluster_queue == queue.name:
                 add_usage(freed, stamp.usage(placement.pod.shape), -1)
-        return self._share(ours) <= self._running_share(theirs, queue, freed)
+        return self._share(ours) <= self._running_share(theirs, {queue: freed})
 
-    def _running_share(self, tenant: Tenant, queue: Queue, change: Usage) -> float:
-        """After a change in one of its queues, and without held room: what runs must not pay for that."""
-        changes: dict[Tenant, Usage] = {queue: change} if change else {}
+    def _running_share(self, tenant: Tenant, changes: Mapping[Queue, Usage] | None = None) -> float:
+        """After any changes in its queues, and without held room: what runs must not pay for that."""
+        changes = {queue: dict(usage) for queue, usage in (changes or {}).items() if usage}
         for holder in self._holders(tenant):
             if account := self._accounts.get(holder.name):
                 add_usage(changes.setdefault(holder, {}), account.held, -1)
