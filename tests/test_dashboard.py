@@ -10,8 +10,8 @@ from benchmarks.bare import BareCore
 from benchmarks.scenarios import nodes, small_pod
 from muster.web.dashboard import serve_dashboard
 from muster.web.probes import address_of, listen
-from tests.gangs.groups import gang
 from tests.support.builders import node, pod
+from tests.support.groups import gang
 from tests.support.quotas import flavor, queued, tenant
 
 expect.set_options(timeout=60_000)

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from muster.diagnosis.analysis import analyse
-from tests.gangs.groups import gang
 from tests.support import REPOSITORY, eventually
 from tests.support.builders import deployment, job, manifest, node, pod
 from tests.support.commands import run
+from tests.support.groups import gang
 from tests.support.quotas import flavor, queued, tenant
 
 

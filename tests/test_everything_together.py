@@ -9,7 +9,7 @@ import pytest
 
 from muster.offline import values
 from muster.testing import Harness
-from tests.devices.objects import assert_sound
+from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
 from tests.support.mixed_load import FOREIGN, Judge, app_of, machine, setting, work
 

@@ -10,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from muster.framework import Plugin
 from muster.testing import Harness
-from tests.gangs.groups import gang
 from tests.support import REPOSITORY
 from tests.support.builders import HOSTNAME, node, pod
+from tests.support.groups import gang
 from tests.support.quotas import flavor, queued, tenant
 
 MONITORING = REPOSITORY / "manifests" / "monitoring"

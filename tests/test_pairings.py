@@ -3,11 +3,11 @@
 import pytest
 
 from muster.offline import values
-from tests.dialects.shapes import MIN_COUNT, pod_set, workload
-from tests.gangs.groups import GROUP, pod_group
-from tests.jobs.support import placed, queued, settled, suspended
 from tests.support import quotas
 from tests.support.builders import GPU, deployment, job, node, pdb, pod, priority_class
+from tests.support.dialects import MIN_COUNT, pod_set, workload
+from tests.support.groups import GROUP, pod_group
+from tests.support.jobs import placed, queued, settled, suspended
 
 CLASSES = [priority_class(f"priority-{value}", value) for value in (0, 100)]
 GANG = pytest.mark.parametrize("marks", [None, {MIN_COUNT: "2"}], ids=["plain", "gang"])

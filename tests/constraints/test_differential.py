@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from tests.constraints.differential import compare, create_all, reference_scores, snapshot
-from tests.constraints.helpers import apart, expression, scores, term
-from tests.constraints.random_cases import Cases
 from tests.support.builders import namespace, node, pod
+from tests.support.constraints import apart, expression, scores, term
+from tests.support.differential import compare, create_all, reference_scores, snapshot
 from tests.support.faults import seeds
+from tests.support.random_cases import Cases
 
 pytestmark = pytest.mark.needs_1_34
 

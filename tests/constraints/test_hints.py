@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.constraints.helpers import HINTS_ONLY, apart, near, spread, term
-from tests.gangs.groups import gang
 from tests.support.builders import ZONE, container, namespace, node, pod, taint
+from tests.support.constraints import HINTS_ONLY, apart, near, spread, term
+from tests.support.groups import gang
 
 TEAM_X = {"matchLabels": {"team": "x"}}
 ME = {"app": "me"}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.constraints.helpers import PREFERRED, expression, feasible, imagine, on_nodes, refusals, scores
 from tests.support import condition
 from tests.support.builders import container, node, pod
+from tests.support.constraints import PREFERRED, expression, feasible, imagine, on_nodes, refusals, scores
 
 
 def test_a_gated_pod_is_not_tried_until_its_last_gate_goes(sim):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.constraints.helpers import apart, near, term
 from tests.support import eventually
 from tests.support.builders import GPU, container, node, pod
+from tests.support.constraints import apart, near, term
 
 
 class Case:

@@ -1,7 +1,8 @@
 import pytest
 
 from muster.framework import Hold, Placement
-from tests.constraints.helpers import (
+from tests.support.builders import HOSTNAME, ZONE, namespace, node, pod
+from tests.support.constraints import (
     apart,
     expression,
     feasible,
@@ -12,7 +13,6 @@ from tests.constraints.helpers import (
     scores,
     term,
 )
-from tests.support.builders import HOSTNAME, ZONE, namespace, node, pod
 
 EVERYWHERE = "a1 a2 b1 bare"
 TEAM_X = {"matchLabels": {"team": "x"}}

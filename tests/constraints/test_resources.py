@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.constraints.helpers import feasible, imagine, refusals
 from tests.support.builders import GPU, container, node, pod
+from tests.support.constraints import feasible, imagine, refusals
 
 
 def init(cpu):

@@ -1,8 +1,8 @@
 import pytest
 
 from muster.framework import Hold, Placement
-from tests.constraints.helpers import feasible, imagine, refusals, scores, spread
 from tests.support.builders import HOSTNAME, ZONE, deployment, namespace, node, pod
+from tests.support.constraints import feasible, imagine, refusals, scores, spread
 
 WEB = {"app": "web"}
 

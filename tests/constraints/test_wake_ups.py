@@ -6,10 +6,10 @@ import pytest
 
 from muster.app import build_engine
 from muster.framework import NAMESPACE, NODE, POD
-from tests.constraints.helpers import HINTS_ONLY, apart, near, spread, term
-from tests.constraints.random_cases import NAMESPACES, Cases
 from tests.support.builders import ZONE, container, namespace, node, pod
+from tests.support.constraints import HINTS_ONLY, apart, near, spread, term
 from tests.support.faults import seeds
+from tests.support.random_cases import NAMESPACES, Cases
 
 COMMITTED_SEEDS = 5
 SEEDS = seeds(range(COMMITTED_SEEDS))

@@ -5,8 +5,8 @@ import json
 from click.testing import CliRunner
 
 from muster.cli import main
-from tests.defrag.support import evicted, running
 from tests.support.builders import node, pdb, pod
+from tests.support.defrag import evicted, running
 
 
 def defrag(tmp_path, objects, *arguments):

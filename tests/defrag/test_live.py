@@ -4,9 +4,9 @@ import asyncio
 import json
 import sys
 
-from tests.defrag.support import MOVABLE
 from tests.support import condition, eventually
 from tests.support.builders import deployment, node, pdb, pod
+from tests.support.defrag import MOVABLE
 
 
 async def all_running(cluster, count):

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from muster.offline import Fate
-from tests.defrag.support import MOVABLE, evicted, layout, running
 from tests.support.builders import HOSTNAME, deployment, node, pdb, pod
+from tests.support.defrag import MOVABLE, evicted, layout, running
 from tests.support.quotas import flavor, queued, tenant
 
 NO_ROUNDS = {"intervalSeconds": 10**6}

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.defrag.support import evicted, layout, running
 from tests.support.builders import GPU, node, pdb, pod
+from tests.support.defrag import evicted, layout, running
 
 
 def fragmentation(sim, resource="all"):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.devices.objects import (
+from tests.support import condition
+from tests.support.builders import ZONE, node, pod
+from tests.support.devices import (
     DRIVER,
     assert_sound,
     attribute,
@@ -19,8 +21,6 @@ from tests.devices.objects import (
     user,
     wanted,
 )
-from tests.support import condition
-from tests.support.builders import ZONE, node, pod
 
 BIG = f'{attribute("model")} == "big"'
 SAME_BUS = {"matchAttribute": f"{DRIVER}/bus"}

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.constraints.differential import compare, create_all
-from tests.devices.objects import (
+from tests.support.builders import ZONE, node
+from tests.support.devices import (
     DRIVER,
     attribute,
     claim,
@@ -15,7 +15,7 @@ from tests.devices.objects import (
     user,
     wanted,
 )
-from tests.support.builders import ZONE, node
+from tests.support.differential import compare, create_all
 from tests.support.faults import seeds
 
 pytestmark = pytest.mark.needs_1_34

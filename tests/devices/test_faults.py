@@ -5,7 +5,8 @@ import random
 import pytest
 
 from muster.offline import Fate
-from tests.devices.objects import (
+from tests.support.builders import HOSTNAME, node
+from tests.support.devices import (
     assert_none_twice,
     assert_sound,
     attribute,
@@ -22,7 +23,6 @@ from tests.devices.objects import (
     user,
     wanted,
 )
-from tests.support.builders import HOSTNAME, node
 
 
 @pytest.fixture

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.devices.objects import (
+from tests.support import eventually
+from tests.support.builders import ZONE, namespace, node
+from tests.support.devices import (
     DRIVER,
     assert_sound,
     attribute,
@@ -20,8 +22,6 @@ from tests.devices.objects import (
     user,
     wanted,
 )
-from tests.support import eventually
-from tests.support.builders import ZONE, namespace, node
 from tests.support.quotas import flavor, tenant
 
 pytestmark = pytest.mark.needs_1_34

@@ -4,7 +4,7 @@ import pytest
 from muster_plugins.devices.api import Slice
 from muster_plugins.devices.selectors import Selector
 from muster_plugins.devices.supply import Device
-from tests.devices.objects import DRIVER, attribute, device, resource_slice
+from tests.support.devices import DRIVER, attribute, device, resource_slice
 
 MEMORY = f'device.capacity["{DRIVER}"].memory'
 VERSION = attribute("version")

@@ -3,7 +3,8 @@
 import pytest
 
 from muster.offline import Fate
-from tests.devices.objects import (
+from tests.support.builders import deployment, job, node
+from tests.support.devices import (
     assert_sound,
     claim,
     claimant,
@@ -16,7 +17,6 @@ from tests.devices.objects import (
     template,
     user,
 )
-from tests.support.builders import deployment, job, node
 from tests.support.quotas import flavor, tenant
 
 CHARGED = "gpu.deviceclass.resource.k8s.io/devices"

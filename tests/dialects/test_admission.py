@@ -4,9 +4,9 @@ import json
 
 from muster.model.config import Config
 from muster.sandbox.bundled import read_manifests
-from tests.dialects.shapes import GROUP, MIN_COUNT, counted, gang, pod_set, workload
 from tests.support import REPOSITORY, ApiError, eventually
 from tests.support.builders import deployment, job, manifest, pod
+from tests.support.dialects import GROUP, MIN_COUNT, counted, gang, pod_set, workload
 
 POLICIES = read_manifests([REPOSITORY / "manifests/admission/gangs.yaml"])
 FORM = 'as in muster.dev/min-count: "4"'

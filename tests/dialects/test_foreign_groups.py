@@ -3,7 +3,9 @@
 import pytest
 
 from muster.offline import Fate
-from tests.dialects.shapes import (
+from tests.support import condition
+from tests.support.builders import ZONE, namespace, node, pod
+from tests.support.dialects import (
     COSCHEDULING,
     MANAGED,
     MUSTER,
@@ -19,8 +21,6 @@ from tests.dialects.shapes import (
     notes,
     volcano,
 )
-from tests.support import condition
-from tests.support.builders import ZONE, namespace, node, pod
 
 
 def in_native(name, group):

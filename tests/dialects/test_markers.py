@@ -7,9 +7,9 @@ import pytest
 from muster.model.calls import Reply
 from muster.offline.fates import Fate
 from muster_plugins.gang.dialects.markers import derived_name
-from tests.dialects.shapes import GROUP, MIN_COUNT, MUSTER, assert_quiet, counted, gang, in_kueue, notes
 from tests.support import condition
 from tests.support.builders import ZONE, deployment, job, node, pod
+from tests.support.dialects import GROUP, MIN_COUNT, MUSTER, assert_quiet, counted, gang, in_kueue, notes
 
 REQUIRED = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED = "kueue.x-k8s.io/podset-preferred-topology"

@@ -3,8 +3,8 @@
 import pytest
 
 from muster.model.objects import timestamp
-from tests.dialects.shapes import GROUP, MUSTER, REQUEST, assert_quiet, gang, notes
 from tests.support.builders import container, node, pod
+from tests.support.dialects import GROUP, MUSTER, REQUEST, assert_quiet, gang, notes
 
 ON = {"plugins": {"args": {"provisioning": {"enabled": True}}}}
 

@@ -3,7 +3,9 @@
 import re
 
 from muster.sandbox.bundled import read_manifests
-from tests.dialects.shapes import (
+from tests.support import condition, eventually, shared
+from tests.support.builders import EXIT_CODE, RUN_SECONDS, deployment, job, manifest, node, pod
+from tests.support.dialects import (
     COSCHEDULING,
     GROUP,
     MANAGED,
@@ -19,8 +21,6 @@ from tests.dialects.shapes import (
     stand_in_crd,
     workload,
 )
-from tests.support import condition, eventually, shared
-from tests.support.builders import EXIT_CODE, RUN_SECONDS, deployment, job, manifest, node, pod
 
 
 async def until_bound(cluster, count, **where):

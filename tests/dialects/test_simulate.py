@@ -5,7 +5,8 @@ import json
 from click.testing import CliRunner
 
 from muster.cli import main
-from tests.dialects.shapes import (
+from tests.support.builders import job, node, pod
+from tests.support.dialects import (
     coscheduling,
     counted,
     in_coscheduling,
@@ -16,7 +17,6 @@ from tests.dialects.shapes import (
     volcano,
     workload,
 )
-from tests.support.builders import job, node, pod
 
 GANGS_OF_THREE = [
     job("j", 3, counted("x", 3, cpu=2)),

@@ -7,8 +7,8 @@ import pytest
 from muster.controllers.workloads.objects import WORKLOAD, from_ranges, to_ranges
 from muster.model.calls import Reply
 from muster.offline.fates import Fate
-from tests.dialects.shapes import MUSTER, assert_quiet, pod_set, workload
 from tests.support.builders import container, node, pod
+from tests.support.dialects import MUSTER, assert_quiet, pod_set, workload
 
 W = "Workload/w"
 

@@ -4,8 +4,8 @@ import pytest
 
 from muster.framework import Plugin
 from muster.offline import Fate
-from tests.gangs.groups import gang, is_bind, member, state, status
 from tests.support.builders import node, pod
+from tests.support.groups import gang, is_bind, member, state, status
 
 
 def binds(sim):

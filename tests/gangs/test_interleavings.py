@@ -10,9 +10,9 @@ import pytest
 
 from muster.offline import Fate
 from muster.testing import Harness
-from tests.gangs.groups import GROUP, gang, member, status
 from tests.support.builders import node
 from tests.support.faults import random_fates, seeds
+from tests.support.groups import GROUP, gang, member, status
 
 RUNS_PER_SEED = 125
 CPUS = 3

@@ -4,9 +4,9 @@ import pytest
 
 from muster.framework import timestamp
 from muster.offline import Fate
-from tests.gangs.groups import GROUP, bound, gang, member, pod_group, state, status
 from tests.support import condition
 from tests.support.builders import job, node, pdb, pod
+from tests.support.groups import GROUP, bound, gang, member, pod_group, state, status
 from tests.support.quotas import flavor, queued, tenant
 
 ATTEMPT = "muster.dev/attempt"

@@ -1,7 +1,7 @@
 """A group that its queue will never admit says so before it has its members."""
 
-from tests.gangs.groups import member, pod_group, state, status
 from tests.support.builders import node
+from tests.support.groups import member, pod_group, state, status
 from tests.support.quotas import cluster_queue, flavor, tenant
 
 

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from tests.gangs.groups import GROUP, gang, member, phases
 from tests.support import condition, eventually
 from tests.support.builders import node, pod
+from tests.support.groups import GROUP, gang, member, phases
 
 FAST = {"queue": {"initialBackoffSeconds": 0.1, "maxBackoffSeconds": 0.5}}
 LEASE = {"leaderElection": {"leaseDurationSeconds": 4, "renewDeadlineSeconds": 3, "retrySeconds": 0.5}}

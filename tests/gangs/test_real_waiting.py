@@ -1,7 +1,7 @@
 """Gangs that compete for room, on the real API server."""
 
-from tests.gangs.groups import bound, gang
 from tests.support.builders import node, pod
+from tests.support.groups import bound, gang
 
 
 async def test_gangs_neither_deadlock_nor_hoard_nor_slip_through_in_part(cluster, start_muster, proxy):

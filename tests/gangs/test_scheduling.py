@@ -1,8 +1,8 @@
 """When a gang starts, and what it says until then."""
 
-from tests.gangs.groups import bound, gang, member, phases, pod_group, state, status
 from tests.support import condition
 from tests.support.builders import ZONE, node, pod
+from tests.support.groups import bound, gang, member, phases, pod_group, state, status
 from tests.support.quotas import flavor, tenant
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from muster.framework import Placement, Plan, Unit
 from muster.testing import Harness
-from tests.gangs.groups import member, pod_group
 from tests.support.builders import HOSTNAME, ZONE, node, pod
+from tests.support.groups import member, pod_group
 
 ROLES = "abc"
 

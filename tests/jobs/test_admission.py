@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from muster.cli import main
 from muster.offline import Fate
-from tests.devices import objects as devices
-from tests.jobs.support import (
+from tests.support import devices
+from tests.support.builders import GPU, HOSTNAME, job, manifest, node, pod, priority_class
+from tests.support.jobs import (
     API,
     MIN_PARALLELISM,
     job_patches,
@@ -21,7 +22,6 @@ from tests.jobs.support import (
     settled,
     suspended,
 )
-from tests.support.builders import GPU, HOSTNAME, job, manifest, node, pod, priority_class
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 
 from muster.framework import to_amount
 from muster.offline import Fate
-from tests.jobs.support import queue, queued, requests_of
 from tests.support import condition
 from tests.support.builders import RUN_SECONDS, node, pod
+from tests.support.jobs import queue, queued, requests_of
 
 QUOTA = 14
 FATES = (

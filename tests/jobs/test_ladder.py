@@ -11,8 +11,8 @@ from muster.controllers.jobs.ladder import Knob, Ladder, read_knobs
 from muster.controllers.jobs.size import Size, current_size, original_size, resize_patch
 from muster.framework import STRATEGIC_PATCH, Resources
 from muster.offline.patches import patched
-from tests.jobs.support import queued, resources_of
 from tests.support.builders import GPU, pod
+from tests.support.jobs import queued, resources_of
 
 GI = 1 << 30
 CPUS, GPUS, MEMORY = Knob("c", "cpu", 8000, 1000), Knob("c", GPU, 4, 1), Knob("c", "memory", 16 * GI, GI)

@@ -12,12 +12,12 @@ from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.scheduler import Scheduler
-from tests.jobs.resizing import allow_resizing
-from tests.jobs.support import MAX_EXEC_TIME, MIN_PARALLELISM, queue, queued, resources_of
 from tests.support import REPOSITORY, ApiError, condition, eventually
 from tests.support.builders import GPU, node, pod
 from tests.support.commands import run
+from tests.support.jobs import MAX_EXEC_TIME, MIN_PARALLELISM, queue, queued, resources_of
 from tests.support.proxy import Proxy
+from tests.support.resizing import allow_resizing
 
 PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 IN_QUEUE = {"muster.dev/queue": "q"}

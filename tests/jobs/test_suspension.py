@@ -4,7 +4,9 @@ import pytest
 
 from muster.controllers.jobs.job import JOB
 from muster.offline import Fate
-from tests.jobs.support import (
+from tests.support import condition
+from tests.support.builders import GPU, job, node, pod
+from tests.support.jobs import (
     MAX_EXEC_TIME,
     job_patches,
     placed,
@@ -15,8 +17,6 @@ from tests.jobs.support import (
     settled,
     suspended,
 )
-from tests.support import condition
-from tests.support.builders import GPU, job, node, pod
 
 PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 IN_QUEUE = {"muster.dev/queue": "q"}

@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 from muster.model.calls import Call
-from tests.kube.recording import MAPS, PODS, create_map
 from tests.support import eventually
 from tests.support.builders import node, pdb, pod
+from tests.support.recording import MAPS, PODS, create_map
 
 
 @pytest.fixture(params=["direct", "tunnelled"])

@@ -17,8 +17,8 @@ from muster.kube.kubeconfig import read_service_account
 from muster.model.calls import Call
 from muster.model.objects import timestamp
 from muster.sandbox.credentials import write_credentials
-from tests.kube.recording import MAPS, exec_credential, exec_user
 from tests.support import eventually
+from tests.support.recording import MAPS, exec_credential, exec_user
 
 
 def kubeconfig(path, user, server="https://127.0.0.1:1", context="c", cluster=None):

@@ -6,9 +6,9 @@ from muster.kube import shell as shell_module
 from muster.kube import watch
 from muster.kube.errors import LeaseLost
 from muster.model.calls import Rank
-from tests.kube.recording import NODES, PODS, RecordingCore, create_map
 from tests.support import eventually
 from tests.support.builders import node, pod
+from tests.support.recording import NODES, PODS, RecordingCore, create_map
 
 LEASE = "Lease/muster-system/muster"
 PATIENT = {"leaderElection": {"leaseDurationSeconds": 600, "renewDeadlineSeconds": 500, "retrySeconds": 0.1}}

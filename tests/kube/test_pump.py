@@ -5,8 +5,8 @@ import pytest
 
 from muster.kube.pump import Pump, steady_clock
 from muster.model.calls import Rank, Reply
-from tests.kube.recording import RecordingCore, create_map
 from tests.support import eventually
+from tests.support.recording import RecordingCore, create_map
 
 
 @asynccontextmanager

@@ -11,8 +11,8 @@ from muster.cli._cluster import cluster_options
 from muster.kube import listing
 from muster.kube.listing import ReadFailed
 from muster.kube.reading import list_objects, load_snapshot
-from tests.kube.recording import NODES, PODS, WIDGETS, RecordingCore
 from tests.support.builders import node, pod
+from tests.support.recording import NODES, PODS, WIDGETS, RecordingCore
 
 
 @click.command()

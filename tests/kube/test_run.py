@@ -11,9 +11,9 @@ import time
 import pytest
 
 from muster.web.probes import ListenError, listen
-from tests.kube.recording import exec_credential, exec_user
 from tests.support import eventually
 from tests.support.builders import manifest, node, pod
+from tests.support.recording import exec_credential, exec_user
 
 LEASE = "Lease/muster-system/muster"
 POD_WATCH = r"/v1/pods\?"

@@ -9,10 +9,10 @@ import pytest
 from muster.kube import listing
 from muster.kube.errors import report_loop_error
 from muster.kube.stream import MARGIN_SECONDS, Lines
-from tests.kube.recording import NODES, PODS, WIDGET_CRD, WIDGETS, RecordingCore
 from tests.support import eventually
 from tests.support.builders import manifest, node, pod
 from tests.support.proxy import Response, failure
+from tests.support.recording import NODES, PODS, WIDGET_CRD, WIDGETS, RecordingCore
 
 
 def is_watch(request):

@@ -8,9 +8,9 @@ from itertools import count
 
 import pytest
 
-from tests.jobs.support import queue, queued
 from tests.support import REPOSITORY, condition, eventually
 from tests.support.builders import RUN_SECONDS, deployment, job, namespace, node, pod
+from tests.support.jobs import queue, queued
 
 pytestmark = pytest.mark.needs_1_34
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.preemption.scenes import gang, nominated, start
 from tests.support.builders import node, pdb, pod
+from tests.support.preemption import gang, nominated, start
 from tests.support.quotas import RECLAIM, flavor, queued, tenant
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from muster.framework import Plugin, Rejection
 from muster.offline import Fate
-from tests.preemption.scenes import evicted, nominated, repelling, start
 from tests.support.builders import ZONE, container, node, pdb, pod
+from tests.support.preemption import evicted, nominated, repelling, start
 
 WEB = {"app": "web"}
 

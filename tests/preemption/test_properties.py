@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.preemption.scenes import evicted, start
 from tests.support.builders import RUN_SECONDS, deployment, node, pdb, pod
+from tests.support.preemption import evicted, start
 
 CPU, MEMORY = 6, 6
 

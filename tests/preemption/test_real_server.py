@@ -1,6 +1,6 @@
-from tests.preemption.scenes import gang
 from tests.support import condition, eventually
 from tests.support.builders import node, pdb, pod
+from tests.support.preemption import gang
 
 WEB = {"app": "web"}
 

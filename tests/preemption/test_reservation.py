@@ -1,7 +1,7 @@
 import pytest
 
-from tests.preemption.scenes import start
 from tests.support.builders import node, pod
+from tests.support.preemption import start
 
 LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 

@@ -5,13 +5,12 @@ from collections import Counter, defaultdict
 
 from muster.framework import to_amounts
 from muster.offline import values
-from tests.constraints.helpers import apart, spread, term
-from tests.devices import objects as dra
-from tests.dialects import shapes
-from tests.gangs.groups import GROUP, pod_group
-from tests.support import quotas
+from tests.support import devices as dra
+from tests.support import dialects as shapes
+from tests.support import quotas, storage
 from tests.support.builders import GPU, ZONE, deployment, job, node, pdb, pod, priority_class
-from tests.volumes import storage
+from tests.support.constraints import apart, spread, term
+from tests.support.groups import GROUP, pod_group
 
 DEVICES = "gpu.deviceclass.resource.k8s.io/devices"
 QUEUE = "muster.dev/queue"

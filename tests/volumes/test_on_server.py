@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from tests.constraints.differential import compare, create_all
-from tests.gangs.groups import member, pod_group
 from tests.support import eventually
 from tests.support.builders import ZONE, node, pod
+from tests.support.differential import compare, create_all
 from tests.support.faults import seeds
-from tests.volumes.storage import (
+from tests.support.groups import member, pod_group
+from tests.support.storage import (
     LOCAL,
     SELECTED_NODE,
     TRACKED_DRIVER,

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from muster.offline import Fate
-from tests.gangs.groups import member, pod_group
 from tests.support.builders import ZONE, deployment, job, node, pod
+from tests.support.groups import member, pod_group
 from tests.support.quotas import flavor, tenant
-from tests.volumes.storage import (
+from tests.support.storage import (
     LOCAL,
     SELECTED_NODE,
     TRACKED_DRIVER,

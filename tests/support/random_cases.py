@@ -2,8 +2,8 @@
 
 from random import Random
 
-from tests.constraints.helpers import PREFERRED, REQUIRED, expression
 from tests.support.builders import GPU, HOSTNAME, ZONE, container, namespace, node, pod
+from tests.support.constraints import PREFERRED, REQUIRED, expression
 
 NAMESPACES = ("default", "east", "west")
 APPS = ("a", "b", "c", "d")

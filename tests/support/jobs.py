@@ -1,4 +1,4 @@
-"""Jobs and queues for the tests in this folder."""
+"""Jobs and their queues, and ways to look at them."""
 
 import json
 
