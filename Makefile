@@ -9,10 +9,8 @@ demo: .venv/installed
 sandbox: .venv/installed
 	$(BIN)/muster sandbox
 
-# Three control planes at once can starve a lease or a watch on a small machine, so what fails is run once
-# more, alone. A test that passes only then has still found something: its first failure is in the output.
 test: lint
-	$(BIN)/pytest -q -n 3 --dist worksteal || $(BIN)/pytest -q --last-failed
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # The main end-to-end tests on the oldest supported Kubernetes.
 test-1.32: .venv/installed
