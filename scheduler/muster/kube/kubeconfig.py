@@ -1,19 +1,23 @@
-"""Reads a kubeconfig, or the pod's service account, through kubernetes-asyncio's loaders."""
+"""Reads a kubeconfig, or the pod's service account.
 
-import atexit
-import functools
-import importlib
-import importlib.util
+Importing any part of kubernetes-asyncio loads its whole generated client, which costs 38 MiB here, or half
+a second of CPU at every reading in a child process. So it is imported only to ask an `auth-provider` for a
+token, and the fields that need no more than reading are read here.
+"""
+
+import base64
 import os
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
 
 from muster.kube.errors import CredentialsError, one_line
 
-_LIBRARY = "kubernetes_asyncio"
+T = TypeVar("T")
+
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -41,6 +45,46 @@ class Login:
     plugin: dict[str, Any] | None = field(default=None, repr=False)
 
 
+class _Section(msgspec.Struct, rename="kebab"):
+    pass
+
+
+class _File(_Section):
+    current_context: str | None = None
+    contexts: list[dict[str, Any]] | None = None
+    clusters: list[dict[str, Any]] | None = None
+    users: list[dict[str, Any]] | None = None
+
+
+class _Context(_Section):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Cluster(_Section):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str | None = None
+    proxy_url: str | None = None
+
+
+class _User(_Section):
+    token: str = ""
+    token_file: str = msgspec.field(default="", name="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    impersonated: str = msgspec.field(default="", name="as")
+    auth_provider: dict[str, Any] | None = None
+    exec: dict[str, Any] | None = None
+
+
 def in_cluster() -> bool:
     return bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
 
@@ -54,17 +98,19 @@ def default_kubeconfig() -> str | None:
 def read_service_account(directory: Path = SERVICE_ACCOUNT) -> Login:
     if not in_cluster():
         raise CredentialsError("not running in a cluster: give --kubeconfig")
-    library = _loaders()
-    found = SimpleNamespace(api_key={})
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT")
     try:
-        library.load_incluster_config(
-            found,
-            try_refresh_token=False,
-            token_filename=str(directory / "token"),
-            cert_filename=str(directory / "ca.crt"),
+        token, authority = (directory / "token").read_text().strip(), (directory / "ca.crt").read_bytes()
+        for name, value in {"KUBERNETES_SERVICE_PORT": port, "token": token, "ca.crt": authority}.items():
+            if not value:
+                raise ValueError(f"{name} is empty")
+        return Login(
+            server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            tls=Tls(authority=authority),
+            authorization=f"Bearer {token}",
+            namespace=(directory / "namespace").read_text().strip(),
         )
-        return _login(found, namespace=(directory / "namespace").read_text().strip())
-    except (library.ConfigException, OSError) as error:
+    except (OSError, ValueError) as error:
         raise CredentialsError(
             f"cannot use the service account in {directory} ({one_line(error)}): "
             "mount its token, or give --kubeconfig"
@@ -73,101 +119,108 @@ def read_service_account(directory: Path = SERVICE_ACCOUNT) -> Login:
 
 async def read_kubeconfig(paths: str, context: str | None) -> Login:
     """`paths` is one file, or several as in $KUBECONFIG. An exec plugin is described, not run."""
-    library = _loaders().kube_config
     try:
-        return await _read_kubeconfig(library, paths, context)
-    except CredentialsError as error:
-        cause = str(error)
-    except library.yaml.YAMLError as error:
+        return await _login(_read_files(paths), context)
+    except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         cause = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
-    except (library.ConfigException, OSError, ValueError) as error:
-        # The loader names an entry by its whole content, secrets included.
-        cause = one_line(error).partition("/{")[0]
-    except Exception as error:  # The loader trusts the file's shape, and fails in many ways.
+    except msgspec.ValidationError as error:
+        cause = f"not a usable kubeconfig ({error})"
+    except (CredentialsError, OSError) as error:
+        cause = one_line(error)
+    except Exception as error:  # Its message may quote a secret.
         cause = f"not a usable kubeconfig ({type(error).__name__})"
-    finally:
-        # Keys must not stay on disk, as they would after a kill.
-        library._cleanup_temp_files()
-        atexit.unregister(library._cleanup_temp_files)
     raise CredentialsError(f"{paths}: {cause}")
 
 
-async def _read_kubeconfig(library: Any, paths: str, context: str | None) -> Login:
-    if not any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep)):  # noqa: ASYNC240
+def _read_files(paths: str) -> dict[Path, _File]:
+    named = (Path(os.path.expanduser(path)).absolute() for path in paths.split(os.pathsep) if path)
+    files = {
+        path: msgspec.convert(yaml.safe_load(path.read_bytes()), _File) for path in named if path.exists()
+    }
+    if not files:
         raise CredentialsError("no such file")
-    merged = library.KubeConfigMerger(paths)
-    # For kubectl the first file that names a context wins; for the library, the last.
-    context = context or next(
-        filter(None, (file.get("current-context") for file in merged.config_files.values())), None
-    )
-    if not context:
+    return files
+
+
+def _find(files: dict[Path, _File], kind: str, name: str, type: type[T]) -> tuple[T | None, Path]:
+    """The first entry of that name, as for kubectl, and the folder that its paths are relative to."""
+    for path, file in files.items():
+        for entry in getattr(file, f"{kind}s") or ():
+            if entry.get("name") == name:
+                if not isinstance(entry.get(kind), dict):
+                    raise CredentialsError(f"Expected key {kind} in the entry named {name!r}")
+                given = {key: value for key, value in entry[kind].items() if value is not None}
+                return msgspec.convert(given, type), path.parent
+    return None, Path()
+
+
+async def _login(files: dict[Path, _File], name: str | None) -> Login:
+    name = name or next(filter(None, (file.current_context for file in files.values())), None)
+    if not name:
         raise CredentialsError("no current-context is set")
-    entry = merged.config["contexts"].get_with_name(context, safe=True)
-    if entry is None:
-        raise CredentialsError(f"no context is named {context!r}")
-    chosen = entry.value["context"]
-    plugin = _take_plugin(merged.config["users"].get_with_name(chosen.get("user"), safe=True))
-    found = SimpleNamespace(api_key={})
-    await library.KubeConfigLoader(merged.config, context, config_base_path=None).load_and_set(found)
-    if not getattr(found, "host", ""):
-        raise CredentialsError(f"the cluster of context {context!r} has no server")
-    return _login(found, context=context, namespace=chosen.get("namespace") or "", plugin=plugin)
-
-
-def _take_plugin(entry: Any) -> dict[str, Any] | None:
-    """Removes the exec section, which the library would run with no time limit."""
-    user = (entry.value.get("user") if entry else None) or {}
-    if user.get("as"):
+    context, _ = _find(files, "context", name, _Context)
+    if context is None:
+        raise CredentialsError(f"no context is named {name!r}")
+    user, user_folder = _find(files, "user", context.user, _User)
+    user = user or _User()
+    if user.impersonated:
         raise CredentialsError("impersonation (`as`) is not supported")
-    if user.get("tokenFile"):
-        user.pop("token", None)  # As for kubectl, the file wins: it is the one that is rotated.
-    plugin: dict[str, Any] | None = user.pop("exec", None)
-    if plugin and os.sep in plugin.get("command", ""):
-        plugin["command"] = os.path.join(os.path.dirname(os.path.abspath(entry.path)), plugin["command"])
-    return plugin
-
-
-def _login(found: SimpleNamespace, **rest: Any) -> Login:
-    def content(name: str) -> bytes:
-        path = getattr(found, name, None)
-        return Path(path).read_bytes() if path else b""
-
+    cluster, cluster_folder = _find(files, "cluster", context.cluster, _Cluster)
+    if cluster is None:
+        raise CredentialsError(f"no cluster is named {context.cluster!r}")
+    if not cluster.server:
+        raise CredentialsError(f"the cluster of context {name!r} has no server")
+    if user.exec and os.sep in user.exec.get("command", ""):
+        user.exec["command"] = os.path.join(user_folder, user.exec["command"])
+    tls = Tls()
+    if cluster.server.startswith("https"):
+        tls = Tls(
+            not cluster.insecure_skip_tls_verify,
+            _pem(cluster.certificate_authority_data, cluster_folder, cluster.certificate_authority),
+            _pem(user.client_certificate_data, user_folder, user.client_certificate),
+            _pem(user.client_key_data, user_folder, user.client_key),
+        )
     return Login(
-        server=found.host,
-        tls=Tls(
-            getattr(found, "verify_ssl", True),
-            content("ssl_ca_cert"),
-            content("cert_file"),
-            content("key_file"),
-        ),
-        authorization=found.api_key.get("BearerToken", "").strip(),
-        server_name=getattr(found, "tls_server_name", None),
-        proxy=getattr(found, "proxy", None),
-        **rest,
+        server=cluster.server.rstrip("/"),
+        tls=tls,
+        authorization=await _ask_provider(user.auth_provider) or _authorization(user, user_folder),
+        server_name=cluster.tls_server_name,
+        proxy=cluster.proxy_url,
+        context=name,
+        namespace=context.namespace,
+        plugin=user.exec,
     )
 
 
-@functools.cache
-def _loaders() -> Any:
-    """`kubernetes_asyncio.config`, without the package's 900 generated modules (about 40 MiB).
+def _pem(inline: str, folder: Path, file: str) -> bytes:
+    return (folder / file).read_bytes() if file and not inline else base64.b64decode(inline)
 
-    The loaders name the generated client only for defaults that are not used here, so they are imported
-    beside a placeholder. No trace stays in `sys.modules`, and a plugin can still import the whole library.
-    """
-    spec = None if _LIBRARY in sys.modules else importlib.util.find_spec(_LIBRARY)
-    if spec:
-        placeholder = ModuleType(f"{_LIBRARY}.client")
-        vars(placeholder).update(ApiClient=object, Configuration=object)
-        sys.modules.update(
-            {_LIBRARY: importlib.util.module_from_spec(spec), placeholder.__name__: placeholder}
-        )
-        try:
-            return importlib.import_module(f"{_LIBRARY}.config")
-        except ImportError:
-            pass  # A release whose loaders need more: import all of it.
-        finally:
-            for name in [name for name in sys.modules if name.partition(".")[0] == _LIBRARY]:
-                del sys.modules[name]
-    return importlib.import_module(f"{_LIBRARY}.config")
+
+def _authorization(user: _User, folder: Path) -> str:
+    # As for kubectl, the file wins: it is the one that is rotated.
+    if token := ((folder / user.token_file).read_text() if user.token_file else user.token).strip():
+        return f"Bearer {token}"
+    if user.username:
+        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    return ""
+
+
+async def _ask_provider(provider: dict[str, Any] | None) -> str:
+    """The library sees nothing else: it would run `exec` with no time limit, and leave keys in files."""
+    if not provider:
+        return ""
+    from kubernetes_asyncio import client, config
+
+    kubeconfig = {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": {"server": ""}}],
+        "users": [{"name": "it", "user": {"auth-provider": provider}}],
+    }
+    found = client.Configuration()
+    try:
+        await config.load_kube_config_from_dict(kubeconfig, "it", found)
+    except (config.ConfigException, ValueError) as error:
+        raise CredentialsError(one_line(error)) from None
+    return str(found.api_key.get("BearerToken", "")).strip()

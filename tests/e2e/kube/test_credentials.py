@@ -101,7 +101,7 @@ async def test_no_key_is_left_on_disk(control_plane, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_generated_client_is_not_loaded_and_no_placeholder_stays(tmp_path):
+def test_a_login_with_no_auth_provider_does_not_load_the_generated_client(tmp_path):
     script = """
 import asyncio, sys
 from muster.kube.credentials import Credentials

@@ -1,10 +1,14 @@
+import base64
+import json
 import os
+import tempfile
 
 import pytest
+from aiohttp import test_utils, web
 
 from muster.kube.credentials import Credentials
 from muster.kube.errors import CredentialsError
-from muster.kube.kubeconfig import read_service_account
+from muster.kube.kubeconfig import Login, Tls, read_kubeconfig, read_service_account
 from tests.support.kubeconfigs import kubeconfig
 
 
@@ -60,3 +64,96 @@ async def test_a_bad_kubeconfig_gets_one_line_with_no_secret(tmp_path, text, cau
     assert str(caught.value).startswith(f"{path}: ")
     assert cause in str(caught.value)
     assert not any(text in str(caught.value) for text in ("SECRET", "\n"))
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+async def test_paths_are_relative_to_the_file_that_has_the_entry(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("ca", "sub/crt", "sub/token"):
+        (tmp_path / name).write_text(name)
+    cluster = {
+        "server": "https://127.0.0.1:1/",
+        "certificate-authority": "ca",
+        "insecure-skip-tls-verify": True,
+        "tls-server-name": "api",
+        "proxy-url": "http://127.0.0.1:2",
+    }
+    user = {
+        "token": "stale",
+        "tokenFile": "token",
+        "client-certificate": "crt",
+        "client-key": "absent",
+        "client-key-data": encoded("key"),
+        "exec": {"command": "bin/login"},
+        "username": None,
+    }
+    first = {
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": "team"}}],
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": None,
+    }
+    (tmp_path / "config").write_text(json.dumps(first))
+    paths = [tmp_path / "absent", tmp_path / "config", kubeconfig(tmp_path / "sub/config", user)]
+    assert await read_kubeconfig(os.pathsep.join(map(str, paths)), None) == Login(
+        server="https://127.0.0.1:1",
+        tls=Tls(False, b"ca", b"sub/crt", b"key"),
+        authorization="Bearer sub/token",
+        server_name="api",
+        proxy="http://127.0.0.1:2",
+        context="c",
+        namespace="team",
+        plugin={"command": str(tmp_path / "sub/bin/login")},
+    )
+
+
+@pytest.mark.parametrize(
+    ("user", "authorization"),
+    [
+        ({}, ""),
+        ({"username": "a", "password": "b"}, "Basic YTpi"),
+        ({"auth-provider": {"name": "gcp", "config": {"access-token": "a"}}, "token": "b"}, "Bearer a"),
+        ({"auth-provider": {"name": "unknown"}, "token": "b"}, "Bearer b"),
+    ],
+)
+async def test_each_kind_of_user_logs_in(tmp_path, user, authorization):
+    assert (
+        await Credentials.load(kubeconfig(tmp_path / "config", user))
+    ).login.authorization == authorization
+
+
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        ({"as": "root", "token": "SECRET"}, "impersonation"),
+        ({"token": ["SECRET"]}, "Expected `str`, got `array` - at `$.token`"),
+        ({"tokenFile": "absent"}, "No such file"),
+        ({"client-key-data": "SECRET"}, "not a usable kubeconfig"),
+        ({"auth-provider": {"name": "oidc", "config": {"client-secret": "SECRET"}}}, "No valid id-token"),
+    ],
+)
+async def test_a_bad_user_is_refused_with_no_secret(tmp_path, user, cause):
+    with pytest.raises(CredentialsError) as caught:
+        await Credentials.load(kubeconfig(tmp_path / "config", user))
+    assert cause in str(caught.value)
+    assert "SECRET" not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+async def test_an_oidc_token_is_refreshed_and_no_key_is_written(tmp_path, monkeypatch):
+    async def issue(request):
+        if request.method == "GET":
+            return web.json_response({"token_endpoint": str(request.url)})
+        assert (await request.post())["refresh_token"] == "old"
+        return web.json_response({"id_token": "fresh", "refresh_token": "new"})
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    async with test_utils.RawTestServer(issue) as issuer:
+        config = {"client-id": "a", "client-secret": "b", "refresh-token": "old"}
+        provider = {"name": "oidc", "config": {**config, "idp-issuer-url": str(issuer.make_url("/"))}}
+        user = {"auth-provider": provider, "client-key-data": encoded("key")}
+        login = await read_kubeconfig(kubeconfig(tmp_path / "config", user), None)
+    assert (login.authorization, login.tls.key) == ("Bearer fresh", b"key")
+    assert os.listdir(tmp_path) == ["config"]
