@@ -1,23 +1,23 @@
 """From a file's bytes to its text, whatever saved it."""
 
 import codecs
+import math
 import os
 import sys
 from pathlib import Path
 from typing import BinaryIO
+
+import charset_normalizer
 
 from muster.inputs.errors import InputError
 
 MAX_BYTES = 4 << 30
 STDIN = "<stdin>"
 _CHUNK = 1 << 20
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BINARY = "is compressed or binary, not YAML or JSON text"
+# Names and keys are ASCII, so a wrong code page spoils only comments and free text. cp850 takes any byte.
+_PREFERRED = ["utf_8", "cp1252", "cp850"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
 
 def source_name(path: Path) -> str:
@@ -45,30 +45,27 @@ def _too_large(source: str, max_bytes: int) -> InputError:
 
 def _read(file: BinaryIO, source: str, max_bytes: int) -> str:
     data = bytearray(file.read(_CHUNK))
-    encoding = _encoding(bytes(data[:4]))
-    if "\0" in data.decode(encoding, errors="replace") or data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-        raise InputError(source, "is compressed or binary, not YAML or JSON text")
+    if data.startswith((b"\x1f\x8b", b"PK\x03\x04")) or bytes(8) in data:
+        raise InputError(source, _BINARY)
     while len(data) <= max_bytes and (chunk := file.read(_CHUNK)):
         data += chunk
     if len(data) > max_bytes:
         raise _too_large(source, max_bytes)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise InputError(source, f"is not valid {encoding.upper()}: {error.reason}") from None
-        # Names and keys are ASCII, so a legacy code page can only differ in comments and free text.
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text = _decode(data)
+    if text is None:
+        marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        raise InputError(source, "is not valid UTF-16 or UTF-32" if marked else _BINARY)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Joining files leaves their byte order marks in the middle, and DOS ends a file with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if len(head) >= 2 and (head[0] == 0) != (head[1] == 0):
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8"
+def _decode(data: bytearray) -> str | None:
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_PREFERRED + _WIDE, threshold=math.inf, preemptive_behaviour=False
+    )
+    possible = [name for match in matches for name in match.could_be_from_charset]
+    # The library ranks by likeness to prose, which can put another encoding above valid UTF-8.
+    readings = (data.decode(name) for name in dict.fromkeys(_PREFERRED + possible) if name in possible)
+    return next((text for text in readings if "\0" not in text), None)

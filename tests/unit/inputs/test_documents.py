@@ -7,6 +7,7 @@ import pytest
 
 from muster.inputs import InputError, read_documents, read_objects
 from muster.inputs.documents import parse_documents
+from muster.inputs.text import read_text
 
 POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "café"}}
 YAML = "# a pod\napiVersion: v1\nkind: Pod\nmetadata:\n  name: café\n"
@@ -28,6 +29,28 @@ def objects(content):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_encodings_and_line_ends_read_alike(text, newline, encoding):
     assert [d.value for d in objects(text.replace("\n", newline).encode(encoding))] == [POD]
+
+
+def text_of(data):
+    Path("f").write_bytes(data)
+    return read_text(Path("f"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "text", ["", "a", "{}", "é", "#\xa0", "n: ½° 🙂🚀\n", "# ─────\n", "# coding: cp1252\nn: é", "\x1b\x01é"]
+)
+def test_short_or_odd_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert text_of(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("text", ["#é", "{}\nn: é\n", "# €5\nkind: Config\n", "# ©®™ ½°\n"])
+def test_short_windows_text_is_not_taken_for_utf_16(text):
+    assert text_of(text.encode("cp1252")) == text
+
+
+def test_a_comment_in_another_code_page_does_no_harm():
+    assert text_of("# 設定、です\na: 1\n".encode("shift_jis")).endswith("\na: 1\n")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +128,8 @@ ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         (YAML + "---\n\napiVersion: v1", "f:8: this object has no kind"),
         ("kind: List\nitems:\n- 3", "f:3: items[0]: expected a Kubernetes object, found 3"),
         (b"\x1f\x8b\x08\x00", "f: is compressed or binary"),
+        (b"\x7fELF" + bytes(12), "f: is compressed or binary"),
+        (b"\x89PNG\r\n\x1a\n\0", "f: is compressed or binary"),
         (codecs.BOM_UTF16_LE + b"a\0b", "f: is not valid UTF-16"),
         ("[" * 1_000_000, "f:1: nested more than 100 levels deep"),
         ("[" * 101 + "]" * 101, "f:1: nested more than 100 levels deep"),
