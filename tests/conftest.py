@@ -3,6 +3,7 @@
 from contextlib import AsyncExitStack
 
 import pytest
+from hypothesis import HealthCheck, configuration, settings
 
 from muster.sandbox.bundled import bundled
 from muster.sandbox.cluster import Cluster
@@ -10,10 +11,19 @@ from muster.sandbox.control_plane import SYSTEM_NAMESPACE, ControlPlane
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.reset import Baseline
 from muster.sandbox.scheduler import Scheduler
+from tests.support import REPOSITORY
 from tests.support.offline import make_sim, sim  # noqa: F401
 from tests.support.proxy import Proxy
 
 _SCHEDULERS = pytest.StashKey[list]()
+
+# The same examples on every run, however busy the machine is.
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("explore", settings.get_profile("repeatable"), derandomize=False, max_examples=3000)
+settings.load_profile("repeatable")
+configuration.set_hypothesis_home_dir(REPOSITORY / ".hypothesis_cache")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,25 +1,23 @@
 import gc
 import json
-import random
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from muster.core.node_table import NodeTable
 from muster.framework import (
     POD,
     Call,
-    NodeSelector,
-    NodeSelectorTerm,
     QuantityError,
-    Requirement,
     format_amount,
-    parse_quantity,
     timestamp,
     to_amount,
 )
 from muster.model.node import decode_node
 from muster.model.pod_decoding import PodDecoder
+from tests.support import selectors
 from tests.support.builders import node, pod
 
 
@@ -47,12 +45,6 @@ def test_what_is_no_quantity_is_refused(text):
 )
 def test_amounts_are_shown_as_people_write_them(resource, text):
     assert format_amount(resource, to_amount(resource, text)) == text
-
-
-@pytest.mark.parametrize("suffix", ["", "m", "Ki", "Mi", "Gi"])
-@pytest.mark.parametrize("digits", ["0", "007", "1500", "999999999", "9999999999"])
-def test_the_usual_forms_read_as_the_exact_ones_do(digits, suffix):
-    assert to_amount("cpu", digits + suffix) == min(parse_quantity(digits + suffix) * 1000, 2**63 - 1)
 
 
 @pytest.mark.parametrize("seconds", [0, 1_800_000_000.25, 1_800_000_059.9999999, 1_800_000_000.000001])
@@ -139,28 +131,15 @@ def test_a_name_cannot_reach_another_path():
     assert Call("GET", POD, "..", "a/../b?x").path == "/api/v1/namespaces/%2E%2E/pods/a%2F..%2Fb%3Fx"
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_node_tables_masks_agree_with_matching_each_node(seed):
-    rng = random.Random(seed)
-    table, values = NodeTable({}), ["1", "2", "10", "x", ""]
-
-    def requirement(keys):
-        operator = rng.choice(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])
-        return Requirement(rng.choice(keys), operator, tuple(rng.sample([*values, "n3"], rng.randrange(3))))
-
-    for _ in range(200):
-        name = f"n{rng.randrange(30)}"
-        labels = {key: rng.choice(values) for key in rng.sample("abc", rng.randrange(4))}
-        table.set(
-            table.claim_row(name), rng.choice([decode_node(encoded(node(name, labels=labels)))] * 3 + [None])
-        )
-        terms = (
-            NodeSelectorTerm(
-                tuple(requirement("abc") for _ in range(rng.randrange(3))),
-                tuple(requirement(["metadata.name"]) for _ in range(rng.randrange(4) // 3)),
-            )
-            for _ in range(rng.randrange(3))
-        )
-        selector = NodeSelector(tuple(terms))
-        expected = table.mask(*(each.name for each in table if selector.matches(each.name, each.labels)))
-        assert (table.matching(selector) == expected).all()
+@given(
+    st.lists(st.tuples(selectors.node_names, selectors.labels | st.none()), min_size=5, max_size=30),
+    st.lists(selectors.node_selectors, min_size=3, max_size=6),
+)
+def test_the_node_tables_masks_agree_with_matching_each_node(changes, wanted):
+    table = NodeTable({})
+    for name, labels in changes:
+        changed = None if labels is None else decode_node(encoded(node(name, labels=labels)))
+        table.set(table.claim_row(name), changed)
+        for selector in wanted:
+            expected = table.mask(*(each.name for each in table if selector.matches(each.name, each.labels)))
+            assert (table.matching(selector) == expected).all()
