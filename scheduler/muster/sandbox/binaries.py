@@ -29,7 +29,7 @@ _COMPLETE = ".complete"
 
 
 def require_extra() -> None:
-    needed = ("cryptography", "filelock", "platformdirs", "rattler")
+    needed = ("cryptography", "filelock", "platformdirs", "rattler", "trustme")
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise SandboxError(
             f"the sandbox needs {', '.join(missing)}: install muster with its `sandbox` extra, "
