@@ -1,4 +1,4 @@
-"""Getting the programs, starting them, and leaving nothing behind."""
+"""Starting the programs, and leaving nothing behind."""
 
 import asyncio
 from pathlib import Path
@@ -8,18 +8,6 @@ import pytest
 from muster.sandbox import SandboxError
 from muster.sandbox.control_plane import ControlPlane
 from tests.support.builders import manifest, node, pod
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(SandboxError, match=r"needs cryptography.*`sandbox` extra"):
-        ControlPlane()
-
-
-@pytest.mark.parametrize("version", ["latest", "1", "1.34/../x", "1.34 "])
-def test_a_bad_version_is_refused(version):
-    with pytest.raises(SandboxError, match="not a Kubernetes version"):
-        ControlPlane(version)
 
 
 def test_a_server_that_fails_to_start_is_quoted_and_cleaned_up(monkeypatch, tmp_path):

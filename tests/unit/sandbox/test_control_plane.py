@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from muster.sandbox import SandboxError, binaries
+from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.processes import Supervisor
 
 
@@ -37,6 +38,18 @@ def test_a_platform_without_binaries_is_told_what_to_do(empty_cache, monkeypatch
     monkeypatch.setattr("rattler.solve", solve)
     with pytest.raises(SandboxError, match=r"(?s)kubernetes-server 1\.34.*no candidates.*KUBEBUILDER_ASSETS"):
         binaries.binary("kube-apiserver", "1.34")
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(SandboxError, match=r"needs cryptography.*`sandbox` extra"):
+        ControlPlane()
+
+
+@pytest.mark.parametrize("version", ["latest", "1", "1.34/../x", "1.34 "])
+def test_a_bad_version_is_refused(version):
+    with pytest.raises(SandboxError, match="not a Kubernetes version"):
+        ControlPlane(version)
 
 
 def test_a_reserved_port_is_for_its_server_alone():
