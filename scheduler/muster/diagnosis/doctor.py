@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from muster.diagnosis.installs import BrokenConfig, config_of, deployments
-from muster.diagnosis.lookup import try_list
+from muster.diagnosis.lookup import Json, try_list
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery
 from muster.kube.errors import KubeError
@@ -16,8 +16,6 @@ from muster.model.kinds import POD
 from muster.model.objects import Kind
 from muster.model.selectors import LabelSelector
 from muster.sandbox.bundled import bundled
-
-Json = dict[str, Any]
 
 OLDEST_MINOR = 32
 NEWEST_TESTED_MINOR = 34

@@ -2,21 +2,18 @@
 
 import time
 from collections import Counter
-from typing import Any
 
 from muster.app import build_engine
 from muster.core.engine import Engine
 from muster.diagnosis.analysis import analyse
 from muster.diagnosis.installs import installed_config
-from muster.diagnosis.lookup import Lookup, try_list
+from muster.diagnosis.lookup import Json, Lookup, try_list
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import load_snapshot
 from muster.model.config import Config
 from muster.model.group import GROUP_LABEL, POD_GROUP
 from muster.offline.values import condition, dig
-
-Json = dict[str, Any]
 
 # Pods that wait for the same reason are told as one, and no more than this many reasons are.
 _MAX_ENTRIES = 10

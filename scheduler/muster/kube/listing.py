@@ -22,7 +22,6 @@ _SLOWEST_PAGE_SECONDS = 60.0
 class ListMetadata(Fields, frozen=True):
     resource_version: str = ""
     next: str = msgspec.field(default="", name="continue")
-    remaining_item_count: int | None = None
 
 
 class Page(msgspec.Struct):

@@ -21,8 +21,6 @@ _namespace_numbers = itertools.count(1)
 class Cluster(Api):
     """Wherever a pod is wanted, "name" and "namespace/name" will do too."""
 
-    eventually = staticmethod(eventually)
-
     async def create(self, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         classes = set(_BUILT_PRIORITY.findall(json.dumps(manifest)))
         for name, value, never in classes:

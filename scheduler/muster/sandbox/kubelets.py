@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -33,9 +33,8 @@ class _Worker:
 class Kubelets:
     """Use as an async context manager."""
 
-    def __init__(self, api: Api, new_store: Callable[[], ImageStore] = ImageStore) -> None:
+    def __init__(self, api: Api) -> None:
         self.registry = Registry()
-        self.new_store = new_store
         self._api = api
         self._runtimes: dict[str, Runtime] = {}
         self._workers: defaultdict[str, dict[str, _Worker]] = defaultdict(dict)  # by node, then pod UID
@@ -112,7 +111,7 @@ class Kubelets:
                     worker.changed.set()
 
     def _seeded_store(self, node: Manifest) -> ImageStore:
-        store = self.new_store()
+        store = ImageStore()
         for image in node["status"].get("images", ()):
             names = sorted(image.get("names") or (), key=lambda name: "@" not in name)
             for name in names:

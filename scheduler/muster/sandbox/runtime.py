@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
+from muster.model.objects import timestamp
 from muster.sandbox import Manifest
 from muster.sandbox.fit import is_finished, pod_requests, shortages
 from muster.sandbox.images import ImageStore, PullError, Registry
@@ -148,7 +148,7 @@ def _status(
     pod: Manifest, run: _Run, now: float, *, exit_code: int | None = None, waiting: PullError | None = None
 ) -> Manifest:
     running = exit_code is None and waiting is None
-    started = _stamp(run.started_at or run.admitted_at)
+    started = timestamp(run.started_at or run.admitted_at)
 
     def exited(code: int, at: str) -> Manifest:
         reason = "Error" if code else "Completed"
@@ -159,7 +159,7 @@ def _status(
         if passing and image_id:
             state = exited(0, started)
         elif exit_code is not None:
-            state = exited(exit_code, _stamp(now))
+            state = exited(exit_code, timestamp(now))
         elif waiting and image_id:
             state = {"waiting": {"reason": "PodInitializing"}}
         elif waiting:
@@ -181,10 +181,10 @@ def _status(
         for each in pod["spec"].get("initContainers", ())
     ]
     initialized = run.started_at is not None or all("terminated" in each["state"] for each in inits)
-    since = started if exit_code is None else _stamp(now)
+    since = started if exit_code is None else timestamp(now)
     return {
         "phase": "Running" if running else "Pending" if waiting else "Failed" if exit_code else "Succeeded",
-        "startTime": _stamp(run.admitted_at),
+        "startTime": timestamp(run.admitted_at),
         "conditions": [
             {"type": type, "status": str(holds), "lastTransitionTime": since}
             for type, holds in {
@@ -208,7 +208,3 @@ def _changed(pod: Manifest, status: Manifest) -> Manifest | None:
         ]
 
     return status if gist(status) != gist(pod.get("status", {})) else None
-
-
-def _stamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
