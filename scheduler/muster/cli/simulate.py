@@ -23,6 +23,7 @@ _ALSO_LIVE = (
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", dict, namespaced=False),
     Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", dict, namespaced=False),
     Kind("v1", "LimitRange", "limitranges", dict),
+    Kind("v1", "ResourceQuota", "resourcequotas", dict),
     Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", dict),
     Kind("batch/v1", "Job", "jobs", dict),
     *(

@@ -95,11 +95,8 @@ class Claims:
         if claim is None or others == users:
             return
         claim = with_fields(claim, "status", reservedFor=others or None)
-        finalizers = claim["metadata"].get("finalizers", ())
-        if not others and _PROTECTION in finalizers:
-            claim = with_fields(claim, "status", allocation=None)
-            kept = [finalizer for finalizer in finalizers if finalizer != _PROTECTION]
-            claim = with_fields(claim, "metadata", finalizers=kept or None)
+        if not others and _PROTECTION in claim["metadata"].get("finalizers", ()):
+            claim = values.without_finalizer(with_fields(claim, "status", allocation=None), _PROTECTION)
         self._server.write(claim)
 
     def _observe_volume(self, change: Change) -> None:

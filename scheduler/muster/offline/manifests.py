@@ -10,6 +10,7 @@ from muster.model.node import Image, Taint
 from muster.model.objects import AnyKind, Condition, Fields, Metadata, Object
 from muster.model.pod_spec import PodSpec, Resources
 from muster.model.quantity import Quantity, QuantityError, thousandths
+from muster.model.resource_quota import ResourceQuota
 from muster.model.selectors import LabelSelector
 from muster.offline import values
 from muster.offline.quantities import quantities
@@ -42,6 +43,7 @@ class _Status(Fields, frozen=True):
     failed: _Count = 0
     expected_pods: _Count = 0
     completed_indexes: _Indexes = ""
+    failed_indexes: _Indexes = ""
 
 
 class _Any(Fields, frozen=True):
@@ -69,7 +71,12 @@ class _Storage(Object, frozen=True):
     spec: _StorageSpec = _StorageSpec()
 
 
+class _ExitCodes(Fields, frozen=True):
+    values: tuple[int, ...] = ()
+
+
 class _FailureRule(Fields, frozen=True):
+    on_exit_codes: _ExitCodes | None = None
     on_pod_conditions: tuple[Condition, ...] = ()
 
 
@@ -79,6 +86,8 @@ class _OwnerSpec(Fields, frozen=True):
     parallelism: _Count = 1
     completions: _Count = 1
     backoff_limit: _Count = 6
+    backoff_limit_per_index: _Count = 0
+    max_failed_indexes: _Count = 0
     suspend: bool = False
     selector: LabelSelector | None = None
     ordinals: dict[str, _Count] = {}
@@ -91,13 +100,21 @@ class _Owner(Fields, frozen=True):
     status: _Status = _Status()
 
 
+class _Limit(Fields, frozen=True):
+    min: dict[str, Quantity] = {}
+    max: dict[str, Quantity] = {}
+    default: dict[str, Quantity] = {}
+    default_request: dict[str, Quantity] = {}
+    max_limit_request_ratio: dict[str, Quantity] = {}
+
+
 class _OtherSpec(Fields, frozen=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     selector: LabelSelector | None = None
     min_available: _Share = 0
     max_unavailable: _Share = 0
-    limits: tuple[dict[str, str | dict[str, Quantity]], ...] = ()
+    limits: tuple[_Limit, ...] = ()
 
 
 class _Other(Fields, frozen=True):
@@ -116,6 +133,7 @@ SCHEMAS: dict[str, Any] = {
     values.VOLUME: _Storage,
     **dict.fromkeys(values.POD_OWNERS, _Owner),
     **dict.fromkeys((values.NODE, values.BUDGET, *values.ADMISSION_KINDS), _Other),
+    values.RESOURCE_QUOTA: ResourceQuota,
     **dict.fromkeys((values.DEVICE_CLAIM, values.DEVICE_CLAIM_TEMPLATE), _Any),
 }
 

@@ -1,12 +1,22 @@
 """Stand-ins for the controllers that keep pods, and for the garbage collector."""
 
+import math
 from collections import defaultdict
 
 import msgspec
 
 from muster.offline import values
-from muster.offline.jobs import Tally, by_worth, is_over, reconcile_job, report_ready
-from muster.offline.server import MemoryServer
+from muster.offline.jobs import (
+    TRACKING,
+    Tally,
+    by_worth,
+    is_managed,
+    is_tracked,
+    reconcile_job,
+    report_ready,
+    untrack,
+)
+from muster.offline.server import ORPHAN, MemoryServer
 from muster.offline.store import ApiError, Change, letters
 from muster.offline.values import DEPLOYMENT, JOB, POD, REPLICA_SET, Json, clone, dig, with_fields
 
@@ -27,8 +37,17 @@ class GarbageCollector:
             self._gone.add(uid)
             for dependent in self._store.dependents(uid):
                 self._collect(dependent)
+        elif ORPHAN in change.new["metadata"].get("finalizers", ()):
+            self._orphan(change.new["metadata"]["uid"])
         elif change.old is None and (current := self._store.by_uid.get(change.new["metadata"]["uid"])):
             self._collect(current)
+
+    def _orphan(self, uid: str) -> None:
+        if (owner := self._store.by_uid.get(uid)) and values.is_deleting(owner):
+            for dependent in self._store.dependents(uid):
+                others = [each for each in dependent["metadata"]["ownerReferences"] if each.get("uid") != uid]
+                self._server.write(with_fields(dependent, "metadata", ownerReferences=others or None))
+            self._server.write(values.without_finalizer(owner, ORPHAN))
 
     def _collect(self, obj: Json) -> None:
         owners = obj["metadata"].get("ownerReferences")
@@ -45,6 +64,8 @@ class Owners:
         self._stale: dict[str, None] = {}
         self._readied: dict[str, None] = {}  # Jobs in which only the number of ready pods has changed
         self._tallies: dict[str, Tally] = {}
+        self._loose: dict[str, None] = {}  # pods that may have a finalizer that no Job will remove
+        self._batch: float = 0  # how many more pods the owner at hand may make in this round
         # Objects whose controller is not here under that UID, by its namespace, kind and name.
         self._strays: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
         # The names of such ReplicaSets, by namespace and the Deployment that they are named after.
@@ -59,10 +80,15 @@ class Owners:
                 self.refused.pop(uid, None)
             elif old is None or old["spec"] != new["spec"]:
                 self._stale[uid] = None
-        elif kind == values.PRIORITY_CLASS:
-            self._stale.update(dict.fromkeys(self.refused))
+        elif kind in values.ADMISSION_KINDS:
+            self.retry()
+        elif new and is_tracked(new) and not (values.is_active(new) and values.controller_of(new)):
+            self._loose[new["metadata"]["uid"]] = None
         if kind in (POD, REPLICA_SET) and (reference := values.controller_of(change.last)):
             self._observe_dependent(change, reference)
+
+    def retry(self) -> None:
+        self._stale.update(dict.fromkeys(self.refused))
 
     def _observe_dependent(self, change: Change, reference: Json) -> None:
         kind, old, new = change
@@ -77,7 +103,7 @@ class Owners:
             tally = self._tallies.get(uid)
             if not (new and values.is_active(new)):
                 if tally:
-                    tally.count(owner, change.last)
+                    tally.notice(owner, change.last, gone=new is None)
                 self._stale[uid] = None
             elif tally and old and values.is_active(old) and values.controller_of(old) == reference:
                 (tally.ready.add if values.is_true(new, "Ready") else tally.ready.discard)(metadata["uid"])
@@ -91,7 +117,7 @@ class Owners:
         stale, self._stale = self._stale, {}
         readied, self._readied = self._readied, {}
         for uid in readied:
-            if uid not in stale and (job := self._store.by_uid.get(uid)) and not values.is_deleting(job):
+            if uid not in stale and (job := self._store.by_uid.get(uid)):
                 report_ready(self._server, job, self._tallies[uid])
         for uid in stale:
             owner = self._store.by_uid.get(uid)
@@ -104,16 +130,24 @@ class Owners:
             self._adopt(owner)
             child = REPLICA_SET if kind == DEPLOYMENT else POD
             owned = [obj for obj in self._store.dependents(uid) if values.kind_of(obj) == child]
+            # Real owners work side by side in doubling batches, which shows only if they share a quota.
+            limited = self._store.in_namespace(values.RESOURCE_QUOTA, owner["metadata"]["namespace"])
+            self._batch = max(1, len(owned)) if limited else math.inf
             if kind == DEPLOYMENT:
                 self._deployment(owner, owned)
             elif kind == REPLICA_SET:
                 self._replica_set(owner, owned)
             elif kind != JOB:
                 self._stateful_set(owner, owned)
-            elif not is_over(owner):
+            elif is_managed(owner):
                 if uid not in self._tallies:
                     self._tallies[uid] = Tally.resume(owner, owned)
                 reconcile_job(self._server, owner, owned, self._tallies[uid], self._make_pod)
+        loose, self._loose = self._loose, {}
+        for pod in filter(None, map(self._store.by_uid.get, loose)):
+            uid = values.controller_of(pod).get("uid", "")
+            if uid not in self._tallies or not is_managed(self._store.by_uid.get(uid)):
+                untrack(self._server, pod)
 
     def _adopt(self, owner: Json) -> None:
         """Pods in a dump count for an owner of the same name, so that they are not made a second time."""
@@ -127,6 +161,10 @@ class Owners:
                 self._store.save(with_fields(stray, "metadata", ownerReferences=[values.reference_to(owner)]))
 
     def _make_pod(self, owner: Json, name: str, labels: dict[str, str], spec: Json | None = None) -> bool:
+        if self._batch < 1:
+            self._stale[owner["metadata"]["uid"]] = None
+            return False
+        self._batch -= 1
         template = owner["spec"]["template"]
         given = template.get("metadata", {})
         metadata = {
@@ -136,6 +174,8 @@ class Owners:
             "annotations": given.get("annotations", {}) | (labels if owner["kind"] == "Job" else {}),
             "ownerReferences": [values.reference_to(owner)],
         }
+        if owner["kind"] == "Job":
+            metadata["finalizers"] = [TRACKING]
         pod = {"apiVersion": "v1", "kind": POD, "metadata": metadata, "spec": spec or template["spec"]}
         try:
             self._server.add(clone(pod))
@@ -164,7 +204,7 @@ class Owners:
                     "name": f"{metadata['name']}-{suffix}",
                     "namespace": metadata["namespace"],
                     "labels": labels,
-                    "annotations": {_REVISION: str(len(sets) + 1)},
+                    "annotations": metadata.get("annotations", {}) | {_REVISION: str(len(sets) + 1)},
                     "ownerReferences": [values.reference_to(deployment)],
                 },
                 "spec": {

@@ -13,6 +13,7 @@ _RESOURCES = {"resources": {"requests": _LIST, "limits": _LIST}}
 _POD_SPEC = {"containers": {"*": _RESOURCES}, "initContainers": {"*": _RESOURCES}, "overhead": _LIST}
 _TEMPLATE = {"template": {"spec": _POD_SPEC | _RESOURCES}}
 _STATUSES = {"*": {**_RESOURCES, "allocatedResources": _LIST}}
+_BOUNDS = dict.fromkeys(("default", "defaultRequest", "min", "max", "maxLimitRequestRatio"), _LIST)
 _LIMITS = {"resources": {"*": dict.fromkeys(("nominalQuota", "borrowingLimit", "lendingLimit"))}}
 _QUOTA = {"spec": {"resourceGroups": {"*": {"flavors": {"*": _LIMITS}}}, "fairSharing": {"weight": None}}}
 _SHAPES: dict[str, Json] = {
@@ -23,9 +24,8 @@ _SHAPES: dict[str, Json] = {
     values.NODE: {"status": {"capacity": _LIST, "allocatable": _LIST}},
     values.CLAIM: {"spec": _RESOURCES, "status": {"capacity": _LIST}},
     values.VOLUME: {"spec": {"capacity": _LIST}},
-    values.LIMIT_RANGE: {
-        "spec": {"limits": {"*": dict.fromkeys(("default", "defaultRequest", "min", "max"), _LIST)}}
-    },
+    values.LIMIT_RANGE: {"spec": {"limits": {"*": _BOUNDS}}},
+    values.RESOURCE_QUOTA: {"spec": {"hard": _LIST}, "status": {"hard": _LIST, "used": _LIST}},
     values.RUNTIME_CLASS: {"overhead": {"podFixed": _LIST}},
     **{kind: {"spec": _TEMPLATE} for kind in values.POD_OWNERS},
     values.STATEFUL_SET: {"spec": {**_TEMPLATE, "volumeClaimTemplates": {"*": {"spec": _RESOURCES}}}},

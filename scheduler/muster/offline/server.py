@@ -6,15 +6,17 @@ from typing import Any
 import msgspec
 
 from muster.model.calls import Call, Reply
-from muster.model.objects import object_key, timestamp
+from muster.model.objects import AnyKind, object_key, timestamp
 from muster.offline import values
-from muster.offline.defaults import admit_claim, admit_pod, set_defaults
+from muster.offline.admission import Admission
+from muster.offline.defaults import admit_claim, set_defaults
 from muster.offline.listing import selected
 from muster.offline.patches import patched
 from muster.offline.store import ApiError, Store
 from muster.offline.validation import check_object, check_update, invalid
 from muster.offline.values import NAMESPACE, POD, Json, clone, dig, with_condition, with_fields
 
+ORPHAN = "orphan"  # the finalizer that asks the garbage collector to let the dependents go
 _SET_BY_SERVER = (
     "uid",
     "resourceVersion",
@@ -25,21 +27,30 @@ _SET_BY_SERVER = (
 )
 _WITHOUT_STATUS_SUBRESOURCE = frozenset({"PodGroup.scheduling.volcano.sh"})
 _CREATED = {"apiVersion": "v1", "kind": "Status", "status": "Success", "code": 201}
+_GATED = {
+    "type": "PodScheduled",
+    "status": "False",
+    "reason": "SchedulingGated",
+    "message": "Scheduling is blocked due to non-empty scheduling gates",
+}
+_NOT_SERVED = "the server could not find the requested resource"
 _MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 
 
 class MemoryServer:
     """`perform` answers a client as the real server would. `add`, `write` and `delete` are for the rest
-    of the cluster, and check nothing: they can set a status, or a field that is immutable.
+    of the cluster, and only admit new pods: they can set a status, or a field that is immutable.
 
-    It knows no schemas, RBAC or admission policies. Every namespace exists, and a foreground deletion
+    It knows no schemas, roles or admission policies. Every namespace exists, and a foreground deletion
     is a background one.
     """
 
     def __init__(self, clock: Callable[[], float], *, resizable_jobs: bool = True) -> None:
         self.clock = clock
         self.store = Store()
+        self.admission = Admission(self.store)
         self.resizable_jobs = resizable_jobs
+        self.may_create_pods = True  # False: clients lack that right, for dry runs too
         self.unserved: set[str] = set()  # kinds, or whole API groups
         self.cluster_scoped = set(values.CLUSTER_SCOPED)
 
@@ -64,12 +75,23 @@ class MemoryServer:
         if new.get("spec") != old.get("spec"):
             new = with_fields(new, "metadata", generation=old["metadata"].get("generation", 0) + 1)
         expired = values.is_deleting(new) and not metadata.get("deletionGracePeriodSeconds")
-        if expired and not metadata.get("finalizers"):
-            return self.store.erase(new)
+        if not expired or metadata.get("finalizers"):
+            return self._save(old, new)
+        if new["kind"] == POD:
+            self.admission.pod_changed(old, None)
+        return self.store.erase(new)
+
+    def _save(self, old: Json | None, new: Json) -> Json:
+        if new["kind"] == POD:
+            self.admission.pod_changed(old, new)
+        elif values.kind_of(new) == values.RESOURCE_QUOTA:
+            new = self.admission.with_usage(new)
         return self.store.save(new)
 
-    def delete(self, obj: Json, grace: int | None = None) -> Json:
+    def delete(self, obj: Json, grace: int | None = None, *, orphan: bool = False) -> Json:
         """Start to delete a stored object. Only a pod that runs on a node has a grace period."""
+        if orphan:
+            obj = with_fields(obj, "metadata", finalizers=[*obj["metadata"].get("finalizers", ()), ORPHAN])
         metadata = obj["metadata"]
         if values.kind_of(obj) != POD or not obj["spec"].get("nodeName") or values.is_finished(obj):
             grace = 0
@@ -94,8 +116,10 @@ class MemoryServer:
     def _route(self, call: Call, body: Any) -> tuple[int, Json]:
         kind = values.id_of(call.kind)
         pod_action = kind == POD and call.subresource in ("binding", "eviction")
+        if not call.kind.plural:
+            return 200, self._discover(call.kind)
         if not self.serves(kind) or not (pod_action or call.subresource in ("", "status")):
-            raise ApiError(404, "the server could not find the requested resource")
+            raise ApiError(404, _NOT_SERVED)
         if not call.kind.namespaced:
             self.cluster_scoped.add(kind)
         if not call.name and call.method == "GET":
@@ -123,6 +147,18 @@ class MemoryServer:
             )
         return 200, self._update(call, kind, old, body)
 
+    def _discover(self, of: AnyKind) -> Json:
+        """Only the kinds that there are objects of. As on the real server, subresources are listed too."""
+        resources = []
+        for kind, objects in self.store.objects.items():
+            name, _, group = kind.partition(".")
+            if objects and group == of.group and self.serves(kind):
+                found = {"kind": name, "namespaced": kind not in self.cluster_scoped}
+                resources += [{"name": _plural(name) + part, **found} for part in ("", "/status")]
+        if not resources:
+            raise ApiError(404, _NOT_SERVED)
+        return {"kind": "APIResourceList", "groupVersion": of.api_version, "resources": resources}
+
     def _list(self, kind: str, call: Call) -> Json:
         prefix = f"{call.namespace}/" if call.namespace and call.kind.namespaced else ""
         objects = self.store.objects[kind]
@@ -136,6 +172,12 @@ class MemoryServer:
         }
 
     def _create(self, call: Call, body: Json) -> Json:
+        if call.kind.name == POD and not self.may_create_pods:
+            raise ApiError(
+                403,
+                'pods is forbidden: User "system:serviceaccount:muster-system:muster" cannot create '
+                f'resource "pods" in API group "" in the namespace "{call.namespace}"',
+            )
         obj = {"apiVersion": call.kind.api_version, "kind": call.kind.name, **body}
         metadata = obj["metadata"] = {
             key: value for key, value in obj.get("metadata", {}).items() if key not in _SET_BY_SERVER
@@ -144,14 +186,14 @@ class MemoryServer:
             raise ApiError(400, "the namespace of the provided object does not match that of the request")
         if obj["kind"] != values.NODE:
             obj.pop("status", None)
-        self._prepare(obj, trusted=False, plural=str(call.kind))
+        self._prepare(obj, trusted=False, plural=str(call.kind), dry_run=call.dry_run)
         check_object(obj)
         return obj if call.dry_run else self._insert(obj)
 
-    def _prepare(self, obj: Json, *, trusted: bool, plural: str = "") -> None:
+    def _prepare(self, obj: Json, *, trusted: bool, plural: str = "", dry_run: bool = False) -> None:
         kind = values.kind_of(obj)
         metadata = obj.setdefault("metadata", {})
-        admitted = "uid" in metadata and "creationTimestamp" in metadata
+        dumped = values.is_dumped(obj)
         if kind in self.cluster_scoped:
             metadata.pop("namespace", None)
         elif not metadata.get("namespace"):
@@ -169,16 +211,18 @@ class MemoryServer:
         if "spec" in obj:
             metadata.setdefault("generation", 1)
         set_defaults(kind, obj)
-        if kind == POD and not (admitted and "priority" in obj["spec"]):
-            admit_pod(obj, self.store, trusted=trusted)
-        elif kind == values.CLAIM and not admitted:
+        if kind == POD and not (dumped and "priority" in obj["spec"]):
+            self.admission.admit(obj, trusted=trusted, dumped=dumped, dry_run=dry_run)
+            if obj["spec"].get("schedulingGates") and not values.condition(obj, "PodScheduled"):
+                obj["status"].setdefault("conditions", []).append(dict(_GATED))
+        elif kind == values.CLAIM and not dumped:
             admit_claim(obj, self.store)
 
     def _insert(self, obj: Json) -> Json:
         namespace = obj["metadata"].get("namespace")
         if namespace and not self.store.find(NAMESPACE, namespace):
             self.add({"apiVersion": "v1", "kind": NAMESPACE, "metadata": {"name": namespace}})
-        return self.store.save(obj)
+        return self._save(None, obj)
 
     def _update(self, call: Call, kind: str, old: Json, new: Json) -> Json:
         given, stored = new.get("metadata", {}), old["metadata"]
@@ -209,14 +253,10 @@ class MemoryServer:
         _check_preconditions(call, obj, options.get("preconditions") or {})
         if call.dry_run or options.get("dryRun"):
             return obj
-        uid = obj["metadata"]["uid"]
         default_policy = "Orphan" if values.kind_of(obj) == values.JOB else "Background"
-        if options.get("propagationPolicy", default_policy) == "Orphan":
-            for dependent in self.store.dependents(uid):
-                others = [o for o in dependent["metadata"]["ownerReferences"] if o.get("uid") != uid]
-                self.write(with_fields(dependent, "metadata", ownerReferences=others or None))
+        orphan = options.get("propagationPolicy", default_policy) == "Orphan"
         grace = options.get("gracePeriodSeconds")
-        return self.delete(obj, None if grace is None else int(grace))
+        return self.delete(obj, None if grace is None else int(grace), orphan=orphan)
 
     def _bind(self, call: Call, pod: Json, binding: Json) -> None:
         given, node = binding.get("metadata", {}), dig(binding, "target", "name")
@@ -292,6 +332,13 @@ def _body(call: Call) -> Any:
         return {}
     body = msgspec.json.decode(call.body) if isinstance(call.body, bytes) else clone(call.body)
     return body if call.method == "PATCH" else values.without_nulls(body)
+
+
+def _plural(name: str) -> str:
+    name = name.lower()
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return f"{name[:-1]}ies"
+    return f"{name}es" if name.endswith(("s", "x", "ch", "sh")) else f"{name}s"
 
 
 def _conflict(call: Call, cause: str) -> ApiError:

@@ -12,6 +12,7 @@ from muster.inputs.documents import objects_in, parse_documents
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.config import Config
 from muster.offline import values
+from muster.offline.admission import Webhook
 from muster.offline.budgets import Budgets
 from muster.offline.claims import Claims
 from muster.offline.defaults import set_defaults
@@ -121,8 +122,15 @@ class Simulation:
         set_defaults(kind, new)
         return self.server.write(new)
 
-    def delete(self, target: Target) -> None:
-        self.server.delete(self.get(target))
+    def set_webhook(self, webhook: Webhook | None) -> None:
+        """It sees every new pod. Owners whose pods were refused try again."""
+        self.server.admission.webhook = webhook
+        self.owners.retry()
+        self.owners.reconcile()
+
+    def delete(self, target: Target, *, orphan: bool = False) -> None:
+        """With `orphan`, what it owns stays, as after `kubectl delete --cascade=orphan`."""
+        self.server.delete(self.get(target), orphan=orphan)
 
     def remove(self, target: Target) -> None:
         """Delete with no grace period."""

@@ -18,6 +18,7 @@ EVENT = "Event"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
 LIMIT_RANGE = "LimitRange"
+RESOURCE_QUOTA = "ResourceQuota"
 DEPLOYMENT = "Deployment.apps"
 REPLICA_SET = "ReplicaSet.apps"
 STATEFUL_SET = "StatefulSet.apps"
@@ -32,7 +33,7 @@ DEVICE_CLAIM_TEMPLATE = "ResourceClaimTemplate.resource.k8s.io"
 
 POD_OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, JOB)
 # These shape the objects that are created after them.
-ADMISSION_KINDS = (NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, STORAGE_CLASS)
+ADMISSION_KINDS = (NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOURCE_QUOTA, STORAGE_CLASS)
 CLUSTER_SCOPED = frozenset(
     {NODE, NAMESPACE, VOLUME, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS, CSI_NODE}
     | {"CSIDriver.storage.k8s.io", "VolumeAttachment.storage.k8s.io"}
@@ -63,8 +64,13 @@ def id_of(kind: AnyKind) -> str:
     return kind_id(kind.api_version, kind.name)
 
 
-def creation_order(obj: Json) -> tuple[bool, bool]:
-    return kind_of(obj) != NAMESPACE, kind_of(obj) not in ADMISSION_KINDS
+def creation_order(obj: Json) -> tuple[bool, bool, bool]:
+    return kind_of(obj) != NAMESPACE, kind_of(obj) not in ADMISSION_KINDS, not is_dumped(obj)
+
+
+def is_dumped(obj: Json) -> bool:
+    """Of an object that is not stored yet: whether it comes from a cluster, and not from a manifest."""
+    return all(dig(obj, "metadata", field) for field in ("uid", "creationTimestamp"))
 
 
 def is_built_in(kind: str) -> bool:
@@ -137,6 +143,11 @@ def controller_of(obj: Json) -> Json:
         if owner.get("controller"):
             return owner  # type: ignore[no-any-return]
     return {}
+
+
+def without_finalizer(obj: Json, finalizer: str) -> Json:
+    kept = [each for each in obj["metadata"].get("finalizers", ()) if each != finalizer]
+    return with_fields(obj, "metadata", finalizers=kept or None)
 
 
 def reference_to(owner: Json) -> Json:

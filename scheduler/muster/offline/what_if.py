@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from muster.controllers.jobs import summary
 from muster.inputs import Document
 from muster.model.config import Config
+from muster.model.pod_admission import SYSTEM_PRIORITIES
 from muster.offline import values
-from muster.offline.defaults import SYSTEM_PRIORITIES
 from muster.offline.manifests import SCHEMAS, checked, pod_specs, pods_wanted, refuse_misspelt_kind
 from muster.offline.simulation import Simulation
 from muster.offline.store import START, ApiError
@@ -115,7 +115,9 @@ class WhatIf:
                     self._supply_classes(spec)
                 simulation.server.add(obj)
             except ApiError as error:
-                raise document.error(str(error)) from None
+                if error.code != 403:
+                    raise document.error(str(error)) from None
+                self._outcome.pending[values.key_of(obj)] = f"it cannot be created: {error}"
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise document.error(f"this {obj['kind']} is malformed: {error}") from None
         if without_slots:
