@@ -117,7 +117,8 @@ class Volumes(Plugin[Mounts]):
         unbound = [claim for claim in claims if not claim.bound] if isinstance(claims, list) else []
         if not unbound:
             return None
-        return tuple(self._matcher.supply(unbound, self.cluster.nodes.mask(node.name), node.name).choices)
+        choices = self._matcher.supply(unbound, self.cluster.nodes.mask(node.name), node.name).choices
+        return tuple(each if each.claim in demand.claims else each._replace(claim="") for each in choices)
 
     async def prepare(self, demand: Mounts, placement: Placement) -> str | None:
         return await self._binding.prepare(demand, placement.choices.get(self.name, ()), placement.node)
@@ -230,6 +231,8 @@ class Volumes(Plugin[Mounts]):
                 on_offer or bool(old and old.spec.claim_ref)
             ) and changed.class_name in self._classes_awaited(mounts)
         if kind is CLASS:
+            if any(each and each.is_default for each in (old, new)) and self._storage.future_claims(mounts):
+                return True
             return changed.metadata.name in self._classes_awaited(mounts)
         if kind is CAPACITY:
             grew = new and (not old or new.largest > old.largest or new.node_topology != old.node_topology)
@@ -243,4 +246,4 @@ class Volumes(Plugin[Mounts]):
 
     def _classes_awaited(self, mounts: Mounts) -> set[str]:
         claims = filter(None, map(self._storage.claims.get, mounts.claims))
-        return {claim.class_name for claim in claims if not claim.bound}
+        return {each.class_name for each in (*claims, *self._storage.future_claims(mounts)) if not each.bound}

@@ -1,6 +1,7 @@
 """How many volumes each driver has attached to each node, against the limit in the node's CSINode."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,15 @@ class AttachLimits:
         if self._nodes.get(node):
             self._mounted.changed_rows.add(self._nodes.row(node))
 
-    def _handles(self, mounts: Mounts) -> set[Handle]:
+    def _handles(self, mounts: Mounts, copies: Iterable[int] = (-1,)) -> set[Handle]:
+        """Placeholders have equal mounts and volumes of their own, so those on a node are numbered."""
         storage, handles = self._storage, set(mounts.attached)
-        for claim in filter(None, map(storage.claims.get, mounts.claims)):
+        future = storage.future_claims(mounts)
+        for claim in future:
+            if kind := storage.classes.get(claim.class_name):
+                handles.update((kind.driver, f"{claim.metadata.key} {copy}") for copy in copies)
+        keys = (key for key in mounts.claims if not (future and key in mounts.ephemeral))
+        for claim in filter(None, map(storage.claims.get, keys)):
             if volume := storage.volumes.get(claim.spec.volume_name):
                 handles.update(filter(None, [volume.handle]))
             elif kind := storage.classes.get(claim.class_name):
@@ -101,9 +108,8 @@ class AttachLimits:
             node = self._nodes.at(row)
             if node is None or not self.limited(node.name):
                 continue
-            in_use = {
-                handle for mounts in self._mounted.on_row.get(row, ()) for handle in self._handles(mounts)
-            }
+            placed = self._mounted.on_row.get(row, Counter()).items()
+            in_use = {handle for mounts, count in placed for handle in self._handles(mounts, range(count))}
             self._in_use[row] = in_use
             for handle in in_use:
                 self._rows_using.setdefault(handle, set()).add(row)

@@ -7,7 +7,7 @@ import numpy as np
 
 from muster.framework import Counts, Mask, Requirement, Selector
 from muster_plugins.volumes.mounts import Choice, Mounted
-from muster_plugins.volumes.objects import Claim, PersistentVolume, Reach
+from muster_plugins.volumes.objects import Claim, PersistentVolume, Reach, StorageClass
 from muster_plugins.volumes.storage import Storage
 
 # Each zone label, and the newer one that a node may have in its place.
@@ -17,6 +17,7 @@ _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
+_NO_CLASS = StorageClass()  # provisions nothing
 _NO_ZONE = Selector(tuple(Requirement(key, "DoesNotExist") for key in _ZONE_LABELS))
 
 
@@ -78,7 +79,7 @@ class Matcher:
                     Choice(key, node=claim.selected_node or (plan.node if plan else node_name))
                 )
         for claim, lacking in to_make:
-            kind = storage.classes[claim.class_name]
+            kind = storage.classes.get(claim.class_name, _NO_CLASS)
             lacking &= ~(supply.no_volume | supply.no_space)
             possible = storage.mask(kind.reach)
             supply.no_volume[:] |= lacking & ~possible

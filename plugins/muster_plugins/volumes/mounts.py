@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+import msgspec
+
 from muster.framework import Cluster, Ledger, Placement, Shape, Volume, object_key
 from muster_plugins.volumes.objects import Handle, in_tree_handle
 
@@ -24,8 +26,9 @@ class Mounts(NamedTuple):
 
     # As `namespace/name`.
     claims: tuple[str, ...]
-    # Those of them that are made for this pod, and the pod's name and UID.
+    # Those of them that are made for this pod, their templates as JSON, and the pod's name and UID.
     ephemeral: tuple[str, ...]
+    templates: tuple[bytes, ...]
     owner: tuple[str, str]
     disks: tuple[Disk, ...]
     attached: tuple[Handle, ...]
@@ -34,6 +37,7 @@ class Mounts(NamedTuple):
 class Choice(NamedTuple):
     """How an unbound claim is to get its volume: an existing one, or one made for a node."""
 
+    # Empty for a placeholder's future claim, so that its copies choose anew.
     claim: str
     volume: str = ""
     node: str = ""
@@ -43,10 +47,11 @@ class Choice(NamedTuple):
 def mounts_of(shape: Shape) -> Mounts | None:
     volumes, claimant = shape.spec.volumes, shape.claimant
     named = [v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim]
-    made = [f"{claimant.name}-{v.name}" for v in volumes if v.ephemeral is not None and claimant]
+    made = {f"{claimant.name}-{v.name}": v.ephemeral for v in volumes if v.ephemeral is not None and claimant}
     mounts = Mounts(
-        tuple(dict.fromkeys(object_key(shape.namespace, name) for name in named + made)),
+        tuple(dict.fromkeys(object_key(shape.namespace, name) for name in (*named, *made))),
         tuple(object_key(shape.namespace, name) for name in made),
+        tuple(msgspec.json.encode(source.get("volumeClaimTemplate") or {}) for source in made.values()),
         (claimant.name, claimant.uid) if made and claimant else ("", ""),
         tuple(disk for volume in volumes for disk in _disks(volume)),
         tuple(filter(None, map(in_tree_handle, volumes))),

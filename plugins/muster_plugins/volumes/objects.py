@@ -17,6 +17,10 @@ from muster.framework import (
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_CLASS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 
 # A driver, and its own name for a volume.
 Handle = tuple[str, str]
@@ -55,7 +59,8 @@ class _ClaimSpec(Fields, frozen=True):
     access_modes: frozenset[str] = frozenset()
     resources: _Requests = _Requests()
     selector: LabelSelector | None = None
-    storage_class_name: str = ""
+    # None only until admission has given it the default class.
+    storage_class_name: str | None = None
     volume_attributes_class_name: str = ""
     volume_mode: str = "Filesystem"
     volume_name: str = ""
@@ -71,7 +76,7 @@ class Claim(Object, frozen=True):
 
     @property
     def class_name(self) -> str:
-        return self.metadata.annotations.get(_OLD_CLASS, self.spec.storage_class_name)
+        return self.metadata.annotations.get(_OLD_CLASS, self.spec.storage_class_name or "")
 
     @property
     def size(self) -> int:
@@ -162,6 +167,14 @@ class StorageClass(Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[_Topology, ...] = ()
+
+    @property
+    def waits_for_pod(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
+
+    @property
+    def is_default(self) -> bool:
+        return any(self.metadata.annotations.get(key) == "true" for key in _DEFAULT_CLASS)
 
     @property
     def driver(self) -> str:

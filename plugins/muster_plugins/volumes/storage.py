@@ -1,8 +1,11 @@
 """The watched storage objects, with the indexes that spare a scan of them for every pod."""
 
+from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from sortedcontainers import SortedList
 
 from muster.framework import Cluster, Counts, Mask, NodeChanged, ObjectChanged, Rejection, object_key
@@ -59,12 +62,12 @@ class Storage:
 
     def claims_of(self, mounts: Mounts) -> list[Claim] | Rejection:
         """The pod's claims, or why it can go nowhere with them."""
-        claims = []
+        claims, future = [], self.future_claims(mounts)
         for key in mounts.claims:
+            if future and key in mounts.ephemeral:
+                continue
             claim, (namespace, name) = self.claims.get(key), key.split("/")
             if claim is None and key in mounts.ephemeral:
-                if mounts.owner[1] not in self._pods:
-                    continue  # A suspended Job's imagined pod: the claim is made only with the real one.
                 return Rejection(
                     f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
                 )
@@ -88,15 +91,27 @@ class Storage:
         for claim in claims:
             if claim.bound and claim.spec.volume_name not in self.volumes:
                 return Rejection(f'persistentvolume "{claim.spec.volume_name}" not found')
+        for name in (claim.class_name for claim in future):
+            if name and name not in self.classes and name not in self.available:
+                return Rejection(f'storageclass.storage.k8s.io "{name}" not found')
+        return claims + future
+
+    def future_claims(self, mounts: Mounts) -> list[Claim]:
+        """What a placeholder's ephemeral volumes will claim once the pod exists. These have no UID."""
+        if not mounts.ephemeral or mounts.owner[1] in self._pods:
+            return []
+        claims = []
+        for claim in map(_from_template, mounts.ephemeral, mounts.templates):
+            if claim.spec.storage_class_name is None:
+                defaults = (kind.metadata for kind in self.classes.values() if kind.is_default)
+                if newest := min(defaults, key=lambda each: (-each.created, each.name), default=None):
+                    claim = replace(claim, spec=replace(claim.spec, storage_class_name=newest.name))
+            claims.append(claim)
         return claims
 
     def waits_for_pod(self, claim: Claim) -> bool:
         kind = self.classes.get(claim.class_name)
-        return (
-            not claim.spec.volume_name
-            and kind is not None
-            and kind.volume_binding_mode == "WaitForFirstConsumer"
-        )
+        return not claim.spec.volume_name and kind is not None and kind.waits_for_pod
 
     def rows(self, reach: Reach) -> Counts:
         """As row numbers, since most local volumes reach one node of thousands."""
@@ -117,7 +132,8 @@ class Storage:
 
     def has_space(self, kind: StorageClass, size: int) -> Mask:
         driver, name = self._drivers.get(kind.provisioner), kind.metadata.name
-        if driver is None or not driver.spec.storage_capacity:
+        # Drivers publish their capacity only for classes that wait for a pod.
+        if driver is None or not driver.spec.storage_capacity or not kind.waits_for_pod:
             return self.nodes.present
         largest = self._largest.get(name)
         if largest is None or len(largest) != self.nodes.size:
@@ -134,6 +150,13 @@ class Storage:
             _enter(self.pointing, object_key(ref.namespace, ref.name), name, present)
         elif volume.status.phase == "Available":
             _enter(self.available, volume.class_name, (volume.size, name), present)
+
+
+@lru_cache(maxsize=1024)
+def _from_template(key: str, template: bytes) -> Claim:
+    """Under a name that nothing else has: placeholders that share a shape do not share their claims."""
+    claim = msgspec.json.decode(template, type=Claim)
+    return replace(claim, metadata=replace(claim.metadata, name=f"template of {key}", uid=""))
 
 
 def _enter(index: "dict[str, SortedList[Any]]", key: str, entry: object, present: bool) -> None:
