@@ -76,7 +76,16 @@ def set_pod_defaults(pod: Json) -> None:
 
 
 def limit_violation(spec: PodSpec, limit_ranges: Iterable[Json]) -> str | None:
-    """Why the first of these LimitRanges refuses a pod that has had their defaults, if any does."""
+    """Why a pod that has had the defaults of these LimitRanges is refused, if it is."""
+    # A default limit can be below the request. That makes the pod invalid, before any bound is looked at.
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, resources in enumerate(each.resources for each in containers):
+            for name, request in resources.requests.items():
+                if thousandths(request) > thousandths(limit := resources.limits.get(name, request)):
+                    return (
+                        f'spec.{field}[{index}].resources.requests: Invalid value: "{request}": '
+                        f"must be less than or equal to {name} limit of {limit}"
+                    )
     for limit_range in limit_ranges:
         found = (cause for item in _items([limit_range]) for cause in _violations(spec, item))
         if causes := list(dict.fromkeys(found)):

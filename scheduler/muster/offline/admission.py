@@ -50,7 +50,10 @@ class Admission:
                 if cause := quota_violation(_typed(quota), msgspec.convert(spec, PodSpec)):
                     raise Refused(cause)
         except Refused as refusal:
-            raise ApiError(403, f'pods "{pod["metadata"]["name"]}" is forbidden: {refusal}') from None
+            name = pod["metadata"]["name"]
+            if "Invalid value" in str(refusal):
+                raise ApiError(422, f'Pod "{name}" is invalid: {refusal}') from None
+            raise ApiError(403, f'pods "{name}" is forbidden: {refusal}') from None
 
     def with_usage(self, quota: Json) -> Json:
         """Usage is that of the pods that are here, whatever a dump says. Other kinds count for nothing."""

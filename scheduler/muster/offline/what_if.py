@@ -115,7 +115,7 @@ class WhatIf:
                     self._supply_classes(spec)
                 simulation.server.add(obj)
             except ApiError as error:
-                if error.code != 403:
+                if error.code not in (403, 422):
                     raise document.error(str(error)) from None
                 self._outcome.pending[values.key_of(obj)] = f"it cannot be created: {error}"
             except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -171,7 +171,7 @@ class TestSimulate:
         ]
         found = outcome([pod("big", 2), pod("fits"), pod("extra"), job("new"), *dump])
         assert (list(found["placed"]), found["evicted"]) == (["default/fits"], {})
-        assert "maximum cpu usage per Container is 1" in found["pending"]["default/big"]
+        assert "must be less than or equal to cpu limit of 1" in found["pending"]["default/big"]
         assert "exceeded quota: cap" in found["pending"]["default/extra"]
         assert any(each.startswith("Job default/new cannot create pods") for each in found["warnings"])
 
