@@ -86,15 +86,16 @@ class Simulation:
         self._applied: dict[str, Json] = {}
         self._start()
 
-    def _start(self) -> None:
+    def _start(self, leading: bool = True) -> None:
         self.core: Any = self._make_core(self.clock)
         self.watches = Watches(self.core, self.server, self.clock)
-        self.core.lead()
+        if leading:
+            self.core.lead()
 
-    def restart(self) -> None:
+    def restart(self, *, leading: bool = True) -> None:
         """A new core, as after kill -9. Calls that are on their way still land."""
         self.watches.close()
-        self._start()
+        self._start(leading)
 
     @property
     def now(self) -> float:
