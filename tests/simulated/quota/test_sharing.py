@@ -1,0 +1,202 @@
+"""Who gets what is lent, and what is taken back."""
+
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+from tests.support.builders import GPU, STOP_SECONDS, node, pod
+from tests.support.groups import member, pod_group
+from tests.support.quotas import cohort, flavor, group, tenant
+from tests.support.scenarios import (
+    BOTH_MODES,
+    CRASHES,
+    QUEUE,
+    ever_bound,
+    nodes_of,
+    run,
+    running,
+    stopped,
+    tenants,
+    usage,
+    work,
+)
+
+FORMS = pytest.mark.parametrize("form", ["pods", "gang", "job"])
+
+
+@pytest.mark.parametrize("form", ["pods", "job"])
+@pytest.mark.parametrize("depth", [0, 1, 2])
+@pytest.mark.parametrize("sizes", [{"a": 2, "b": 1}, {"a": 1, "b": 4}, {"a": 3, "b": 2, "c": 1}], ids=str)
+def test_siblings_share_alike_at_any_depth(sim, sizes, depth, form):
+    total, names = 10 * len(sizes), ["top", "middle", "low"][: depth + 1]
+    run(sim, node("n1", 99), flavor(), cohort("top", total))
+    run(sim, *(cohort(name, parent=parent) for parent, name in itertools.pairwise(names)))
+    run(sim, *(each for name in sizes for each in tenant(name, 0, names[-1])))
+    for name, cpu in sizes.items():
+        sim.apply(*(work(form, f"{name}-{n}", 1, cpu, name)[0] for n in range(total // cpu)))
+    sim.advance(15)
+    used = {name: usage(sim, name) for name in sizes}
+    assert all(abs(amount - 10) <= max(sizes.values()) for amount in used.values()), used
+    assert sum(used.values()) == total
+
+
+@FORMS
+@pytest.mark.parametrize("crash", [None, 1, 2])
+def test_fair_preemption_takes_from_its_own_queue_and_another_at_once(sim, form, crash):
+    run(sim, node("n1", 99), *tenants(a=3, b=3, c=3), *work("pods", "b", 2, 3, "b"))
+    run(sim, *work("pods", "a-two", 1, 2, "a", priority=-1), *work("pods", "a-one", 1, 1, "a", priority=-1))
+    count = 1 if form == "pods" else 2
+    run(sim, *work(form, "new", count, 4 // count, "a"), seconds=15, crash=crash)
+    assert (running(sim), stopped(sim)) == ({"a": 1, "b": 1, "new": count}, {"a": 1, "b": 1})
+
+
+@BOTH_MODES
+@FORMS
+@pytest.mark.parametrize("order", ["xy", "yx"])
+def test_a_near_loan_is_preferred_to_a_far_one(make_sim, config, form, order):
+    def quota(**amounts):
+        return [group(**{name: {"cpu": amounts[name]} for name in order})]
+
+    sim = make_sim(config)
+    for name in order:
+        sim.apply(node(name, 99, labels={"model": name}), flavor(name, nodeLabels={"model": name}))
+    run(sim, cohort("top", quota(x=2, y=0)), cohort("k", quota(x=5, y=7), "top"))
+    run(sim, *tenant("a", quota(x=3, y=3), "k", flavorFungibility={"whenCanBorrow": "TryNextFlavor"}))
+    for name, cpu in ("x", 8), ("y", 3):
+        run(sim, *work("pods", name, 1, cpu, "a", nodeSelector={"model": name}))
+    run(sim, *work(form, "new", 1, 1, "a"))
+    assert nodes_of(sim, "new") == ["y"]
+
+
+@BOTH_MODES
+@FORMS
+@pytest.mark.parametrize("heads", [1, 3])
+def test_a_borrower_is_not_bound_in_room_that_a_guarantee_is_waiting_for(make_sim, config, form, heads):
+    sim = make_sim(config)
+    run(sim, node("n1", 99, gpu=8), flavor())
+    for name in "ab":
+        run(sim, *tenant(name, {"cpu": 99, GPU: 4}, "all", preemption={"reclaimWithinCohort": "Any"}))
+        run(sim, *work("pods", name, 4, 1, name, gpu=1))
+    run(sim, *work("pods", "big", heads, 1, "a", gpu=4, priority=9))
+    run(sim, *work(form, "small", 1, 1, "a", gpu=1), *work("pods", "borrower", 1, 1, "b", gpu=1))
+    sim.finish("a-0")
+    sim.advance(15)
+    assert (running(sim), stopped(sim)) == ({"a": 3, "b": 4, "small": 1}, {})
+
+
+def fewest_freed_greedily(layout, may_lose):
+    """How many nodes are cleared by taking each that still can be, at the worst of many orders."""
+    freed = []
+    for seed in range(30):
+        lost, count = Counter(), 0
+        for queues in random.Random(seed).sample(layout, len(layout)):
+            if max((after := lost + Counter(queues)).values()) <= may_lose:
+                lost, count = after, count + 1
+        freed.append(count)
+    return min(freed)
+
+
+@pytest.mark.parametrize(
+    ("queues", "form", "fair", "seed"),
+    [
+        (100, "gang", True, 0),
+        (10, "gang", True, 1),
+        *((40, form, fair, 2) for form in ("gang", "job") for fair in (True, False)),
+    ],
+)
+def test_a_lender_gets_whole_nodes_back_from_borrowers_that_are_shuffled_over_them(
+    make_sim, queues, form, fair, seed
+):
+    owners = [f"q{n}" for n in range(queues) for _ in range(16)]
+    random.Random(seed).shuffle(owners)
+    layout = [owners[first : first + 8] for first in range(0, len(owners), 8)]
+    wanted = min(75, fewest_freed_greedily(layout, 8))
+    sim = make_sim({"quotas": {"fairSharing": fair}})
+    run(sim, *tenants(lender={GPU: 8 * queues}, **{name: {GPU: 8} for name in owners}))
+    for index, names in enumerate(layout):
+        sim.apply(node(f"n{index}", gpu=8))
+        for slot, name in enumerate(names):
+            sim.apply(pod(f"{name}-{index}-{slot}", None, gpu=1, node=f"n{index}", labels={QUEUE: name}))
+    sim.advance(2)
+    run(sim, *work(form, "lender", wanted, None, "lender", gpu=8), seconds=30)
+    left = running(sim)
+    assert left.pop("lender", 0) == wanted
+    assert (sum(left.values()), len(left)) == (len(owners) - 8 * wanted, queues)
+    assert min(left.values()) >= 8
+
+
+@BOTH_MODES
+@FORMS
+@pytest.mark.parametrize("victims_queue", [None, "b"], ids=["no queue", "borrower"])
+@pytest.mark.parametrize("cpu", [2, 4], ids=["within the guarantee", "borrowing CPU"])
+@pytest.mark.parametrize("idle", [0, 4], ids=["quota is short", "only the node is"])
+def test_a_guarantee_is_judged_on_the_resources_that_are_short(
+    make_sim, config, form, victims_queue, cpu, idle
+):
+    sim = make_sim(config)
+    quotas = {"a": {"cpu": 2, GPU: 4}, "b": {"cpu": 14, GPU: 0}, "c": {GPU: idle}}
+    run(sim, node("n1", 16, gpu=4), *tenants(**quotas))
+    run(sim, *work("pods", "old", 1, 1, victims_queue, gpu=4))
+    run(sim, *work(form, "new", 1, cpu, "a", gpu=4), seconds=15)
+    assert running(sim) == {"new": 1}
+
+
+@BOTH_MODES
+@FORMS
+def test_a_guarantee_of_gpus_gives_no_right_to_cpus(make_sim, config, form):
+    sim = make_sim(config)
+    run(sim, node("n1", 4, gpu=4), *tenants(a={"cpu": 2, GPU: 4}, b={"cpu": 14, GPU: 0}))
+    run(sim, *work("pods", "old", 1, 1))
+    run(sim, *work(form, "new", 1, 4, "a", gpu=4), seconds=15)
+    assert running(sim) == {"old": 1}
+
+
+@BOTH_MODES
+@FORMS
+@pytest.mark.parametrize("disabled", [[], ["preemption"], ["preemption", "reservation", "defrag"]], ids=str)
+def test_reclaimed_room_stays_held_through_a_restart(make_sim, config, form, disabled):
+    sim = make_sim(config | {"plugins": {"disabled": disabled}}, termination="grace")
+    run(sim, node("n1", 4), *tenants(a=4, b=0), *work("pods", "slow", 1, 2, "b"))
+    run(sim, *work("pods", "quick", 1, 2, "b", annotations={STOP_SECONDS: "1"}))
+    run(sim, *work(form, "a", 1, 4, "a"), seconds=5)
+    assert list(sim.placed()) == ["slow-0"]
+    sim.restart()
+    run(sim, *work("pods", "late", 1, 2, "b"), seconds=60)
+    assert (running(sim), "late-0" in ever_bound(sim)) == ({"a": 1}, False)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("members", [1, 2])
+@pytest.mark.parametrize(
+    ("strategy", "wait"), [("StrictFIFO", 2), ("StrictFIFO", 90), ("BestEffortFIFO", 90)]
+)
+def test_a_group_with_its_room_held_does_not_queue_behind_older_work(sim, strategy, wait, members, restart):
+    run(sim, node("n1", 9), flavor(), *tenant("q", 4, queueingStrategy=strategy))
+    run(sim, pod_group("older", 1, queueName="q"))
+    run(sim, pod_group("held", members, queueName="q", minResources={"cpu": "4"}))
+    run(sim, member("older", 0, 4, restartPolicy="Never"), seconds=wait)
+    if restart:
+        sim.restart()
+    run(sim, *(member("held", n, 4 // members, restartPolicy="Never") for n in range(members)), seconds=5)
+    assert running(sim) == {"held": members}
+
+
+@CRASHES
+def test_a_resumed_job_does_not_queue_behind_work_that_comes_before_its_pods(sim, crash):
+    run(sim, node("n1", 9), flavor(), *tenant("q", 4, queueingStrategy="StrictFIFO"))
+    run(sim, pod_group("older", 1, queueName="q"))
+    sim.lag = lambda kind: 1 * (kind == "Pod")
+    sim.apply(*work("gang job", "j", 2, 2, "q"))
+    assert sim.advance(5, until=lambda: not sim.get("Job/j")["spec"]["suspend"])
+    run(sim, member("older", 0, 4), seconds=10, crash=crash)
+    assert running(sim) == {"j": 2}
+
+
+@FORMS
+def test_between_queues_the_higher_share_goes_before_the_younger_pod(sim, form):
+    run(sim, node("n1", 6), *tenants(a=6, b=0, c=0), *work("pods", "b", 5, 1, "b"), seconds=600)
+    run(sim, *work("pods", "c", 1, 1, "c"))
+    run(sim, *work(form, "a", 2, 1, "a"), seconds=15)
+    assert (running(sim)["a"], stopped(sim)) == (2, {"b": 2})
