@@ -159,6 +159,10 @@ spec:
                     pods: {type: array, items: {type: string}, description: The UIDs of the pods.}
                     reason: {type: string, description: "Why, in one word."}
                     message: {type: string, description: The same for people.}
+                earlierMembers:
+                  description: The UIDs of the pods that had ended when the group was reopened. They no longer count.
+                  type: array
+                  items: {type: string}
                 backoff:
                   description: Set by a rollback, until the group starts.
                   type: object

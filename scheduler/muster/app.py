@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from muster.core.engine import Engine
-from muster.core.timers import Clock
+from muster.core.runtime.timers import Clock
 from muster.framework import Cluster, Plugin
 from muster.inputs.mismatch import suggestion
 from muster.model.config import Config

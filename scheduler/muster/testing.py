@@ -6,7 +6,7 @@ Public: `Harness` with the methods that docs/plugins.md lists, `MissedWakeUp`, `
 from typing import Any
 
 from muster.core.engine import Engine
-from muster.core.entry import State
+from muster.core.queue.pool import State
 from muster.framework import Cluster, Plan
 from muster.offline import Simulation
 from muster.offline.simulation import Until
@@ -58,16 +58,18 @@ class Harness(Simulation):
         asleep = [
             entry
             for entry in engine.queue.entries.values()
-            if entry.state is State.UNSCHEDULABLE and entry.cohort and entry.cohort.scout is None
+            if entry.state is State.UNSCHEDULABLE
+            and entry.equivalence
+            and entry.equivalence.representative is None
         ]
         # Kept answers would hide a plugin that reads more than its `reads` admits.
         for slot in engine.plugins.slots if asleep else ():
             slot.epoch += 1
         for entry in asleep:
             plan = engine.cluster.place(entry.unit)
-            if isinstance(plan, Plan) and entry.cohort:
+            if isinstance(plan, Plan) and entry.equivalence:
                 first = plan.placements[0]
-                plugins = ", ".join(sorted({ask.slot.name for ask in entry.cohort.cause.blockers}))
+                plugins = ", ".join(sorted({ask.slot.name for ask in entry.equivalence.cause.blockers}))
                 raise MissedWakeUp(
                     f"{first.pod.key} waits, though it now fits on {first.node}. Check `hint`, `wakes_on` "
                     f"and `reads` of: {plugins}. It was told: {entry.failure and entry.failure.message}"

@@ -204,7 +204,7 @@ class Run:
             assert values.is_true(each, "Complete"), (name, [e["note"] for e in sim.events(each)][-3:])
         for each in sim.list("Workload.muster.dev"):
             assert each["status"]["phase"] in ("Succeeded", "Failed"), each["status"]
-        assert (sim.cluster.holds, sim.core.room.assumed) == ({}, {})
+        assert (sim.cluster.holds, sim.core.cache.assumed) == ({}, {})
         assert [placement.pod.name for placement in sim.cluster.placements()] == [FOREIGN]
         assert [sent.call.path for sent in sim.calls if sent.call.name == FOREIGN] == []
         about = [event["regarding"] for event in sim.events(reason="Preempted")]

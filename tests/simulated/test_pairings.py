@@ -18,9 +18,10 @@ def lenders():
     return [quotas.flavor(), *(each for pair in tenants for each in pair)]
 
 
-def assert_suspended_for(sim, name):
+def assert_gives_way_to(sim, name, whole=True):
+    """A Job that is no gang gives up only the pod that is in the way."""
     sim.advance(40)
-    assert (suspended(sim), list(sim.placed())) == (True, [name])
+    assert (suspended(sim), len(sim.placed()), name in sim.placed()) == (whole, 1 if whole else 2, True)
     sim.finish(name)
     sim.advance(15)
     assert (suspended(sim), len(placed(sim))) == (False, 2)
@@ -34,20 +35,20 @@ def test_a_higher_priority_suspends_a_job_that_has_no_queue(make_sim, marks):
     settled(sim, *CLASSES, node("n1", 4), job("j", 2, pod("j", 2, annotations=marks), backoffLimit=0))
     sim.advance(5)
     settled(sim, pod("urgent", 4, priority=100))
-    assert_suspended_for(sim, "urgent")
+    assert_gives_way_to(sim, "urgent")
 
 
 @GANG
-def test_a_lender_suspends_a_job_that_borrows(make_sim, marks):
+def test_a_lender_reclaims_from_a_job_that_borrows(make_sim, marks):
     sim = make_sim(termination="grace")
     settled(sim, node("n1", 8), *lenders(), queued("j", 2, pod("j", 2, annotations=marks), backoffLimit=0))
     sim.advance(5)
     settled(sim, quotas.queued("owner", "lender", 2))
-    assert_suspended_for(sim, "owner")
+    assert_gives_way_to(sim, "owner", whole=bool(marks))
 
 
 @GANG
-def test_a_budget_delays_the_suspension_of_a_borrower_until_the_reclaim_timeout(make_sim, marks):
+def test_a_budget_protects_a_borrowing_job_until_the_reclaim_timeout(make_sim, marks):
     sim = make_sim({"quotas": {"reclaimTimeoutSeconds": 100}}, termination="grace")
     guarded = pod("j", 2, annotations=marks, labels={"app": "j"})
     settled(sim, node("n1", 8), *lenders(), pdb("all", {"app": "j"}, minAvailable=2))
@@ -57,7 +58,7 @@ def test_a_budget_delays_the_suspension_of_a_borrower_until_the_reclaim_timeout(
     sim.advance(95)
     assert not suspended(sim)
     assert "PodDisruptionBudget default/all" in sim.pending()["owner"]
-    assert_suspended_for(sim, "owner")
+    assert_gives_way_to(sim, "owner", whole=bool(marks))
 
 
 @pytest.mark.parametrize("need", [1, 2], ids=["pods", "gang"])

@@ -85,6 +85,9 @@ class RecordingCore:
         self.objects[kind] = {}
         self.current[kind] = True
 
+    def set_namespace(self, namespace):
+        self.namespace = namespace
+
     def lead(self):
         self.view_at_lead = self.view()
 

@@ -9,13 +9,14 @@ import msgspec
 from prometheus_client import Counter
 
 from muster.framework import (
+    JOB,
     Attempt,
     Cause,
-    Clearance,
     Cluster,
     Demands,
     Event,
     HoldChanged,
+    Job,
     Node,
     NodeChanged,
     ObjectChanged,
@@ -23,12 +24,13 @@ from muster.framework import (
     Placement,
     PlacementChanged,
     Plugin,
+    PreemptionPlan,
     Rejection,
     Settings,
     Unit,
 )
 from muster_plugins.defrag.gauges import Gauges
-from muster_plugins.defrag.movable import JOB, MOVED_AT, Job, Rules, controller
+from muster_plugins.defrag.movable import MOVED_AT, Rules, controller
 from muster_plugins.defrag.mover import PURPOSE, WINDOW_SECONDS, Mover, hold_of
 from muster_plugins.defrag.opening import Opened, find_opening, wanted_size
 from muster_plugins.defrag.preview import Preview, Previewer, why_opened, why_tidied
@@ -75,8 +77,13 @@ class Defrag(Plugin[Requests]):
     async def start(self) -> None:
         # A standby's round is overdue, but waiting work has first call on the budget.
         self._spoken_for = self.cluster.now() + self._config.interval_seconds / 2
+        pods = self.cluster.pods.values() if self._enabled else ()
+        if any(pod.nominated_node or (pod.shape.owner and self._rules.movable(pod.shape)) for pod in pods):
+            await self._mover.journal.load()
+
+    def restore(self) -> None:
         pods = (self.cluster.pods.get(uid) for uid in self._movable)
-        self._mover.remember([pod for pod in pods if pod and MOVED_AT in pod.shape.annotations])
+        self._mover.restore([pod for pod in pods if pod and MOVED_AT in pod.shape.annotations])
 
     def observe(self, event: Event) -> None:
         if type(event) is PlacementChanged:
@@ -127,12 +134,12 @@ class Defrag(Plugin[Requests]):
         if disruption.under_way(attempt):
             return True
         if hold := cluster.holds.get(hold_of(controller(unit.pods[0]))):
-            # A replacement whose seat is not free yet starts no moves of its own.
+            # A replacement whose room is not free yet starts no moves of its own.
             attempt.retry_at(hold.expires)
             return False
         found = await disruption.search(attempt, tuple, explain=False)
         # A clearance with no victims: the pods that are on their way out leave room enough.
-        if isinstance(found, Clearance) or not attempt.current:
+        if isinstance(found, PreemptionPlan) or not attempt.current:
             return False
         search = Search(cluster, self._survey, self._rules, partial(disruption.objection, attempt=attempt))
         opened = await self._open(attempt, search)
@@ -151,7 +158,7 @@ class Defrag(Plugin[Requests]):
             return when <= unit.standing.since + WINDOW_SECONDS + 1
         cluster.spawn(self._see_through(unit, self._mover.start(opened.moves, "reactive", why_opened(unit))))
         awaited = (*(move.source.pod for move in opened.moves), *opened.leaving)
-        disruption.preempt(attempt, Clearance(opened.plan, (), awaited), _NO_CAUSE)
+        disruption.preempt(attempt, PreemptionPlan(opened.plan, (), awaited), _NO_CAUSE)
         return True
 
     def _note(self, attempt: Attempt, message: str = "") -> None:

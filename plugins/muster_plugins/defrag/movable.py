@@ -2,60 +2,13 @@
 
 from collections.abc import Collection
 
-from muster.framework import Cluster, Fields, Kind, Pod, Shape, object_key
+from muster.framework import JOB, Cluster, Pod, Shape, labels, object_key
 
 MOVABLE = "muster.dev/movable"
 # On a moved pod's replacement: when it was moved, in seconds since the epoch.
 MOVED_AT = "muster.dev/moved-at"
-_HOLDER = "muster.dev/image-holder"
 # By API version and kind. Any other controller might take an eviction for the end of its work.
 _RECREATING = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
-
-
-class _Pattern(Fields, frozen=True):
-    type: str = ""
-    status: str = "True"
-
-
-class _Rule(Fields, frozen=True):
-    action: str = ""
-    on_pod_conditions: tuple[_Pattern, ...] | None = None
-
-
-class _FailurePolicy(Fields, frozen=True):
-    rules: tuple[_Rule, ...] = ()
-
-
-class _JobSpec(Fields, frozen=True):
-    pod_failure_policy: _FailurePolicy | None = None
-
-
-class _Identity(Fields, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
-
-    @property
-    def key(self) -> str:
-        return object_key(self.namespace, self.name)
-
-
-class Job(Fields, frozen=True):
-    metadata: _Identity = _Identity()
-    spec: _JobSpec = _JobSpec()
-
-    @property
-    def ignores_evictions(self) -> bool:
-        """The first rule that matches counts, and an earlier one may match the exit code of SIGTERM."""
-        for rule in self.spec.pod_failure_policy.rules if self.spec.pod_failure_policy else ():
-            if rule.action != "Ignore":
-                return False
-            if _Pattern("DisruptionTarget") in (rule.on_pod_conditions or ()):
-                return True
-        return False
-
-
-JOB = Kind("batch/v1", "Job", "jobs", Job)
 
 
 def controller(pod: Pod) -> str:
@@ -66,13 +19,15 @@ def is_resident(shape: Shape) -> bool:
     """Whether the pod is there because its node is, so that a node with only such pods is empty."""
     if shape.owner is None:
         return False
-    return shape.owner.kind in ("DaemonSet", "Node") or (_HOLDER in shape.labels and not shape.requests)
+    return shape.owner.kind in ("DaemonSet", "Node") or (
+        labels.IMAGE_HOLDER in shape.labels and not shape.requests
+    )
 
 
 class Rules:
     def __init__(self, cluster: Cluster, cooldown_seconds: float) -> None:
         self._cluster = cluster
-        self._cooldown = cooldown_seconds
+        self.cooldown = cooldown_seconds
         self._jobs = cluster.objects(JOB)
         self._marks: Collection[str | None] = {
             "OptIn": ("true",),
@@ -98,28 +53,28 @@ class Rules:
         return (owner.api_version, owner.kind) in _RECREATING
 
     def bars(self, pod: Pod) -> bool:
-        """What rules out a pod whose shape does not: a group, or a template that names a node."""
-        return bool(self._cluster.group_of(pod.uid)) or controller(pod) in self._pinned
+        """What else rules a pod out: a group, an admitted Job, or a template that names a node."""
+        cluster = self._cluster
+        return bool(cluster.group_of(pod.uid) or cluster.admission(pod)) or controller(pod) in self._pinned
 
     def just_moved(self, pod: Pod) -> bool:
         now = self._cluster.now()
-        return 0 < moved_at(pod.shape, now) > now - self._cooldown
+        return 0 < moved_at(pod.shape, now) > now - self.cooldown
 
     def rests_until(self, owner: str) -> float:
         """When the workload's cool-down ends."""
         now, last = self._cluster.now(), self._moved.get(owner, 0.0)
         for shape in {pod.shape for pod in self._cluster.pods_of(owner)}:
             last = max(last, moved_at(shape, now))
-        return last + self._cooldown if last else 0
+        return last + self.cooldown if last else 0
 
     def short_of_pods(self, owner: str) -> bool:
         """A pod of its own that waits would take the room that is held for the replacement."""
         pods = self._cluster.pods_of(owner)
         return any(not (pod.node or pod.deleting or pod.finished) for pod in pods)
 
-    def moved(self, owner: str) -> None:
-        now = self._cluster.now()
-        self._moved = {key: when for key, when in self._moved.items() if when + self._cooldown > now}
+    def moved(self, owner: str, now: float) -> None:
+        self._moved = {key: when for key, when in self._moved.items() if when + self.cooldown > now}
         self._moved[owner] = now
 
     def spared(self, owner: str) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 from prometheus_client import Counter
 
-from muster.framework import POD, Cause, Cluster, Hold, Placement, Pod, Unit
+from muster.framework import POD, Cause, Cluster, Hold, Lending, Placement, Plan, Pod, Unit
+from muster_plugins.defrag.journal import Entry, Journal
 from muster_plugins.defrag.movable import Rules, controller, moved_at
 from muster_plugins.defrag.search import Move
 
@@ -22,6 +23,7 @@ class Mover:
         self._cluster = cluster
         self._rules = rules
         self._recent: deque[float] = deque()
+        self.journal = Journal(cluster, max(rules.cooldown, WINDOW_SECONDS))
         # The UIDs of the controllers for whose next pods room is held.
         self.expected: set[str] = set()
         self._moves = Counter(
@@ -38,10 +40,30 @@ class Mover:
         for trigger in ("reactive", "proactive"):
             self._moves.labels(trigger)
 
-    def remember(self, pods: Sequence[Pod]) -> None:
-        """Count an earlier leader's moves against the budget."""
-        now = self._cluster.now()
-        self._recent = deque(sorted(min(moved_at(pod.shape, now), now) for pod in pods))
+    def restore(self, stamped: Sequence[Pod]) -> None:
+        """Go on with an earlier leader's moves. `stamped` has the replacements that it bound."""
+        cluster, now, entries = self._cluster, self._cluster.now(), self.journal.entries
+        # A move that is in the journal is not counted again for its replacement's stamp.
+        journalled = {entry.owner for entry in entries}
+        times = [moved_at(pod.shape, now) for pod in stamped if controller(pod) not in journalled]
+        for index, entry in enumerate(entries):
+            source = cluster.pods.get(entry.uid)
+            if source and not source.deleting:
+                continue  # it was never evicted
+            times.append(entry.time)
+            self._rules.moved(entry.owner, entry.time)
+            siblings = cluster.pods_of(entry.owner)
+            moved_on = any((e.owner, e.source) == (entry.owner, entry.node) for e in entries[index + 1 :])
+            arrived = moved_on or any(
+                pod.node == entry.node and moved_at(pod.shape, now) >= int(entry.time) for pod in siblings
+            )
+            if now < entry.expires and not arrived and cluster.nodes.get(entry.node):
+                plan = cluster.place(
+                    cluster.alone(self.journal.placeholder(entry)), cluster.nodes.mask(entry.node)
+                )
+                if isinstance(plan, Plan):
+                    self._hold(entry, plan.placements[0])
+        self._recent = deque(sorted(min(time, now) for time in times))
 
     def budget(self) -> int:
         while self._recent and self._recent[0] + WINDOW_SECONDS <= self._cluster.now():
@@ -57,23 +79,12 @@ class Mover:
     def start(self, moves: Sequence[Move], trigger: str, why: str) -> Coroutine[Any, Any, bool]:
         """The destinations are held from now on. The result evicts, and says whether all went well."""
         cluster, now = self._cluster, self._cluster.now()
-        for move in moves:
-            pod, owner = move.source.pod, controller(move.source.pod)
-            earlier = cluster.holds.get(hold_of(owner))
-            expires = now + pod.shape.spec.termination_grace_period_seconds + _CLAIM_SECONDS
-            hold = Hold(
-                hold_of(owner),
-                (*(earlier.placements if earlier else ()), move.destination),
-                cluster.standing(pod).priority,
-                max(expires, earlier.expires if earlier else 0),
-                PURPOSE,
-                lends_to=_nobody,
-                claim_key=owner,
-                claim=_seats,
-            )
-            cluster.hold(hold)
-            self.expected.add(owner)
-            self._rules.moved(owner)
+        entries = []
+        for source, destination in moves:
+            expires = now + source.pod.shape.spec.termination_grace_period_seconds + _CLAIM_SECONDS
+            entries.append(Entry.of(source.pod, destination.node, now, expires))
+            self._hold(entries[-1], destination)
+            self._rules.moved(entries[-1].owner, now)
             self._recent.append(now)
         causes = {
             move.source.pod.uid: Cause(
@@ -82,7 +93,15 @@ class Mover:
             for move in moves
         }
         evicting = cluster.disruption.evict([move.source.pod for move in moves], lambda pod: causes[pod.uid])
-        return self._finish(moves, evicting, trigger, now)
+        return self._finish(moves, entries, evicting, trigger)
+
+    def _hold(self, entry: Entry, destination: Placement) -> None:
+        rank = self._cluster.standing(destination.pod).priority
+        hold = Hold(
+            hold_of(entry.owner), (destination,), rank, entry.expires, PURPOSE, lending=Lending.NOBODY
+        )
+        self._cluster.timeline.extend(replace(hold, claim_key=entry.owner, claim=_by_name))
+        self.expected.add(entry.owner)
 
     def hold_ended(self, old: Hold) -> None:
         self.expected.discard(old.claim_key)
@@ -90,9 +109,14 @@ class Mover:
             self._unclaimed.inc(len(old.placements))
 
     async def _finish(
-        self, moves: Sequence[Move], evicting: Coroutine[Any, Any, str | None], trigger: str, began: float
+        self,
+        moves: Sequence[Move],
+        entries: list[Entry],
+        evicting: Coroutine[Any, Any, str | None],
+        trigger: str,
     ) -> bool:
-        cluster = self._cluster
+        cluster, began = self._cluster, entries[0].time
+        await self.journal.add(entries)
         problem = await evicting
         stayed = [move for move in moves if problem and self._stays(move.source.pod)]
         self._moves.labels(trigger).inc(len(moves) - len(stayed))
@@ -102,12 +126,11 @@ class Mover:
             if began in self._recent:
                 self._recent.remove(began)
             if hold := cluster.holds.get(hold_of(owner)):
-                seats = tuple(seat for seat in hold.placements if seat.pod.uid != move.destination.pod.uid)
-                if seats:
-                    cluster.hold(replace(hold, placements=seats))
-                else:
+                cluster.timeline.use_up(
+                    [each for each in hold.placements if each.pod.uid == move.destination.pod.uid]
+                )
+                if hold.owner not in cluster.holds:
                     self._rules.spared(owner)
-                    cluster.release(hold.owner)
         return not stayed
 
     def _stays(self, pod: Pod) -> bool:
@@ -119,11 +142,7 @@ def hold_of(owner: str) -> str:
     return f"{PURPOSE}/{owner}"
 
 
-def _nobody(unit: Unit) -> bool:
-    return False
-
-
-def _seats(hold: Hold, unit: Unit) -> Sequence[Placement]:
-    """A StatefulSet's pod comes back under its name, and needs the seat that suits its volumes."""
+def _by_name(hold: Hold, unit: Unit) -> Sequence[Placement]:
+    """A StatefulSet's pod comes back under its name, and needs the node that suits its volumes."""
     names = {pod.name for pod in unit.pods}
-    return sorted(hold.placements, key=lambda seat: seat.pod.name not in names)[: len(unit.pods)]
+    return sorted(hold.placements, key=lambda each: each.pod.name not in names)[: len(unit.pods)]

@@ -6,11 +6,15 @@ from typing import Annotated, Any
 import msgspec
 
 from muster.framework import (
+    JOB,
+    ONCE_CLEARED,
     POD_GROUP,
+    Admission,
     Cause,
     Cluster,
     Event,
     Failure,
+    Job,
     NodeChanged,
     ObjectChanged,
     Option,
@@ -18,10 +22,12 @@ from muster.framework import (
     Pod,
     PodChanged,
     PodGroup,
+    PodGroupSpec,
     PodGroupStatus,
+    PodSet,
+    QueueInfo,
     Rejection,
     Settings,
-    Standing,
     Stop,
     Unit,
     UnitChanged,
@@ -29,23 +35,22 @@ from muster.framework import (
     epoch,
 )
 from muster_plugins.gang.dialects import DialectArgs, Dialects
-from muster_plugins.gang.dialects.kinds import JOB, Job
-from muster_plugins.gang.group import PREFIX, Group
+from muster_plugins.gang.group import JOINED, PREFIX, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import (
     UNUSABLE,
     MinResources,
-    is_slice,
-    keep_seat,
-    release_seats,
-    takes_slices,
+    is_placeholder,
+    keep_vacated,
+    release_vacated,
+    takes_placeholders,
 )
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
-from muster_plugins.gang.line import Line
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
+from muster_plugins.gang.positions import Positions
 from muster_plugins.gang.status import Writer
-from muster_plugins.gang.topology import in_one_domain
+from muster_plugins.gang.topology import domain_of, in_one_domain
 from muster_plugins.gang.units import Composer, waiting_unit
 from muster_plugins.gang.victims import Victims
 
@@ -64,25 +69,24 @@ class Gang(Plugin[None]):
         super().__init__(name, cluster, args)
         groups: dict[str, Group] = {}
         self._groups = groups
-        self._leading = False
-        self._dialects = dialects = Dialects(cluster, args.dialects)
+        self._dialects = dialects = Dialects(cluster, args.dialects, lambda key: self._regroup(PREFIX + key))
         self._metrics = GangMetrics(cluster, groups)
         self._writer = writer = Writer(cluster, self._adopt)
         self._min_resources = room = MinResources(cluster, args.min_resources_hold_seconds)
         self._composer = Composer(cluster, writer, room, self._journal)
         health = Health(cluster, dialects.group_name)
         self._lifecycle = Lifecycle(cluster, groups, writer, room, health, self._journal, self._regroup)
-        self._victims = Victims(cluster, groups, writer, self._lifecycle.mark)
-        self._line = Line(cluster, self._lifecycle.mark)
+        self._victims = Victims(cluster, groups, writer, self._lifecycle.review)
+        self._positions = Positions(cluster, self._lifecycle.review)
         self.watches = [POD_GROUP, JOB, *dialects.watches]
         self.observes = [POD_GROUP, JOB, PodChanged, NodeChanged, UnitChanged, UnitTried, *dialects.observes]
 
     async def start(self) -> None:
-        self._leading = True
-        groups = [group for group in self._groups.values() if group.ours]
-        await recover(self.cluster, groups, self._journal)
-        for group in groups:
-            if not group.ended:
+        await recover(self.cluster, [group for group in self._groups.values() if group.ours], self._journal)
+
+    def restore(self) -> None:
+        for group in self._groups.values():
+            if group.ours and not group.ended:
                 self._min_resources.restore(group)
 
     def group(self, pod: Pod) -> str | None:
@@ -98,8 +102,8 @@ class Gang(Plugin[None]):
             units = list(self._composer.compose(group, waiting, outdated))
             if group.blocked or not (waiting or units):
                 group.failure = None
-                self._line.leave(group)
-            self._lifecycle.mark(group)
+                self._positions.leave(group)
+            self._lifecycle.review(group)
         elif waiting:
             units = waiting_unit(self.cluster, key, waiting, self._dialects.why_missing(waiting[0]))
         else:
@@ -110,51 +114,91 @@ class Gang(Plugin[None]):
             self._metrics.held_back.pop(key, None)
         return units
 
-    def standing(self, pod: Pod, standing: Standing) -> Standing:
-        if not self._groups:
-            return standing
-        # The UID of a slice of minResources begins with its group's key.
-        group = self._groups.get(self.cluster.group_of(pod.uid) or pod.uid.rpartition("/")[0])
+    def pod_set(self, pod_set: PodSet) -> PodSet | Rejection:
+        if not pod_set.group.startswith(PREFIX):
+            return pod_set
+        group = self._groups.get(pod_set.group)
         if group is None:
-            return standing
-        spec = group.spec
+            spec = self._dialects.spec_for(pod_set.template)
+        elif group.status.phase in ("Failed", "Cancelled") or not group.ours:
+            spec = self._composer.hindrance(group, group.census()) or group.spec
+        else:
+            spec = group.spec
+        if isinstance(spec, Rejection):
+            return spec
+        min_count = 1 if self._dialects.follows_parallelism(pod_set.template) else spec.min_count
+        return pod_set._replace(min_count=min_count, topology=spec.topology)
+
+    def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
+        key = self.group(pod) or (pod.uid.rpartition("/")[0] if is_placeholder(pod) else "")
+        group = self._groups.get(key) if key else None
+        if group is None:
+            # A suspended Job's group is made only once it has pods.
+            spec = self._dialects.spec_for(pod) if key and pod.uid not in self.cluster.pods else None
+            return (
+                standing._replace(queue=spec.queue_name)
+                if isinstance(spec, PodGroupSpec) and spec.queue_name
+                else standing
+            )
+        spec, created, owner = group.spec, group.stored.metadata.created, pod.shape.owner
+        # Members of a basic group are charged one by one, so each may have its own queue.
+        queue, priority_class = self.cluster.requested(pod) if group.basic else ("", "")
         standing = standing._replace(
-            priority=group.priority,
-            # A replacement goes before all of its priority, since the rest of its gang idles meanwhile.
-            since=0 if group.short and not pod.node else group.stored.metadata.created,
-            queue=spec.queue_name or standing.queue,
-            priority_class=spec.priority_class_name or standing.priority_class,
+            priority=standing.priority if group.priority is None else group.priority,
+            # A Job keeps the place in line that it had before its group was made.
+            since=min(created, standing.since) if owner and owner.kind == JOB.name else created,
+            queue=spec.queue_name or standing.queue or queue or group.requested[0],
+            priority_class=spec.priority_class_name
+            or standing.priority_class
+            or priority_class
+            or group.requested[1],
         )
         if spec.max_run_seconds is None:
             return standing
-        return standing._replace(run_seconds=spec.max_run_seconds, started=epoch(group.status.start_time))
+        started = epoch(group.status.start_time) if group.started else None
+        return standing._replace(run_seconds=spec.max_run_seconds, started=started)
+
+    def admission(self, pod: Pod) -> Admission | None:
+        group = self._groups.get(self.cluster.group_of(pod.uid))
+        return Admission(group.key) if group and group.short and group.started else None
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
-        group = self._groups.get(unit.group) if unit.group else None
-        if group is None:
+        if not unit.group:
             return (option,)
-        if is_slice(option.members[-1].pod):
+        pod_set = unit.pod_sets[0] if unit.pod_sets else None
+        group = self._groups.get(pod_set.group if pod_set else unit.group)
+        topology = group.spec.topology if group else pod_set and pod_set.topology
+        if topology is None:
+            return (option,)
+        if is_placeholder(option.members[-1].pod):
             usable = self._min_resources.usable_nodes()
-            members = (m.within(usable, UNUSABLE) if is_slice(m.pod) else m for m in option.members)
+            members = (m.within(usable, UNUSABLE) if is_placeholder(m.pod) else m for m in option.members)
+            option = option._replace(members=tuple(members))
+        elif group and group.started and pod_set is None:
+            # Should the attempt end before the bind lands, any leader can tell that the pod belongs to it.
+            stamp = {JOINED: str(group.attempt)}
+            members = (m._replace(pod=self.cluster.vary(m.pod, annotations=stamp)) for m in option.members)
             option = option._replace(members=tuple(members))
         sizes = [option]
         if len(option.members) > option.need:
             # Quota is asked for all of an option's members, and may have room for only those that must start.
-            sizes.append(option._replace(members=option.members[: option.need]))
-        if group.spec.topology.key:
-            return (confined for size in sizes for confined in in_one_domain(group, size))
-        return tuple(sizes)
+            least = option._replace(members=option.members[: option.need])
+            sizes = [least] if ONCE_CLEARED in option.notes else [option, least]
+        if not topology.key:
+            return tuple(sizes)
+        domain = (group and domain_of(group)) or (unit.admission and unit.admission.domain) or None
+        return (each for size in sizes for each in in_one_domain(self.cluster, topology, domain, size, group))
 
-    def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
-        return self._victims.falls_with(victims.values())
+    def evicted_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
+        return self._victims.evicted_with(victims.values())
 
     def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterable[Stop]:
         return self._victims.stop(victims, cause)
 
     def observe(self, event: Event) -> None:
         if type(event) is UnitChanged:
-            if self._line.waiting:
-                self._line.changed()
+            if self._positions.waiting:
+                self._positions.changed()
         elif type(event) is UnitTried:
             if event.unit.group in self._groups:
                 self._tried(self._groups[event.unit.group], event)
@@ -173,11 +217,15 @@ class Gang(Plugin[None]):
 
     def _rank(self, group: Group, members: Mapping[str, Pod], waiting: Sequence[Pod]) -> None:
         group.size = len(members)
-        priorities = (pod.shape.spec.priority for pod in members.values() if not pod.finished)
-        priority = min(priorities, default=group.priority)
-        if priority != group.priority:
-            group.priority = priority
-            self.cluster.refresh(waiting)
+        live = [pod for pod in members.values() if not pod.finished]
+        priority = min((pod.shape.spec.priority for pod in live), default=group.priority)
+        # The oldest member that names one speaks for all, so that an unlabelled launcher frees none of quota.
+        samples = {pod.shape: pod for pod in sorted(live, key=lambda pod: pod.created)}.values()
+        queues, classes = zip(*map(self.cluster.requested, samples), group.requested, strict=True)
+        requested = next(filter(None, queues), ""), next(filter(None, classes), "")
+        if (priority, requested) != (group.priority, group.requested):
+            group.priority, group.requested = priority, requested
+            self.cluster.refresh(live)
 
     def _journal(self, group: Group) -> StatusJournal:
         return StatusJournal(group, self._writer, self._metrics, self._commit_closed)
@@ -191,14 +239,14 @@ class Gang(Plugin[None]):
 
     def _tried(self, group: Group, event: UnitTried) -> None:
         if isinstance(event.outcome, Failure):
-            group.failure, group.lane = event.outcome, event.unit.standing.lane
+            group.failure = event.outcome
             if event.unit.key == group.key:
-                self._line.join(group)
-            self._lifecycle.mark(group)
+                self._positions.join(group)
+            self._lifecycle.review(group)
         else:
             group.failure = None
-            self._line.leave(group)
-            if group.slices:
+            self._positions.leave(group)
+            if group.placeholders:
                 self._min_resources.use(group, event.outcome)
 
     def _pod_changed(self, old: Pod, new: Pod | None) -> None:
@@ -206,7 +254,7 @@ class Gang(Plugin[None]):
         if group is None:
             return
         loss = group.member_changed(old, new)
-        if not (self._leading and group.started):
+        if not (self.cluster.leading and group.started):
             return
         group.loss = group.loss or loss
         freed = new is None or new.phase == "Failed"
@@ -218,7 +266,7 @@ class Gang(Plugin[None]):
             and not group.basic
             and group.spec.member_failure_policy == "RestartMember"
         ):
-            keep_seat(group, old)
+            keep_vacated(group, old)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is not None and new.pods_done_with != (old.pods_done_with if old else 0):
@@ -229,7 +277,7 @@ class Gang(Plugin[None]):
 
     def _node_changed(self, event: NodeChanged) -> None:
         old, new = event.old, event.new
-        if old and new and takes_slices(new) and not takes_slices(old):
+        if old and new and takes_placeholders(new) and not takes_placeholders(old):
             # No filter refused this node, so no hint speaks for it.
             for waiter in self._groups.values():
                 if waiter.spec.min_resources and waiter.admitted_at is None:
@@ -239,7 +287,7 @@ class Gang(Plugin[None]):
             assert node is not None
             for placement in self.cluster.placements(node.name):
                 if group := self._groups.get(self.cluster.group_of(placement.pod.uid)):
-                    self._lifecycle.mark(group)
+                    self._lifecycle.review(group)
 
     def _group_changed(self, event: ObjectChanged[Any]) -> None:
         stored: PodGroup = event.new or event.old  # type: ignore[assignment]
@@ -253,23 +301,19 @@ class Gang(Plugin[None]):
         elif group is not None:
             del self._groups[key]
             group.deleted = True
-            self._line.leave(group)
+            self._positions.leave(group)
             self._min_resources.hold(group, ())
-            release_seats(group)
+            release_vacated(group)
         self._regroup(key)
 
     def _adopt(self, group: Group, stored: PodGroup) -> None:
         before = group.stored
-        was_started = group.started
         if not group.adopt(stored):
             return
-        # A standby may hear of the next attempt's pods before it hears of this.
-        if self._leading and group.ours and was_started and not (group.started or group.ended):
-            group.doom_stragglers()
         self._regroup(group.key)
         if before.spec != stored.spec:
-            self.cluster.refresh(group.census().waiting)
-        if self._leading and group.ours and before.status.history != stored.status.history:
+            self.cluster.refresh(pod for pod in group.members.values() if not pod.finished)
+        if self.cluster.leading and group.ours and before.status.history != stored.status.history:
             self._announce(group, before.status)
 
     def _announce(self, group: Group, before: PodGroupStatus) -> None:

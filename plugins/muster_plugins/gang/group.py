@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from muster.framework import (
     ATTEMPT_LABEL,
+    JOB,
     Cluster,
     Failure,
     OwnerReference,
@@ -17,11 +18,13 @@ from muster.framework import (
     PodGroupStatus,
     Rejection,
     epoch,
+    labels,
     object_key,
 )
-from muster_plugins.gang.dialects.kinds import JOB
 
 PREFIX = "podgroup/"
+# On a member that was bound alone into a running gang: the attempt that it joined.
+JOINED = "muster.dev/joined-attempt"
 # How long a member that is being evicted alone counts as gone, if the watch does not show it go.
 _DISMISSAL_SECONDS = 30
 
@@ -59,9 +62,11 @@ class Group:
         # The newest version seen, from the watch or in a reply: never older than this process's last write.
         self.stored = stored
         self.deleted = False
-        self.priority = 0
+        # The lowest among its members. None until it has had any.
+        self.priority: int | None = None
         self.size = 0
-        self.lane = ""
+        # The LocalQueue and WorkloadPriorityClass that its members name.
+        self.requested = "", ""
         # While either is set, that task alone writes the status.
         self.committing = self.evicting = False
         # Why its members are not tried, and why they did not fit when they were.
@@ -78,9 +83,7 @@ class Group:
         self.refused = ""
         self.quiet_writes = 0
         self.written_at = cluster.now()
-        # Members that were placed while the write that ended their attempt was on its way.
-        self.stragglers: frozenset[str] = frozenset()
-        self.doomed = _doomed(stored)
+        self.evicting_pods = _evicting(stored)
         self._succeeded: set[str] = set()
         self._census: Census | None = None
         self._begin_attempt()
@@ -91,7 +94,7 @@ class Group:
         self.most_counted = 0
         self.node_missing_since: dict[str, float] = {}
         # What is left of minResources. None until this process has held it.
-        self.slices: list[Placement] | None = None
+        self.placeholders: list[Placement] | None = None
         # Members that succeeded and have been deleted since.
         self._departed = 0
 
@@ -168,35 +171,42 @@ class Group:
         if (len(new), new) <= (len(old), old):
             return False
         before = self.status
-        self.stragglers = frozenset(uid for uid in self.stragglers if uid in self.members)
-        self.stored, self.doomed, self._census = stored, _doomed(stored) | self.stragglers, None
+        self.stored, self.evicting_pods, self._census = stored, _evicting(stored), None
         reopened = before.start_time and not self.status.start_time
         if reopened or before.attempt not in (0, self.status.attempt):
             self._begin_attempt()
         return True
 
-    def doom_stragglers(self) -> None:
-        """Call it when an attempt has just ended: whoever has a place now belongs to that attempt."""
-        placed = {uid for uid in self.members if self.cluster.placement(uid)}
-        self.stragglers |= placed - self.doomed
-        self.doomed, self._census = self.doomed | placed, None
-
     def stale(self, pod: Pod) -> bool:
-        return 0 < _attempt(pod.shape.labels) < self.attempt
+        return 0 < _attempt(pod.shape.labels) < self.attempt or self.joined_too_late(pod)
+
+    def joined_too_late(self, pod: Pod) -> bool:
+        """Whether it was bound into an attempt that was ending, after the list of its victims was made."""
+        return bool(pod.node) and 0 < _attempt(pod.shape.annotations, JOINED) < self.attempt
+
+    def is_next_run(self, census: Census) -> bool:
+        """Whether all members have ended, and those that wait are another Job's, such as a CronJob's next."""
+        if census.bound or not census.waiting or census.succeeded < self.min_count or self.basic:
+            return False
+        earlier = {pod.shape.owner for pod in self.members.values() if pod.finished}
+        later = {pod.shape.owner for pod in census.waiting}
+        return earlier.isdisjoint(later) and all(
+            owner and owner.kind == JOB.name for owner in earlier | later
+        )
 
     def member_changed(self, old: Pod, new: Pod | None) -> Loss | None:
         """The loss that this change is, if the member was running and muster did not stop it."""
         self._census = None
         uid = old.uid
         was_bound = bool(old.node) or uid in self.landed
-        expected = uid in self.doomed or self.is_dismissed(uid) or self.stale(old)
+        expected = uid in self.evicting_pods or self.is_dismissed(uid) or self.stale(old)
         if new is None or new.node:
             self.landed.discard(uid)
         if new is None:
             self.dismissed.pop(uid, None)
             if uid in self._succeeded:
                 self._succeeded.remove(uid)
-                self._departed += self.started
+                self._departed += self.started and uid not in self.status.earlier_members
         elif new.phase == "Succeeded" and not old.deleting:
             self._succeeded.add(uid)
             return None
@@ -216,9 +226,9 @@ class Group:
         if kept and self._census is not None:
             return self._census
         census = self._census = Census()
-        later = self.attempt > 1
+        later, earlier = self.attempt > 1, frozenset(self.status.earlier_members)
         for uid, pod in self.members.items():
-            if uid in self.doomed or (later and self.stale(pod)):
+            if uid in self.evicting_pods or uid in earlier or (later and self.stale(pod)):
                 continue
             if pod.phase == "Succeeded":
                 # A pod that exits cleanly because it is being deleted has not done its work.
@@ -252,10 +262,9 @@ def failure_of(pod: Pod) -> Loss:
     return Loss("MemberFailed", f"member {pod.name} failed{cause}", pod.shape.owner)
 
 
-def _attempt(labels: Mapping[str, str]) -> int:
-    text = labels.get(ATTEMPT_LABEL, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
+def _attempt(marks: Mapping[str, str], key: str = ATTEMPT_LABEL) -> int:
+    return labels.positive(marks.get(key)) or 0
 
 
-def _doomed(stored: PodGroup) -> frozenset[str]:
+def _evicting(stored: PodGroup) -> frozenset[str]:
     return frozenset(stored.status.eviction.pods if stored.status.eviction else ())

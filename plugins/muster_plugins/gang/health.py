@@ -4,9 +4,19 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from muster.framework import Call, Cluster, Fields, Kind, Object, Phase, Pod, PodGroupStatus, Retry, epoch
+from muster.framework import (
+    JOB,
+    Call,
+    Cluster,
+    Job,
+    Phase,
+    Pod,
+    PodGroupStatus,
+    Retry,
+    epoch,
+)
 from muster_plugins.gang.group import Census, Group, Loss, failure_of
-from muster_plugins.gang.held_room import release_seats
+from muster_plugins.gang.held_room import release_vacated
 from muster_plugins.gang.status import (
     bound_message,
     counts,
@@ -18,17 +28,6 @@ from muster_plugins.gang.status import (
 )
 
 LookAt = Callable[[float], None]
-
-
-class _JobSpec(Fields, frozen=True):
-    suspend: bool = False
-
-
-class _Job(Object, frozen=True):
-    spec: _JobSpec = _JobSpec()
-
-
-_JOB = Kind("batch/v1", "Job", "jobs", _Job)
 
 
 class Health:
@@ -57,8 +56,8 @@ class Health:
             if policy == "RestartGroup" or not census.counted:
                 return stopping(group, "PendingGroup", loss.reason, loss.message)
         if not short:
-            release_seats(group)
-            if not census.bound and not census.waiting:
+            release_vacated(group)
+            if not census.bound and (not census.waiting or group.is_next_run(census)):
                 return stopping(group, "Succeeded", "Succeeded", f"{census.succeeded} member(s) succeeded")
         if (limit := group.spec.max_run_seconds) is not None:
             end = (epoch(group.status.start_time) or now) + limit
@@ -140,12 +139,12 @@ class Health:
         owner = loss.owner
         if loss.reason != "MemberVanished" or owner is None:
             return False
-        if (owner.api_version, owner.kind) != (_JOB.api_version, _JOB.name):
+        if (owner.api_version, owner.kind) != (JOB.api_version, JOB.name):
             return False
-        reply = await self._cluster.send(Call("GET", _JOB, group.namespace, owner.name))
+        reply = await self._cluster.send(Call("GET", JOB, group.namespace, owner.name))
         if reply.uncertain:
             raise Retry
-        return reply.ok and reply.decode(_Job).spec.suspend
+        return reply.ok and reply.decode(Job).spec.suspend
 
 
 def _running(pods: list[Pod]) -> int:

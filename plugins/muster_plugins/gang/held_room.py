@@ -1,10 +1,10 @@
-"""Room that is held for members which do not exist yet: minResources, and the seats of lost members."""
+"""Room that is held for members which do not exist yet: minResources, and that of lost members."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from muster.framework import (
+    Admission,
     Cluster,
     Hold,
     Mask,
@@ -21,19 +21,19 @@ from muster_plugins.gang.group import PREFIX, Group
 
 UNUSABLE = Rejection("node(s) were unschedulable, not ready or part of the control plane")
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-_MAX_SLICES = 1024
-_FINE_SLICES = 64
-_SLICE_MEMORY = 16 * 2**30
+_MAX_PLACEHOLDERS = 1024
+_FINE_PLACEHOLDERS = 64
+_PLACEHOLDER_MEMORY = 16 * 2**30
 # A Job waits 10 s before it replaces a failed pod.
-_SEAT_SECONDS = 30
-_MAX_SEATS = 64
+_VACATED_SECONDS = 30
+_MAX_VACATED = 64
 
 
-def is_slice(pod: Pod) -> bool:
+def is_placeholder(pod: Pod) -> bool:
     return pod.uid.startswith(PREFIX)
 
 
-def takes_slices(node: Node) -> bool:
+def takes_placeholders(node: Node) -> bool:
     return (
         not node.unschedulable
         and node.unready_since is None
@@ -42,7 +42,7 @@ def takes_slices(node: Node) -> bool:
 
 
 class MinResources:
-    """Only the total is known, so it is held as small imagined pods that tolerate every taint."""
+    """Only the total is known, so it is held as small placeholders that tolerate every taint."""
 
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._cluster = cluster
@@ -52,11 +52,11 @@ class MinResources:
     def usable_nodes(self) -> Mask:
         nodes = self._cluster.nodes
         if self._usable[0] != nodes.revision:
-            names = [node.name for node in nodes if takes_slices(node)]
+            names = [node.name for node in nodes if takes_placeholders(node)]
             self._usable = nodes.revision, nodes.mask(*names)
         return self._usable[1]
 
-    def slices(self, group: Group, members: Iterable[Pod]) -> list[Pod]:
+    def placeholders(self, group: Group, members: Iterable[Pod]) -> list[Pod]:
         """Pods that ask for what these members leave of minResources."""
         left = Counter(
             {
@@ -73,34 +73,38 @@ class MinResources:
             return []
         cores = left["cpu"] // 1000
         devices = max((amount for resource, amount in left.items() if "/" in resource), default=0)
-        count = devices or max(min(cores, _FINE_SLICES), cores // 4, left["memory"] // _SLICE_MEMORY, 1)
-        count = min(count, _MAX_SLICES)
+        count = devices or max(
+            min(cores, _FINE_PLACEHOLDERS), cores // 4, left["memory"] // _PLACEHOLDER_MEMORY, 1
+        )
+        count = min(count, _MAX_PLACEHOLDERS)
         return [
-            self._slice(group, index, {r: n // count + (index < n % count) for r, n in left.items()})
+            self._placeholder(group, index, {r: n // count + (index < n % count) for r, n in left.items()})
             for index in range(count)
         ]
 
-    def hold(self, group: Group, slices: Sequence[Placement]) -> None:
+    def hold(self, group: Group, placeholders: Sequence[Placement]) -> None:
         owner, expires = f"{group.key}/min-resources", self._expiry(group)
-        group.slices = list(slices) if expires > self._cluster.now() and not group.deleted else []
-        if not group.slices:
+        group.placeholders = list(placeholders) if expires > self._cluster.now() and not group.deleted else []
+        if not group.placeholders:
             self._cluster.release(owner)
             return
-        rank = self._cluster.standing(slices[0].pod).priority
-        hold = Hold(owner, tuple(slices), rank, expires, "min-resources", None, group.key, _all_of_it)
+        rank = self._cluster.standing(placeholders[0].pod).priority
+        hold = Hold(owner, tuple(placeholders), rank, expires, "min-resources", None, group.key, _all_of_it)
         self._cluster.hold(hold)
 
     def restore(self, group: Group) -> None:
         """Hold again what an earlier leader held, if it still fits."""
         cluster, expires = self._cluster, self._expiry(group)
-        if group.slices is not None or not expires or not group.spec.min_resources:
+        if group.placeholders is not None or not expires or not group.spec.min_resources:
             return
-        group.slices = []
+        group.placeholders = []
         placed = group.census().placed(cluster)
-        if expires > cluster.now() and (pods := self.slices(group, placed)):
+        if expires > cluster.now() and (pods := self.placeholders(group, placed)):
             # A member may name the queue, where the group does not.
             standing = cluster.standing((placed or pods)[0])
-            plan = cluster.place(Unit(group.key, tuple(pods), len(pods), standing, group.key))
+            plan = cluster.place(
+                Unit(group.key, tuple(pods), len(pods), standing, group.key, admission=Admission(group.key))
+            )
             if isinstance(plan, Plan):
                 self.hold(group, plan.placements)
 
@@ -111,7 +115,7 @@ class MinResources:
             owed.update(placement.pod.shape.requests)
         taken = {placement.node for placement in plan.placements}
         kept = []
-        for piece in sorted(group.slices or (), key=lambda piece: piece.node not in taken):
+        for piece in sorted(group.placeholders or (), key=lambda piece: piece.node not in taken):
             if any(owed[resource] > 0 for resource in piece.pod.shape.requests):
                 owed.subtract(piece.pod.shape.requests)
             else:
@@ -124,7 +128,7 @@ class MinResources:
             return group.admitted_at + self._seconds
         return self._cluster.now() + self._seconds if group.status.commit else 0
 
-    def _slice(self, group: Group, index: int, amounts: dict[str, int]) -> Pod:
+    def _placeholder(self, group: Group, index: int, amounts: dict[str, int]) -> Pod:
         requests = {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
         return self._cluster.imagine(
             {
@@ -135,7 +139,7 @@ class MinResources:
                 },
                 "spec": {
                     "schedulerName": self._cluster.config.scheduler_names[0],
-                    "priority": group.priority,
+                    "priority": group.priority or 0,
                     "tolerations": [{"operator": "Exists"}],
                     "containers": [{"name": "room", "resources": {"requests": requests}}],
                 },
@@ -147,18 +151,19 @@ def _all_of_it(hold: Hold, _: Unit) -> Sequence[Placement]:
     return hold.placements
 
 
-def keep_seat(group: Group, pod: Pod) -> None:
+def keep_vacated(group: Group, pod: Pod) -> None:
     """Keep a lost member's room from equal priorities while its controller makes a replacement."""
-    cluster, owner = group.cluster, f"{group.key}/seats"
+    cluster, owner = group.cluster, f"{group.key}/vacated"
     held = cluster.holds.get(owner)
-    seats = held.placements if held else ()
-    if pod.shape.owner and cluster.nodes.get(pod.node) and len(seats) < _MAX_SEATS:
-        seats = (*seats, Placement(pod, pod.node, -1, {}))
-        hold = Hold(
-            owner, seats, cluster.standing(pod).priority, cluster.now() + _SEAT_SECONDS, "replacement"
-        )
-        cluster.hold(replace(hold, claim_key=group.key))
+    if (
+        pod.shape.owner
+        and cluster.nodes.get(pod.node)
+        and not (held and len(held.placements) >= _MAX_VACATED)
+    ):
+        room, rank = (Placement(pod, pod.node, -1, {}),), cluster.standing(pod).priority
+        expires = cluster.now() + _VACATED_SECONDS
+        cluster.timeline.extend(Hold(owner, room, rank, expires, "replacement", claim_key=group.key))
 
 
-def release_seats(group: Group) -> None:
-    group.cluster.release(f"{group.key}/seats")
+def release_vacated(group: Group) -> None:
+    group.cluster.release(f"{group.key}/vacated")

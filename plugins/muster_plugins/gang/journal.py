@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from muster.framework import (
+    Admission,
     Backoff,
     Cluster,
     Ending,
@@ -14,6 +15,7 @@ from muster.framework import (
     Pod,
     PodGroupStatus,
     Unit,
+    backoff,
 )
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.metrics import GangMetrics
@@ -24,6 +26,7 @@ ROLLED_BACK = "RolledBack"
 _TRIES = 4
 _LONGEST_BACKOFF_SECONDS = 300
 _MAX_NAMES = 20
+_REFUSED_SECONDS = 5
 
 
 class StatusJournal:
@@ -89,7 +92,8 @@ class StatusJournal:
         else:
             outcome = "rolled_back" if ending.bound else "abandoned"
             group.refused = ending.culprit
-        await self._writer.update(group, lambda: self._ended(ending), math.inf)
+        while await self._writer.update(group, lambda: self._ended(ending), math.inf) and not group.deleted:
+            await self._cluster.sleep(_REFUSED_SECONDS)
         self._metrics.commits.labels(outcome).inc()
         group.committing = False
         self._closed(group)
@@ -104,7 +108,8 @@ class StatusJournal:
         if len(pods) < need:
             return ()
         key = self._group.key
-        plan = self._cluster.place(Unit(key, tuple(pods), need, self._cluster.standing(pods[0]), key))
+        unit = Unit(key, tuple(pods), need, self._cluster.standing(pods[0]), key, admission=Admission(key))
+        plan = self._cluster.place(unit)
         return plan.placements if isinstance(plan, Plan) else ()
 
     def suits(self, placement: Placement) -> bool:
@@ -127,8 +132,10 @@ class StatusJournal:
         more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
         message = f"rolled back {', '.join(names[:_MAX_NAMES])}{more}, because of {ending.problem}"
         rollbacks = 1 + (group.status.backoff.rollbacks if group.status.backoff else 0)
-        pause = self._cluster.config.queue.initial_backoff_seconds * 2 ** min(rollbacks, 20)
-        until = moment(self._cluster.now() + min(pause, _LONGEST_BACKOFF_SECONDS))
+        pause = backoff(
+            rollbacks + 1, self._cluster.config.queue.initial_backoff_seconds, _LONGEST_BACKOFF_SECONDS
+        )
+        until = moment(self._cluster.now() + pause)
         return entering(
             group,
             "WaitingCapacity",

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from muster.framework import POD, Cluster, OpenEviction, Pod, PodGroupStatus, Retry
+from muster.framework import POD, Cluster, Controller, OpenEviction, Pod, PodGroupStatus, Retry
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import Health
-from muster_plugins.gang.held_room import MinResources, release_seats
+from muster_plugins.gang.held_room import MinResources, release_vacated
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.outlook import lasting_refusal
 from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting, stopping
@@ -23,12 +23,13 @@ _QUIETEST_SECONDS = 15
 _PROMPT_SIZE = 64
 _MEMBERS_PER_SECOND = 10_000
 _WATCH_SECONDS = 5
+_MAX_EARLIER = 10_000
 # No event tells a group without members that its queue has been put right.
 _REFUSAL_SECONDS = 3
 _LATE, _LATE_MESSAGE = "GangStopped", "it was placed while the rest of its gang was being stopped"
 
 
-class Lifecycle:
+class Lifecycle(Controller[str]):
     def __init__(
         self,
         cluster: Cluster,
@@ -39,19 +40,21 @@ class Lifecycle:
         journal: Callable[[Group], StatusJournal],
         regroup: Callable[[str], None],
     ) -> None:
-        self._cluster = cluster
+        super().__init__(cluster)
         self._groups = groups
         self._writer = writer
         self._min_resources = min_resources
         self._health = health
         self._journal = journal
         self._regroup = regroup
-        self._queue = cluster.reconciler(self._reconcile)
 
-    def mark(self, group: Group) -> None:
-        self._queue.mark(group.key, 0 if group.size <= _PROMPT_SIZE else group.size / _MEMBERS_PER_SECOND)
+    def keys(self) -> Iterable[str]:
+        return list(self._groups)
 
-    async def _reconcile(self, key: str) -> None:
+    def review(self, group: Group) -> None:
+        self.mark(group.key, 0 if group.size <= _PROMPT_SIZE else group.size / _MEMBERS_PER_SECOND)
+
+    async def reconcile(self, key: str) -> None:
         group = self._groups.get(key)
         if group is None or group.deleted or group.committing or group.evicting:
             return
@@ -60,20 +63,21 @@ class Lifecycle:
             return
         status = group.status
         if status.commit:
-            await recover(self._cluster, [group], self._journal)
+            await recover(self.cluster, [group], self._journal)
             return
         if not group.started:
-            release_seats(group)
+            release_vacated(group)
         if group.admitted_at is not None and not group.ended:
             self._min_resources.restore(group)
-        elif group.slices or f"{key}/min-resources" in self._cluster.holds:
+        elif group.placeholders or f"{key}/min-resources" in self.cluster.holds:
             self._min_resources.hold(group, ())
         if status.eviction:
             await self._evict(group, status.eviction)
             return
         before = group.stored
         new: PodGroupStatus | None
-        if late := _staying(self._cluster, sorted(group.stragglers)):
+        members = group.members.values() if group.attempt > 1 else ()
+        if late := [pod for pod in members if group.joined_too_late(pod) and _stays(pod)]:
             new = replace(status, eviction=eviction(late, _LATE, _LATE_MESSAGE))
         elif group.ended:
             new = self._after_the_end(group, group.census())
@@ -87,10 +91,10 @@ class Lifecycle:
             raise Retry
 
     def _look_at(self, group: Group, when: float) -> None:
-        self._queue.mark(group.key, max(when - self._cluster.now(), 0.001))
+        self.mark(group.key, max(when - self.cluster.now(), 0.001))
 
     def _can_wait(self, group: Group, new: PodGroupStatus) -> bool:
-        old, now = group.status, self._cluster.now()
+        old, now = group.status, self.cluster.now()
         if not old.phase and new.reason == WAITING_FOR_MEMBERS:
             due = group.written_at + _GRACE_SECONDS
         elif _gist(old) == _gist(new):
@@ -106,7 +110,7 @@ class Lifecycle:
         return now < due
 
     async def _evict(self, group: Group, entry: OpenEviction) -> None:
-        cluster = self._cluster
+        cluster = self.cluster
         left = _staying(cluster, entry.pods)
 
         def all_leave() -> bool:
@@ -125,7 +129,7 @@ class Lifecycle:
                 raise Retry
 
     def _before_the_start(self, group: Group, census: Census) -> PodGroupStatus | None:
-        status, now = group.status, self._cluster.now()
+        status, now = group.status, self.cluster.now()
         if census.counted >= group.min_count:
             return starting(group, census, domain_of(group))
         blocked, failure = group.blocked, group.failure
@@ -146,7 +150,7 @@ class Lifecycle:
             if status.phase == "PendingGroup" and group.attempt > group.first_attempt and not census.waiting:
                 return entering(group, "PendingGroup", status.reason, status.message, **fields)
             if blocked.reason != INVALID_GROUP and (
-                refusal := lasting_refusal(self._cluster, group, census.waiting)
+                refusal := lasting_refusal(self.cluster, group, census.waiting)
             ):
                 blocked = refusal
                 self._look_at(group, now + _REFUSAL_SECONDS)
@@ -166,7 +170,10 @@ class Lifecycle:
             return stopping(group, status.phase, status.reason, status.message) if census.bound else None
         if not census.waiting and not census.bound:
             return None
-        fields = {"start_time": None, "domain": None, **counts(census)}
+        # What the last run has done must not count towards the next one's minimum.
+        ended = tuple(uid for uid, pod in group.members.items() if pod.finished)[-_MAX_EARLIER:]
+        census = Census(census.waiting, census.bound)
+        fields = {"start_time": None, "domain": None, "earlier_members": ended, **counts(census)}
         return entering(group, "PendingGroup", "Reopened", "the group has new members", **fields)
 
 

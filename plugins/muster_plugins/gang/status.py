@@ -18,13 +18,13 @@ from muster.framework import (
     PodGroup,
     PodGroupStatus,
     Rank,
+    Reply,
     Transition,
 )
 from muster_plugins.gang.group import Census, Group
 
 _HISTORY = 16
 _MAX_MESSAGE = 2048
-_LONGEST_PAUSE_SECONDS = 5
 
 
 def moment(seconds: float) -> datetime:
@@ -109,50 +109,46 @@ class Writer:
         self._cluster = cluster
         self._adopt = adopt
 
-    async def write(self, group: Group, status: PodGroupStatus, rank: Rank = Rank.STATUS) -> str | None:
-        """Returns what went wrong, or None. After a conflict the group is as the server has it."""
-        metadata = group.stored.metadata
-        body = {
-            "apiVersion": POD_GROUP.api_version,
-            "kind": POD_GROUP.name,
-            "metadata": {
-                "name": metadata.name,
-                "namespace": metadata.namespace,
-                "uid": metadata.uid,
-                "resourceVersion": metadata.resource_version,
-            },
-            "status": msgspec.to_builtins(status),
-        }
-        target = POD_GROUP, metadata.namespace, metadata.name
-        reply = latest = await self._cluster.send(Call("PUT", *target, "status", body, rank=rank))
-        group.written_at = self._cluster.now()
-        if reply.status in (404, 409):
-            latest = await self._cluster.send(Call("GET", *target, rank=rank))
-        if latest.ok:
-            stored = latest.decode(PodGroup)
-            if stored.metadata.uid == metadata.uid:
-                self._adopt(group, stored)
-            else:
-                group.deleted = True
-        elif latest.status == 404:
-            group.deleted = True
-        return None if reply.ok else f"cannot write the status of pod group {metadata.name}: {reply.message}"
+    async def write(self, group: Group, status: PodGroupStatus) -> str | None:
+        """One try. Returns what went wrong, or None. After a conflict the group is as the server has it."""
+        return await self.update(group, lambda: status, 1, Rank.STATUS)
 
     async def update(
-        self, group: Group, change: Callable[[], PodGroupStatus | str | None], tries: float
+        self,
+        group: Group,
+        change: Callable[[], PodGroupStatus | str | None],
+        tries: float,
+        # Binds wait for these writes, so they must not queue behind other gangs' binds.
+        rank: Rank = Rank.BIND,
     ) -> str | None:
         """Write what `change` gives, asked anew at each try. It gives None if done, and text to refuse."""
-        failures = 0
-        while not group.deleted:
-            status = change()
+        refusal = None
+
+        def put(stored: PodGroup) -> Call | None:
+            nonlocal refusal
+            self._adopt(group, stored)
+            status = f"pod group {group.name} was deleted" if group.deleted else change()
             if not isinstance(status, PodGroupStatus):
-                return status
-            before = group.stored
-            # Binds wait for these writes, so they must not queue behind other gangs' binds.
-            problem = await self.write(group, status, Rank.BIND)
-            failures += 1
-            if problem is None or failures >= tries:
-                return problem
-            if group.stored is before:
-                await self._cluster.sleep(min(0.05 * 2 ** min(failures, 10), _LONGEST_PAUSE_SECONDS))
-        return f"pod group {group.name} was deleted"
+                refusal = status
+                return None
+            metadata = group.stored.metadata
+            identity = {
+                "name": metadata.name,
+                "uid": metadata.uid,
+                "resourceVersion": metadata.resource_version,
+            }
+            body = {
+                "apiVersion": POD_GROUP.api_version,
+                "kind": POD_GROUP.name,
+                "metadata": {**identity, "namespace": metadata.namespace},
+                "status": msgspec.to_builtins(status),
+            }
+            group.written_at = self._cluster.now()
+            return Call("PUT", POD_GROUP, metadata.namespace, metadata.name, "status", body, rank=rank)
+
+        result = await self._cluster.update(POD_GROUP, group.stored, put, tries=tries)
+        if isinstance(result, Reply):
+            group.deleted |= result.status == 404
+            return f"cannot write the status of pod group {group.name}: {result.message}"
+        self._adopt(group, result)
+        return refusal

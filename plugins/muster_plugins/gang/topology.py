@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from muster.framework import Cluster, Mask, Option, Rejection
+from muster.framework import ONCE_CLEARED, Cluster, Mask, Option, Rejection, Topology
 from muster_plugins.gang.group import Group
 
 # Counting room costs a pass over the nodes for each kind of member. Rarer kinds are assumed to fit.
@@ -21,23 +21,27 @@ def domain_of(group: Group) -> str | None:
         return group.status.domain
     for uid, pod in group.members.items():
         placement = cluster.placement(uid)
-        if placement and not pod.deleting and uid not in group.doomed and not group.stale(pod):
+        if placement and not pod.deleting and uid not in group.evicting_pods and not group.stale(pod):
             node = cluster.nodes.get(placement.node)
             if node is not None and key in node.labels:
                 return node.labels[key]
     return None
 
 
-def in_one_domain(group: Group, option: Option) -> Iterator[Option]:
-    """The option in each domain that may have room for it, the tightest first."""
-    cluster, topology = group.cluster, group.spec.topology
+def in_one_domain(
+    cluster: Cluster, topology: Topology, domain: str | None, option: Option, group: Group | None
+) -> Iterator[Option]:
+    """The option in its domain; or with none yet, in each that may have room for it, the tightest first."""
     label = cluster.nodes.label(topology.key)
     elsewhere = Rejection(f"node(s) were outside the group's {topology.key} domain")
-    domain = domain_of(group)
+    if ONCE_CLEARED in option.notes and (domain is None or topology.preferred):
+        # The search for victims chooses the domain.
+        yield option
+        return
     if domain is not None:
         codes = [label.code_of[domain]] if domain in label.code_of else []
     else:
-        codes = _ranked(cluster, group, option)
+        codes = _ranked(cluster, topology, option, group)
     for code in codes:
         yield confined(option, label.codes.values == code, elsewhere)
     if topology.preferred:
@@ -51,9 +55,9 @@ def confined(option: Option, nodes: Mask, elsewhere: Rejection) -> Option:
     return option._replace(members=tuple(member.within(nodes, elsewhere) for member in option.members))
 
 
-def _ranked(cluster: Cluster, group: Group, option: Option) -> list[int]:
+def _ranked(cluster: Cluster, topology: Topology, option: Option, group: Group | None) -> list[int]:
     nodes = cluster.nodes
-    codes = nodes.label(group.spec.topology.key).codes.values
+    codes = nodes.label(topology.key).codes.values
     rows = np.flatnonzero((codes >= 0) & nodes.usable)
     if not len(rows):
         return []
@@ -62,16 +66,16 @@ def _ranked(cluster: Cluster, group: Group, option: Option) -> list[int]:
     kinds = Counter(id(member.pod.shape.spec) for member in option.members).most_common(_MAX_KINDS)
     rooms = [np.bincount(codes, cluster.copies(examples[kind])[rows]) for kind, _ in kinds]
     # At most how many of the members each domain can take.
-    seats = np.full(len(rooms[0]), float(len(option.members)))
+    takes = np.full(len(rooms[0]), float(len(option.members)))
     for room, (_, count) in zip(rooms, kinds, strict=True):
-        seats -= np.maximum(count - room, 0)
+        takes -= np.maximum(count - room, 0)
     # A basic group's size is unknown, so it needs room to grow.
-    slack = -rooms[0] if group.basic else rooms[0]
-    held = np.zeros(len(seats), np.bool_)
-    if group.slices:
-        held[codes[nodes.mask(*(piece.node for piece in group.slices))[rows]]] = True
+    slack = -rooms[0] if group and group.basic else rooms[0]
+    held = np.zeros(len(takes), np.bool_)
+    if group and group.placeholders:
+        held[codes[nodes.mask(*(piece.node for piece in group.placeholders))[rows]]] = True
     domains = np.unique(codes)
-    domains = domains[np.lexsort((slack[domains], ~held[domains], -seats[domains]))]
-    fitting: list[int] = domains[seats[domains] >= option.need].tolist()
+    domains = domains[np.lexsort((slack[domains], ~held[domains], -takes[domains]))]
+    fitting: list[int] = domains[takes[domains] >= option.need].tolist()
     # With room nowhere, the closest miss is still tried, so that the filters say what is lacking.
-    return fitting or ([] if group.spec.topology.preferred else [int(domains[0])])
+    return fitting or ([] if topology.preferred else [int(domains[0])])

@@ -3,16 +3,27 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from muster.framework import Cluster, Plan, Pod, PodGroupStatus, QuantityError, Rejection, Unit, to_amounts
+from muster.framework import (
+    Cluster,
+    Plan,
+    Pod,
+    PodGroupStatus,
+    PodSet,
+    QuantityError,
+    QueueInfo,
+    Rejection,
+    Unit,
+    labels,
+    to_amounts,
+)
 from muster_plugins.gang.group import Census, Group
-from muster_plugins.gang.held_room import MinResources, is_slice
+from muster_plugins.gang.held_room import MinResources, is_placeholder
 from muster_plugins.gang.journal import StatusJournal
 from muster_plugins.gang.status import Writer, counts, entering, with_condition
 
 WAITING_FOR_MEMBERS = "WaitingForMembers"
 MEMBERS_GATED = "MembersGated"
 INVALID_GROUP = "InvalidGroup"
-_NOTES = "muster.dev/notes"
 # Beyond this size the pods' message has no count in it, or each arrival would rewrite all the others.
 _COUNTED_SIZE = 8
 _TRIES = 4
@@ -53,13 +64,13 @@ class Composer:
         if short != group.short:
             group.short = short
             cluster.refresh(waiting)
-        group.blocked = self._hindrance(group, census) or outdated
+        group.blocked = self.hindrance(group, census) or outdated
         if group.blocked:
             yield from waiting_unit(cluster, group.key, waiting, group.blocked)
         elif not group.started:
             yield from self._to_start(group, census, waiting)
 
-    def _hindrance(self, group: Group, census: Census) -> Rejection | None:
+    def hindrance(self, group: Group, census: Census) -> Rejection | None:
         """Why no member may be tried, however many there are."""
         name, status, now = f"pod group {group.name}", group.status, self._cluster.now()
         if not group.ours:
@@ -71,6 +82,7 @@ class Composer:
             return Rejection(f"{name} is being bound", reason="WaitingForGroup")
         unsettled = group.started and (
             (not census.counted and not group.basic)
+            or group.is_next_run(census)
             or (group.spec.member_failure_policy != "RestartMember" and (group.short or group.loss))
         )
         overdue = group.cancel_at is not None and now >= group.cancel_at
@@ -97,28 +109,42 @@ class Composer:
         # The oldest are enough to choose from, and a journal has room for only so many.
         pods = waiting[: cluster.config.gangs.max_size]
         why = None if len(waiting) >= need else _too_few(group, census, len(waiting))
-        slices: list[Pod] = []
+        placeholders: list[Pod] = []
         if group.spec.min_resources and group.admitted_at is None:
             first = () if why else waiting[:need]
-            if slices := self._min_resources.slices(group, [*census.bound, *first]):
-                pods, need = [*first, *slices], len(first) + len(slices)
-        if not slices:
+            if placeholders := self._min_resources.placeholders(group, [*census.bound, *first]):
+                pods, need = [*first, *placeholders], len(first) + len(placeholders)
+        if not placeholders:
             group.blocked = why
         if why:
             yield from waiting_unit(cluster, group.key, waiting, why)
-        elif group.basic and not slices:
+        elif group.basic and not placeholders:
             return
-        elif left := waiting[len(pods) - len(slices) :]:
+        elif left := waiting[len(pods) - len(placeholders) :]:
             behind = Rejection(f"waiting for pod group {group.name} to start", reason="WaitingForGroup")
             yield from waiting_unit(cluster, group.key, left, behind)
-        if slices or not why:
+        if placeholders or not why:
             detail = group.stored.metadata.uid, group.spec.topology
             commit = partial(self._commit, group)
-            yield Unit(group.key, tuple(pods), need, cluster.standing(pods[0]), commit=commit, detail=detail)
+            members = PodSet("members", pods[0], len(pods), need, group.spec.topology, group.key)
+            standing = self._standing(pods)
+            yield Unit(
+                group.key, tuple(pods), need, standing, commit=commit, detail=detail, pod_sets=(members,)
+            )
+
+    def _standing(self, pods: Sequence[Pod]) -> QueueInfo:
+        """A gang runs for as long as its longest member does."""
+        standing = self._cluster.standing(pods[0])
+        for pod in {pod.shape: pod for pod in pods}.values():
+            if standing.run_seconds is None:
+                break
+            seconds = self._cluster.standing(pod).run_seconds
+            standing = standing._replace(run_seconds=seconds and max(seconds, standing.run_seconds))
+        return standing
 
     async def _commit(self, group: Group, plan: Plan) -> str | None:
-        slices = [placement for placement in plan.placements if is_slice(placement.pod)]
-        members = [placement for placement in plan.placements if not is_slice(placement.pod)]
+        placeholders = [placement for placement in plan.placements if is_placeholder(placement.pod)]
+        members = [placement for placement in plan.placements if not is_placeholder(placement.pod)]
 
         def admitted() -> PodGroupStatus | str:
             if group.ended or not group.ours:
@@ -127,16 +153,16 @@ class Composer:
             status = entering(group, "PendingGroup", "Admitted", "room is held for minResources", **counted)
             return with_condition(status, self._cluster.now(), "Admitted", True, "Admitted")
 
-        if slices:
-            group.slices = []
+        if placeholders:
+            group.placeholders = []
         if members:
-            problem = await self._journal(group).commit(members, plan.unit.need - len(slices))
+            problem = await self._journal(group).commit(members, plan.unit.need - len(placeholders))
         else:
             problem = await self._writer.update(group, admitted, _TRIES)
-        if slices and problem is None:
-            self._min_resources.hold(group, slices)
-        elif slices:
-            group.slices = None
+        if placeholders and problem is None:
+            self._min_resources.hold(group, placeholders)
+        elif placeholders:
+            group.placeholders = None
         return problem
 
 
@@ -147,6 +173,6 @@ def _too_few(group: Group, census: Census, ready: int) -> Rejection:
     text = f"waiting for {name} to have {need} member(s)"
     if need <= _COUNTED_SIZE:
         text += f"; it has {max(ready, len(census.waiting)) + census.counted}"
-    if notes := group.stored.metadata.annotations.get(_NOTES):
+    if notes := group.stored.metadata.annotations.get(labels.NOTES):
         text += f". {notes}"
     return Rejection(text, reason=WAITING_FOR_MEMBERS)

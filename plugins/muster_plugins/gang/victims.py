@@ -20,7 +20,7 @@ class Victims:
         self._writer = writer
         self._done = done
 
-    def falls_with(self, victims: Iterable[Pod]) -> Iterator[Pod]:
+    def evicted_with(self, victims: Iterable[Pod]) -> Iterator[Pod]:
         for group, pods in self._by_group(victims).items():
             if _breaks(group, pods):
                 yield from group.census(kept=True).bound
@@ -36,7 +36,7 @@ class Victims:
         found: dict[Group, list[Pod]] = {}
         for pod in victims if self._groups else ():
             group = self._groups.get(self._cluster.group_of(pod.uid))
-            if group and not (pod.deleting or pod.uid in group.doomed or group.stale(pod)):
+            if group and not (pod.deleting or pod.uid in group.evicting_pods or group.stale(pod)):
                 found.setdefault(group, []).append(pod)
         return found
 

@@ -12,43 +12,55 @@ from muster.framework import (
     Cluster,
     Demands,
     Event,
+    Lending,
     Node,
     NodeChanged,
+    Occupancy,
+    Placement,
     PlacementChanged,
     Plugin,
+    Pod,
     Rejection,
     Settings,
     Unit,
+    VictimPolicy,
 )
-from muster_plugins.preemption.choice import Choice
-from muster_plugins.preemption.ranks import FIXED, PODS, Aversions, Needs, Ranks
+from muster_plugins.preemption.aversions import Aversions, Repelling
+
+_NO_QUEUE = ""
 
 
-class Wish(NamedTuple):
+class PreemptionDemand(NamedTuple):
     """What the hint needs to know of a unit for which no victims were found."""
 
     priority: int
-    needs: Needs
+    needs: tuple[tuple[str, int], ...]
     aversions: Aversions | None = None
 
 
 _PRIORITY, _NEEDS, _AVERSIONS = map(attrgetter, ("priority", "needs", "aversions"))
 
 
-class Preemption(Plugin[Wish]):
+class _LowerPriority(VictimPolicy):
+    def __init__(self, priority: int, aversions: Aversions) -> None:
+        super().__init__({_NO_QUEUE: priority})
+        self._aversions = aversions
+
+    def in_the_way(self, pod: Pod) -> bool:
+        return self._aversions.against(pod.shape)
+
+
+class Preemption(Plugin[PreemptionDemand]):
     position = 450
     wakes_on = (NodeChanged, PlacementChanged)
 
     def __init__(self, name: str, cluster: Cluster, args: Settings) -> None:
         super().__init__(name, cluster, args)
-        self._ranks = self.ledger = Ranks(cluster)
-        self._highest_wish = -FIXED
-
-    async def start(self) -> None:
-        self.cluster.disruption.resume()
+        self._repelling = self.ledger = Repelling(cluster)
+        self._highest_waiting = -math.inf
 
     async def remedy(self, attempt: Attempt) -> bool:
-        unit, ranks, disruption = attempt.unit, self._ranks, self.cluster.disruption
+        unit, running, disruption = attempt.unit, self.cluster.running, self.cluster.disruption
         priority, helpable = unit.standing.priority, attempt.failure.helpable
         if unit.standing.lane or unit.standing.queue:
             return False
@@ -56,32 +68,28 @@ class Preemption(Plugin[Wish]):
             return True
         if helpable is None or any(pod.shape.spec.preemption_policy == "Never" for pod in unit.pods):
             return False
-        wish = Wish(priority, Ranks.needs(unit.pods))
-        objection = ""
-        if priority > ranks.floor:
-            await ranks.catch_up()
-        if attempt.current and helpable.any() and ranks.any_below(priority):
-            aversions = Aversions.of(unit.pods, repelled=bool(ranks.repelling))
-            found = await Choice(self.cluster, ranks, attempt, wish.needs, aversions).make(helpable)
-            if not attempt.current:
-                return False
-            if isinstance(found, Rejection):
-                objection = f"Preemption would make room, but {found.message}."
-            elif found is not None:
-                disruption.preempt(attempt, found, Cause("Priority", f"Preempted by {_name(unit)}"))
-                for victim in found.victims:
-                    if placement := self.cluster.placement(victim.uid):
-                        ranks.review(placement)
-                return True
+        demand, objection = PreemptionDemand(priority, Occupancy.needs(unit.pods)), ""
+        await running.catch_up()
+        if attempt.current and helpable.any() and priority > running.floor:
+            aversions = Aversions.of(unit.pods, repelled=self._repelling.count > 0)
+            for option in attempt.options():
+                found = await disruption.make_room(attempt, option, _LowerPriority(priority, aversions))
+                if not attempt.current:
+                    return False
+                if isinstance(found, Rejection):
+                    objection = f"Preemption would make room, but {found.message}."
+                elif found is not None:
+                    disruption.preempt(attempt, found, Cause("Priority", f"Preempted by {_name(unit)}"))
+                    return True
             if any(aversions):
-                wish = wish._replace(aversions=aversions)
-        self._highest_wish = max(self._highest_wish, priority)
-        attempt.note(self, Rejection(objection, subject=wish))
+                demand = demand._replace(aversions=aversions)
+        self._highest_waiting = max(self._highest_waiting, priority)
+        attempt.note(self, Rejection(objection, subject=demand))
         return False
 
-    def hints(self, demands: Demands[Wish], event: Event) -> Iterable[Wish]:
+    def hints(self, demands: Demands[PreemptionDemand], event: Event) -> Iterable[PreemptionDemand]:
         """Only what preemption could not have taken matters: it was counted as gone already."""
-        if self._highest_wish <= self._ranks.floor:
+        if self._highest_waiting <= self.cluster.running.floor:
             return ()
         if isinstance(event, NodeChanged):
             grown = event.new and (event.old is None or event.old.allocatable != event.new.allocatable)
@@ -92,32 +100,48 @@ class Preemption(Plugin[Wish]):
         # One that only begins to terminate is waited for: nobody need be stopped before it has gone.
         if new is not None and new.pod.shape is old.pod.shape:
             return ()
-        level = self._ranks.priority(old)
+        level = self._priority(old)
         averse = [
-            wish
-            for aversions, wishes in demands.by(_AVERSIONS).items()
-            if aversions and aversions.keys(old.pod.shape)
-            for wish in wishes
-            if level >= wish.priority and self._ranks.any_below(wish.priority)
+            demand
+            for aversions, alike in demands.by(_AVERSIONS).items()
+            if aversions and aversions.against(old.pod.shape)
+            for demand in alike
+            if level >= demand.priority > self.cluster.running.floor
         ]
         return averse + self._served(demands, self.cluster.nodes.get(old.node), level)
 
-    def _served(self, demands: Demands[Wish], node: Node | None, highest: float) -> list[Wish]:
-        """The wishes, up to a priority, for which this node has victims, and room once they are gone."""
-        if node is None or self.cluster.nodes.get(node.name) is None:
+    def _priority(self, placement: Placement) -> float:
+        """What a preemptor must exceed. Tenants' work is for the quota plugin alone to take."""
+        cluster, pod = self.cluster, placement.pod
+        if placement.held_for or pod.shape.spec.scheduler_name not in cluster.config.scheduler_names:
+            return math.inf
+        standing = cluster.standing(pod)
+        return math.inf if standing.lane else standing.priority
+
+    def _served(
+        self, demands: Demands[PreemptionDemand], node: Node | None, highest: float
+    ) -> list[PreemptionDemand]:
+        """The demands, up to a priority, for which this node has victims, and room once they are gone."""
+        cluster = self.cluster
+        if node is None or cluster.nodes.get(node.name) is None:
             return []
-        here = self._ranks.on(self.cluster.nodes.row(node.name))
-        lowest = min(here.values(), default=FIXED)
+        here = {
+            each: -math.inf
+            if not each.held_for and cluster.disruption.leaving(each.pod)
+            else self._priority(each)
+            for each in cluster.placements(node.name)
+        }
+        lowest = min(here.values(), default=math.inf)
         served = []
-        for priority, wishes in demands.by(_PRIORITY).items():
+        for priority, alike in demands.by(_PRIORITY).items():
             if lowest < priority <= highest:
                 room = Counter(node.allocatable)
                 for placement, level in here.items():
-                    hold = self.cluster.holds.get(placement.held_for)
-                    may_lend = hold is not None and (hold.lends_to is not None or hold.rank < priority)
-                    if level >= priority and not may_lend:
-                        room.subtract({**placement.pod.shape.requests, PODS: 1})
-                served += wishes.fitting(_NEEDS, room.__getitem__)
+                    hold = cluster.holds.get(placement.held_for)
+                    by_rank = hold and (hold.lends_to is None or hold.lending is Lending.HIGHER_PRIORITY)
+                    if level >= priority and not (hold and (not by_rank or hold.rank < priority)):
+                        room.subtract({**placement.pod.shape.requests, Occupancy.PODS: 1})
+                served += alike.fitting(_NEEDS, room.__getitem__)
         return served
 
 

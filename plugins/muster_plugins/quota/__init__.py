@@ -15,6 +15,7 @@ from muster.framework import (
     Cluster,
     Demands,
     Event,
+    HoldChanged,
     NodeChanged,
     ObjectChanged,
     Option,
@@ -22,41 +23,35 @@ from muster.framework import (
     PlacementChanged,
     Plugin,
     Pod,
+    QueueInfo,
     Rank,
     Rejection,
     Selector,
     Settings,
     Shape,
-    Standing,
+    Share,
     Unit,
     UnitChanged,
+    labels,
     object_key,
 )
 from muster_plugins.quota.admission import Admission
-from muster_plugins.quota.candidates import Strategy
-from muster_plugins.quota.catalog import NOT_FOUND, Catalog
+from muster_plugins.quota.catalog import DEFAULT_QUEUE, NOT_FOUND, Catalog
 from muster_plugins.quota.devices import CLAIM, TEMPLATE
 from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.ledger import QuotaLedger
-from muster_plugins.quota.lenders import Lenders
-from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.metrics import QuotaMetrics
 from muster_plugins.quota.objects import kinds_of
 from muster_plugins.quota.order import Order
+from muster_plugins.quota.policy import Strategy
 from muster_plugins.quota.reclaim import Reclaim
 from muster_plugins.quota.report import Report
-from muster_plugins.quota.roster import Roster
-from muster_plugins.quota.stamp import CHARGE, stamp_of
+from muster_plugins.quota.stamp import holds_images, stamp_of
 from muster_plugins.quota.status import Statuses
-from muster_plugins.quota.strays import Strays
 from muster_plugins.quota.subjects import Setup, helped, matters
+from muster_plugins.quota.uncharged import UnchargedPods
 
-QUEUE_LABEL = "muster.dev/queue"
-KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
-DEFAULT_QUEUE = "default"
-_IMAGE_HOLDER_LABEL = "muster.dev/image-holder"
 _WATCH_LAG_SECONDS = 2
 
 
@@ -80,36 +75,32 @@ class Quota(Plugin[Any]):
         super().__init__(name, cluster, args)
         kinds = kinds_of(cluster.config.quotas.api_group)
         self.watches = (*kinds, CLAIM, TEMPLATE, POD_GROUP)
-        self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged)
-        self.observes = (*kinds, NAMESPACE, PlacementChanged, UnitChanged)
+        self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged, HoldChanged)
+        self.observes = (*kinds, CLAIM, NAMESPACE, PlacementChanged, UnitChanged)
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue
         self._catalog = catalog = Catalog(cluster, kinds, ledger, Selector.of(args.queue_selector))
         self._flavors = Flavors(cluster, catalog, args.exclude_resource_prefixes)
-        self._lines = Lines()
         # The last known head of each StrictFIFO queue.
         self._heads: dict[str, str] = {}
-        self._admission = Admission(name, cluster, catalog, self._flavors, self._lines)
+        self._admission = Admission(name, cluster, catalog, self._flavors)
         self._order = Order(cluster, catalog, self._flavors, self._admission)
-        self._lenders = Lenders(cluster, catalog, self._admission.continues)
-        self._roster = Roster(cluster)
-        self._reclaim = Reclaim(self, ledger, self._admission, self._roster, args.preemption_strategies)
-        self._drain = Drain(cluster, catalog, self._roster)
-        self._strays = Strays(cluster, catalog, self._flavors)
-        self.report = Report(catalog, ledger, self._lines, cluster)
+        self._reclaim = Reclaim(self, catalog, ledger, self._admission, args.preemption_strategies)
+        self._drain = Drain(cluster, catalog)
+        self._uncharged = UnchargedPods(cluster, catalog, self._flavors)
+        self.report = Report(catalog, ledger, cluster)
         self._statuses = Statuses(cluster, catalog, self.report)
         cluster.metrics.register(QuotaMetrics(self.report))
 
     async def start(self) -> None:
-        await self._strays.charge_all()
+        await self._uncharged.charge_all()
 
-    def standing(self, pod: Pod, standing: Standing) -> Standing:
-        catalog, labels = self._catalog, pod.shape.labels
-        name = standing.queue or _queue_label(pod)
-        priority_class = standing.priority_class or labels.get(PRIORITY_CLASS_LABEL, "")
+    def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
+        catalog, (name, priority_class) = self._catalog, self.cluster.requested(pod)
+        name, priority_class = standing.queue or name, standing.priority_class or priority_class
         if not (name or priority_class or catalog.local_queues or pod.node):
             return standing
-        if _holds_images(pod):
+        if holds_images(pod):
             return standing._replace(queue="", priority_class="")
         placement = self.cluster.placement(pod.uid)
         if placement is None and not pod.node:
@@ -123,8 +114,8 @@ class Quota(Plugin[Any]):
         priority = known.value if known else standing.priority
         return standing._replace(priority=priority, queue=name, priority_class=priority_class, lane=lane)
 
-    def order(self, unit: Unit) -> tuple[float, ...]:
-        return self._order.of(unit) if self._catalog.cluster_queues else ()
+    def share(self, unit: Unit) -> Share | None:
+        return self._order.of(unit) if self._catalog.cluster_queues else None
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         standing = unit.standing
@@ -132,14 +123,13 @@ class Quota(Plugin[Any]):
             message = f"WorkloadPriorityClass {standing.priority_class} does not exist"
             return (Rejection(message, reason="PriorityClassNotFound", subject=Setup("", "")),)
         if standing.queue:
-            answers = self._admission.options(unit, option)
-            return self._lenders.screen(unit, answers) if self._lenders.recalled else answers
-        if self._require_queue and not all(map(_holds_images, unit.pods)):
+            return self._admission.options(unit, option)
+        if self._require_queue and not all(map(holds_images, unit.pods)):
             namespace = unit.pods[0].namespace
-            message = f"a queue is required: set the label {QUEUE_LABEL}, or make a LocalQueue named default"
+            message = f"a queue is required: set the label {labels.QUEUE}, or make a LocalQueue named default"
             return (Rejection(message, reason=NOT_FOUND, subject=Setup(namespace, "")),)
         for member in option.members:
-            if member.pod.shape.annotations.get(CHARGE):
+            if member.pod.shape.annotations.get(labels.CHARGE):
                 return (self._without_forged_stamps(option),)
         return (option,)
 
@@ -175,10 +165,7 @@ class Quota(Plugin[Any]):
         return None
 
     async def remedy(self, attempt: Attempt) -> bool:
-        if not attempt.unit.standing.lane:
-            return False
-        self._lenders.failed(attempt, self._reclaim.requests)
-        return await self._reclaim.remedy(attempt)
+        return bool(attempt.unit.standing.lane) and await self._reclaim.remedy(attempt)
 
     def hints(self, demands: Demands[Any], event: Event) -> Iterable[Any]:
         return helped(self._catalog, demands, event)
@@ -193,45 +180,48 @@ class Quota(Plugin[Any]):
 
     def _unit_changed(self, event: UnitChanged) -> None:
         old, new = event.old, event.new
-        self._lines.change(old, new)
         if new is not None and new.standing.lane:
             self._statuses.outdate(new.standing.lane)
             self._wake_head(new.standing.lane)
         if old is not None and old.standing.lane:
             self._statuses.outdate(old.standing.lane)
             self._wake_head(old.standing.lane)
-            if new is None or new.waits or new.standing.lane != old.standing.lane:
-                self._lenders.gone(old.key)
             if new is None:
                 self._reclaim.forget(old.key)
 
     def _placement_changed(self, event: PlacementChanged) -> None:
-        self._roster.change(event)
         for placement in (event.old, event.new):
             if placement is None:
                 continue
             pod = placement.pod
             stamp = stamp_of(pod.shape) if pod.shape.annotations else None
             if stamp is None:
-                if pod.node and not placement.held_for and (name := _queue_label(pod)):
-                    self._strays.note(pod, name if placement is event.new else None)
+                if placement.held_for or not pod.node:
+                    continue
+                if event.old is None:
+                    self._uncharged.found(pod)
+                elif event.new is None or stamp_of(event.new.pod.shape):
+                    self._uncharged.forget(pod.uid)
                 continue
             self._statuses.outdate(stamp.cluster_queue)
-            self._order.charged(stamp.cluster_queue, fell=placement is event.old)
             if placement is event.new:
                 self._drain.check(stamp, pod.namespace)
+            else:
+                self._order.refunded(stamp.cluster_queue)
 
     def _object_changed(self, event: ObjectChanged[Any]) -> None:
         kinds = self._catalog.kinds
         changed: Any = event.new or event.old
         if event.kind == kinds.priority_class:
-            self._roster.outdate()
-            for namespace in self._lines.by_namespace:
-                self._refresh(namespace)
+            self.cluster.refresh()
+            return
+        if event.kind is CLAIM:
+            self._uncharged.claim_changed(changed.metadata.namespace)
             return
         if event.kind is NAMESPACE:
-            units = self._lines.by_namespace.get(changed.metadata.name, {})
-            for lane in {unit.standing.lane for unit in units.values()}:
+            for lane in {
+                unit.standing.lane for unit in self.cluster.line.in_namespace(changed.metadata.name)
+            }:
                 self._wake_head(lane)
             self._statuses.namespace_changed(changed.metadata.name)
             return
@@ -242,14 +232,13 @@ class Quota(Plugin[Any]):
             self._drain.policy_changed(changed.spec.cluster_queue, changed.spec.stop_policy)
         else:
             self._heads.clear()
-            self._lenders.forget_all()
             self._catalog.outdate()
             self._flavors.outdate()
-            self._order.outdate()
+            self.cluster.reorder()
             self._statuses.outdate_all()
             if event.kind == kinds.cluster_queue:
                 self._drain.policy_changed(changed.metadata.name, changed.spec.stop_policy)
-        self._strays.retry()
+        self._uncharged.retry()
 
     def _wake_head(self, lane: str) -> None:
         """Under StrictFIFO, whoever has become the head was refused for not being it."""
@@ -263,22 +252,12 @@ class Quota(Plugin[Any]):
                 self.cluster.wake(head)
 
     def _refresh(self, namespace: str) -> None:
-        for unit in self._lines.by_namespace.get(namespace, {}).values():
+        for unit in self.cluster.line.in_namespace(namespace):
             self.cluster.refresh(unit.pods)
             if unit.group:
                 self.cluster.regroup(self, unit.group)
 
     def _without_forged_stamps(self, option: Option) -> Option:
         vary = self.cluster.vary
-        members = tuple(m._replace(pod=vary(m.pod, annotations={CHARGE: ""})) for m in option.members)
+        members = tuple(m._replace(pod=vary(m.pod, annotations={labels.CHARGE: ""})) for m in option.members)
         return option._replace(members=members)
-
-
-def _queue_label(pod: Pod) -> str:
-    labels = pod.shape.labels
-    return labels.get(QUEUE_LABEL) or labels.get(KUEUE_QUEUE_LABEL, "")
-
-
-def _holds_images(pod: Pod) -> bool:
-    """Such a pod is under no queue. Forging the label gains nothing, as the pod must ask for nothing."""
-    return _IMAGE_HOLDER_LABEL in pod.shape.labels and not pod.shape.requests

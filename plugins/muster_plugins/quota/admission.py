@@ -4,21 +4,33 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from muster.framework import Cluster, Member, Option, Rejection, Unit, format_amount
-from muster_plugins.quota.assignments import Assignment, Assignments, PodSet, Room
+from muster.framework import (
+    ONCE_CLEARED,
+    POD_GROUP,
+    Cluster,
+    Hold,
+    Member,
+    Option,
+    Pod,
+    Rejection,
+    Unit,
+    format_amount,
+)
+from muster_plugins.quota.assignments import Alike, Assignment, Assignments, Room
 from muster_plugins.quota.catalog import CLOSED, NOT_FOUND, STOPPED, Catalog, Problem, Queue
 from muster_plugins.quota.devices import MissingClaim
-from muster_plugins.quota.flavors import Flavors, Menu
-from muster_plugins.quota.gangs import is_replacement, min_count
+from muster_plugins.quota.flavors import FlavorOptions, Flavors
 from muster_plugins.quota.limits import Pair, Usage
-from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
 from muster_plugins.quota.stamp import stamp_of
-from muster_plugins.quota.subjects import Claims, Setup, Shortage
+from muster_plugins.quota.subjects import Claims, Kept, Setup, Shortage
 
 WAITING = "WaitingForQuota"
 UNREACHABLE = "QuotaUnreachable"
 WITHHELD = Rejection("it would rather preempt than take another flavor", True, WAITING, Setup("", ""))
+# The key of `Terms` in an option's notes.
+TERMS = "quota-terms"
+_GANG = "podgroup/"
 _SIBLINGS_ASKED = 64
 _MAX_NAMED = 6
 
@@ -31,18 +43,13 @@ class Terms(NamedTuple):
 
 
 class Admission:
-    def __init__(self, name: str, cluster: Cluster, catalog: Catalog, flavors: Flavors, lines: Lines) -> None:
+    def __init__(self, name: str, cluster: Cluster, catalog: Catalog, flavors: Flavors) -> None:
         self._name = name
         self._cluster = cluster
         self._catalog = catalog
         self._flavors = flavors
-        self._lines = lines
-        # By unit key.
-        self.terms: dict[str, Terms] = {}
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
-        # The last option that was asked about. An earlier plugin may have resized it.
-        self.last: tuple[str, Option] | None = None
 
     def queue_for(self, unit: Unit) -> Queue | Rejection:
         """The unit's queue, if that is ready to consider it."""
@@ -54,35 +61,40 @@ class Admission:
         if problem and not (
             problem.reason == STOPPED
             and not catalog.drains(queue.name, namespace, standing.queue)
-            and self.continues(unit)
+            and unit.admission
         ):
             return _refusal(problem, Setup(namespace, standing.queue))
-        behind = queue.strict and unit.key in self._lines and self.head(queue) != unit.key
-        if behind and not self.continues(unit):
+        if queue.strict and not unit.admission and self._waits(unit) and self.head(queue) != unit.key:
             message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
             return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
         return queue
 
     def head(self, queue: Queue) -> str | None:
-        def is_open(namespace: str, name: str) -> bool:
-            return self._catalog.route(namespace, name) is queue and not self._catalog.stop(
-                queue, namespace, name
-            )
+        """The key of the first unit in any LocalQueue that is open."""
+        for unit in self._cluster.line.heads(queue.name):
+            local = unit.pods[0].namespace, unit.standing.queue
+            if self._catalog.route(*local) is queue and not self._catalog.stop(queue, *local):
+                return unit.key
+        return None
 
-        return self._lines.head(queue.name, is_open)
+    def _waits(self, unit: Unit) -> bool:
+        """False for a unit that is only tried in a what-if."""
+        return self._cluster.line.position(unit.key) is not None
 
     def pod_sets(
         self, queue: Queue, unit: Unit, members: Sequence[Member], need: int
-    ) -> list[PodSet] | Rejection:
-        sets: dict[object, PodSet] = {}
+    ) -> list[Alike] | Rejection:
+        sets: dict[object, Alike] = {}
         refusal, shape, pod_set = "", None, None
         try:
             for member in members:
                 if member.pod.shape is not shape:
                     shape = member.pod.shape
-                    menu = self._flavors.menu(queue, shape)
-                    refusal = refusal or menu.refusal
-                    pod_set = None if menu.refusal else sets.setdefault(menu.key, PodSet(menu, []))
+                    offered = self._flavors.options(queue, shape)
+                    if shape.owner and unit.admission:
+                        offered = self._as_admitted(member.pod, offered)
+                    refusal = refusal or offered.refusal
+                    pod_set = None if offered.refusal else sets.setdefault(offered.key, Alike(offered, []))
                 if pod_set is not None:
                     pod_set.members.append(member)
         except MissingClaim as missing:
@@ -90,13 +102,14 @@ class Admission:
         if refusal and sum(len(pod_set.members) for pod_set in sets.values()) < need:
             subject = Setup(unit.pods[0].namespace, unit.standing.queue, refusal)
             return Rejection(refusal, reason=UNREACHABLE, subject=subject)
-        if unit.group and min_count(self._cluster, unit):
+        if unit.group.startswith(_GANG) and self._is_gang(unit.group):
             return [
-                PodSet(self._like_siblings(queue, unit, menu), members) for menu, members in sets.values()
+                Alike(self._like_siblings(queue, unit, offered), members)
+                for offered, members in sets.values()
             ]
         return list(sets.values())
 
-    def assignments(self, sets: Sequence[PodSet], need: int, room: Room) -> Assignments:
+    def assignments(self, sets: Sequence[Alike], need: int, room: Room) -> Assignments:
         return Assignments(sets, need, room, self._flavors.agree)
 
     def options(self, unit: Unit, option: Option) -> Iterator[Option | Rejection]:
@@ -108,29 +121,65 @@ class Admission:
         if isinstance(sets, Rejection):
             yield sets
             return
-        self.last = unit.key, option
-        terms = self.terms.get(unit.key)
-        fungibility = queue.spec.flavor_fungibility
-        offered = set()
-        if (terms and not terms.may_borrow) or fungibility.when_can_borrow == TRY_NEXT_FLAVOR:
+        if ONCE_CLEARED in option.notes:
+            for assignment in self.assignments(sets, option.need, queue.ceiling):
+                reachable = self._option(queue, unit, option, sets, assignment)
+                yield reachable._replace(notes={TERMS: Terms(assignment.flavors, may_borrow=True)})
+            return
+        terms: Terms | None = option.notes.get(TERMS)
+        timeline = self._cluster.timeline
+        holds = timeline.against(unit) if timeline.quota_holds else ()
+
+        def offer(assignment: Assignment) -> Option | Rejection:
+            kept = self._kept(queue, holds, assignment.request) if holds else None
+            return kept or self._option(queue, unit, option, sets, assignment)
+
+        borrows_last = queue.spec.flavor_fungibility.when_can_borrow == TRY_NEXT_FLAVOR
+        given = set()
+        if (terms and not terms.may_borrow) or borrows_last:
             for assignment in self.assignments(sets, option.need, lambda pair: own_room(queue, pair)):
                 if terms is None or assignment.flavors == terms.flavors:
-                    offered.add((assignment.flavors, assignment.counts))
-                    yield self._option(queue, unit, option, sets, assignment)
+                    given.add((assignment.flavors, assignment.counts))
+                    yield offer(assignment)
         if terms and not terms.may_borrow:
             return
         fitting = self.assignments(sets, option.need, queue.available)
-        for assignment in fitting:
+        # A loan from a near cohort is less likely to be taken back than one from a far one.
+        for assignment in (
+            sorted(fitting, key=lambda a: queue.height_of(a.request)) if borrows_last else fitting
+        ):
             if (terms and assignment.flavors != terms.flavors) or (
-                offered and (assignment.flavors, assignment.counts) in offered
+                given and (assignment.flavors, assignment.counts) in given
             ):
                 continue
             if terms is None and self._would_rather_preempt(queue, unit, sets, option.need, assignment):
                 yield WITHHELD
                 break
-            yield self._option(queue, unit, option, sets, assignment)
+            yield offer(assignment)
         if fitting.short:
             yield self._shortage(queue, unit, sets, option.need, fitting.short)
+
+    def _kept(self, queue: Queue, holds: Sequence[Hold], request: Usage) -> Rejection | None:
+        """Why quota that is unused is not to be had. Other queues' holds bear only on borrowing."""
+        queues = self._catalog.forest.queues
+        for pair, amount in request.items():
+            owners = [
+                (queues.get(h.standing.lane), h.quota[pair]) for h in holds if h.standing and pair in h.quota
+            ]
+            own = sum(held for owner, held in owners if owner is queue)
+            borrows = not queue.within_quota({pair: amount})
+            lent = sum(
+                n
+                for owner, n in owners
+                if borrows and owner and owner is not queue and owner.root is queue.root
+            )
+            if (own or lent) and amount + own + lent > queue.available(pair):
+                message = "its queue's quota is kept for earlier work"
+                if not own:
+                    message = f"it would borrow {pair[1]} in flavor {pair[0]}"
+                    message += " that its lender has long been waiting for"
+                return Rejection(message, reason=WAITING, subject=Kept(queue.name, pair, amount, own + lent))
+        return None
 
     def _may_withhold(self, queue: Queue, unit: Unit) -> bool:
         """Whether the unit's flavors may have been cut short, for a remedy to try preemption first."""
@@ -141,13 +190,13 @@ class Admission:
                 or fungibility.preference == "PreemptionOverBorrowing"
             )
             and queue.spec.preemption.enabled
-            and unit.key in self._lines
+            and self._waits(unit)
             and unit.key not in self.resigned
             and any(len(group.flavors) > 1 for group in queue.spec.resource_groups)
         )
 
     def _would_rather_preempt(
-        self, queue: Queue, unit: Unit, sets: Sequence[PodSet], need: int, fitting: Assignment
+        self, queue: Queue, unit: Unit, sets: Sequence[Alike], need: int, fitting: Assignment
     ) -> bool:
         if not self._may_withhold(queue, unit):
             return False
@@ -168,13 +217,14 @@ class Admission:
         return False
 
     def _option(
-        self, queue: Queue, unit: Unit, option: Option, sets: Sequence[PodSet], assignment: Assignment
+        self, queue: Queue, unit: Unit, option: Option, sets: Sequence[Alike], assignment: Assignment
     ) -> Option:
         members: list[Member] = []
         for pod_set, choices, count in zip(sets, assignment.choices, assignment.counts, strict=True):
             usage = {pair: amount for choice in choices for pair, amount in choice.usage.items()}
             members += self._flavors.stamped(
-                pod_set.members[:count], self._flavors.stamp(queue, unit.standing, pod_set.menu, usage)
+                pod_set.members[:count],
+                self._flavors.stamp(queue, unit.standing, pod_set.offered.devices, usage),
             )
         if len(sets) > 1:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}
@@ -183,10 +233,10 @@ class Admission:
         return Option(tuple(members), option.need, {**option.notes, self._name: note})
 
     def _shortage(
-        self, queue: Queue, unit: Unit, sets: Sequence[PodSet], need: int, short: Usage
+        self, queue: Queue, unit: Unit, sets: Sequence[Alike], need: int, short: Usage
     ) -> Rejection:
         """The message leaves out what is free now, or every change would rewrite every waiter's condition."""
-        demand = need, tuple((pod_set.menu.key, len(pod_set.members)) for pod_set in sets)
+        demand = need, tuple((pod_set.offered.key, len(pod_set.members)) for pod_set in sets)
         ever = self.assignments(sets, need, queue.ceiling)
         if next(iter(ever), None) is None:
             limits = "; ".join(
@@ -207,29 +257,28 @@ class Admission:
             subject=Shortage(queue.name, amounts, demand),
         )
 
-    def continues(self, unit: Unit) -> bool:
-        """Whether it is the rest of something that was admitted: a started gang, or a resumed Job."""
-        cluster = self._cluster
-        owners = {pod.shape.owner.uid for pod in unit.pods if pod.shape.owner}
-        if owners and any(hold.claim_key in owners for hold in cluster.holds.values()):
-            return True
-        return is_replacement(cluster, unit)
+    def _is_gang(self, key: str) -> bool:
+        group = self._cluster.objects(POD_GROUP).get(key.removeprefix(_GANG))
+        return group is not None and group.spec.scheduling_policy.gang is not None
 
-    def _like_siblings(self, queue: Queue, unit: Unit, menu: Menu) -> Menu:
+    def _as_admitted(self, pod: Pod, offered: FlavorOptions) -> FlavorOptions:
+        admission = self._cluster.admission(pod)
+        flavors = admission.flavors.values() if admission else ()
+        return (offered.groups and offered.only(lambda choice: choice.flavor in flavors)) or offered
+
+    def _like_siblings(self, queue: Queue, unit: Unit, offered: FlavorOptions) -> FlavorOptions:
         """A late or replaced member of a gang gets the flavors that its pod set has."""
-        if all(len(group) == 1 for group in menu.groups):
-            return menu
+        if all(len(group) == 1 for group in offered.groups):
+            return offered
         placements = filter(None, map(self._cluster.placement, self._cluster.members(unit.group)))
         for placement in islice(placements, _SIBLINGS_ASKED):
             shape = placement.pod.shape
             stamp = stamp_of(shape)
             if stamp and stamp.cluster_queue == queue.name and not placement.pod.deleting:
                 usage = stamp.usage(shape).items()
-                groups = tuple(tuple(c for c in group if c.usage.items() <= usage) for group in menu.groups)
-                if all(groups):
-                    key = tuple(item for (choice,) in groups for item in choice.usage.items())
-                    return menu._replace(key=key, groups=groups)
-        return menu
+                if alike := offered.only(lambda choice: choice.usage.items() <= usage):  # noqa: B023
+                    return alike
+        return offered
 
 
 def own_room(queue: Queue, pair: Pair) -> int:
@@ -237,8 +286,8 @@ def own_room(queue: Queue, pair: Pair) -> int:
     return min(queue.available(pair), queue.quota[pair] - queue.usage.get(pair, 0))
 
 
-def _precedes(sets: Sequence[PodSet], one: Assignment, other: Assignment) -> bool:
-    groups = [[choice.flavor for choice in group] for pod_set in sets for group in pod_set.menu.groups]
+def _precedes(sets: Sequence[Alike], one: Assignment, other: Assignment) -> bool:
+    groups = [[choice.flavor for choice in group] for pod_set in sets for group in pod_set.offered.groups]
     return list(map(list.index, groups, one.flavors)) < list(map(list.index, groups, other.flavors))
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from muster.framework import Member
-from muster_plugins.quota.flavors import Choice, Menu
+from muster_plugins.quota.flavors import Choice, FlavorOptions
 from muster_plugins.quota.ledger import add_usage
 from muster_plugins.quota.limits import Pair, Usage
 
@@ -17,8 +17,8 @@ _MAX_IN_ORDER = 64
 _MAX_STEPS = 2000
 
 
-class PodSet(NamedTuple):
-    menu: Menu
+class Alike(NamedTuple):
+    offered: FlavorOptions
     members: list[Member]
 
 
@@ -36,7 +36,7 @@ class Assignment(NamedTuple):
 class Assignments:
     """Iterate for those with room for `need` members, in flavor order. `short` then says what was lacking."""
 
-    def __init__(self, sets: Sequence[PodSet], need: int, room: Room, agree: Agree) -> None:
+    def __init__(self, sets: Sequence[Alike], need: int, room: Room, agree: Agree) -> None:
         self._sets = sets
         self._need = need
         self._room = room
@@ -47,7 +47,7 @@ class Assignments:
         self.short: Usage = {}
 
     def __iter__(self) -> Iterator[Assignment]:
-        if len(self._sets) == 1 and not self._spare and len(groups := self._sets[0].menu.groups) == 1:
+        if len(self._sets) == 1 and not self._spare and len(groups := self._sets[0].offered.groups) == 1:
             return self._of_alike_pods(groups[0])
         return self._combinations()
 
@@ -59,7 +59,7 @@ class Assignments:
                 yield Assignment(((choice,),), (count,), {p: count * a for p, a in choice.usage.items()})
 
     def _combinations(self) -> Iterator[Assignment]:
-        slots = [(index, group) for index, s in enumerate(self._sets) for group in s.menu.groups]
+        slots = [(index, group) for index, s in enumerate(self._sets) for group in s.offered.groups]
         widest = max((len(group) for _, group in slots), default=1)
         found = 0
         for assignment in islice(self._search(slots, 0, _MAX_STEPS), _MAX_IN_ORDER):

@@ -10,6 +10,7 @@ from muster_plugins.quota.objects import DRAIN, ClusterQueue, ClusterQueueSpec, 
 from muster_plugins.quota.tree import Tenant
 
 MAX_DEPTH = 32
+DEFAULT_QUEUE = "default"
 STOPPED = "Stopped"
 NOT_FOUND = "QueueNotFound"
 CLOSED = "NamespaceNotAllowed"

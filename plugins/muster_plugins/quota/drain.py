@@ -1,48 +1,63 @@
 """Evicts the work of queues whose stopPolicy is HoldAndDrain."""
 
-from muster.framework import Cause, Cluster, Pod
+from collections.abc import Iterable
+
+from muster.framework import Cause, Cluster, Controller, Pod
 from muster_plugins.quota.catalog import Catalog
 from muster_plugins.quota.objects import DRAIN
-from muster_plugins.quota.roster import Roster
 from muster_plugins.quota.stamp import Stamp, stamp_of
 
 # For pods that a budget protects, or that are still being bound.
 _AGAIN_SECONDS = 5
 
 
-class Drain:
-    def __init__(self, cluster: Cluster, catalog: Catalog, roster: Roster) -> None:
-        self._cluster = cluster
+class Drain(Controller[str]):
+    def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
+        super().__init__(cluster)
         self._catalog = catalog
-        self._roster = roster
-        self._work = cluster.reconciler(self._drain)
+
+    def keys(self) -> Iterable[str]:
+        catalog = self._catalog
+        drained = [
+            each.spec.cluster_queue
+            for each in catalog.local_queues.values()
+            if each.spec.stop_policy == DRAIN
+        ]
+        return [
+            *drained,
+            *(name for name, each in catalog.cluster_queues.items() if each.spec.stop_policy == DRAIN),
+        ]
 
     def policy_changed(self, lane: str, policy: str) -> None:
         if policy == DRAIN:
-            self._work.mark(lane)
+            self.mark(lane)
 
     def check(self, stamp: Stamp, namespace: str) -> None:
         if self._catalog.drains(stamp.cluster_queue, namespace, stamp.local_queue):
-            self._work.mark(stamp.cluster_queue, 1)
+            self.mark(stamp.cluster_queue, 1)
 
-    async def _drain(self, lane: str) -> None:
-        disruption = self._cluster.disruption
-        cause = Cause("QueueStopped", f"Its queue is being drained (ClusterQueue {lane}, stopPolicy {DRAIN})")
-        for pod in [placement.pod for placement in self._roster.placements(lane)]:
-            if not self._must_go(pod):
-                continue
-            self._work.mark(lane, _AGAIN_SECONDS)
-            victims = disruption.whole([pod])
-            if disruption.objection(victims) is None:
-                await disruption.evict(victims, cause)
+    async def reconcile(self, key: str) -> float | None:
+        disruption = self.cluster.disruption
+        cause = Cause("QueueStopped", f"Its queue is being drained (ClusterQueue {key}, stopPolicy {DRAIN})")
+        # A Job is suspended, not emptied pod by pod, if its budgets let all of its pods go.
+        by_owner: dict[object, list[Pod]] = {}
+        for placement in self.cluster.running.of(key):
+            if self._must_go(pod := placement.pod):
+                by_owner.setdefault(pod.shape.owner or pod.uid, []).append(pod)
+        for pods in by_owner.values():
+            for some in (pods, *([pod] for pod in pods if len(pods) > 1)):
+                victims = disruption.whole(filter(self._must_go, some))
+                if victims and disruption.objection(victims) is None:
+                    await disruption.evict(victims, cause)
+        return _AGAIN_SECONDS if by_owner else None
 
     def _must_go(self, pod: Pod) -> bool:
-        placement, stamp = self._cluster.placement(pod.uid), stamp_of(pod.shape)
+        placement, stamp = self.cluster.placement(pod.uid), stamp_of(pod.shape)
         if (
             placement is None
             or stamp is None
             or placement.pod.deleting
-            or self._cluster.disruption.leaving(pod)
+            or self.cluster.disruption.leaving(pod)
         ):
             return False
         return self._catalog.drains(stamp.cluster_queue, pod.namespace, stamp.local_queue)

@@ -1,17 +1,28 @@
 """Which flavors a kind of pod may have in a queue, and what each choice makes of the pod."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from muster.framework import Cluster, Mask, Member, PodSpec, Rejection, Selector, Shape, Standing, untolerated
+from muster.framework import (
+    Cluster,
+    Mask,
+    Member,
+    PodSpec,
+    QueueInfo,
+    Rejection,
+    Selector,
+    Shape,
+    untolerated,
+)
+from muster.framework import labels as keys
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.devices import devices_of
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import FlavorSpec
-from muster_plugins.quota.stamp import CHARGE, PODS, Stamp
+from muster_plugins.quota.stamp import PODS, Stamp
 
 
 class Choice(NamedTuple):
@@ -21,7 +32,7 @@ class Choice(NamedTuple):
     usage: Usage
 
 
-class Menu(NamedTuple):
+class FlavorOptions(NamedTuple):
     """What a queue offers a kind of pod."""
 
     # Pods with equal keys form a pod set.
@@ -32,13 +43,19 @@ class Menu(NamedTuple):
     # Why the queue can never admit it.
     refusal: str = ""
 
+    def only(self, suits: Callable[[Choice], bool]) -> "FlavorOptions | None":
+        """With one flavor for each group, or None if some group has none that suits."""
+        groups = tuple(tuple(filter(suits, group))[:1] for group in self.groups)
+        key = tuple(item for group in groups for choice in group for item in choice.usage.items())
+        return self._replace(key=key, groups=groups) if all(groups) else None
+
 
 class _Kept(NamedTuple):
     """What was worked out for a shape. It is kept on the shape, and so goes with the last such pod."""
 
     revision: int
     # By the queue's name, and by the stamp's text.
-    menus: dict[str, Menu]
+    options: dict[str, FlavorOptions]
     variants: "WeakValueDictionary[str, Shape]"
 
 
@@ -55,21 +72,31 @@ class Flavors:
         self._revision += 1
         self._masks.clear()
 
-    def menu(self, queue: Queue, shape: Shape) -> Menu:
+    def options(self, queue: Queue, shape: Shape) -> FlavorOptions:
         """Raises MissingClaim."""
-        menus = self._kept(shape).menus
-        menu = menus.get(queue.name)
-        if menu is None:
-            menu = self._menu(queue, shape)
+        options = self._kept(shape).options
+        offered = options.get(queue.name)
+        if offered is None:
+            offered = self._options(queue, shape)
             # Claims come and go, and a pod that has any has a shape of its own.
             if not shape.spec.resource_claims:
-                menus[queue.name] = menu
-        return menu
+                options[queue.name] = offered
+        return offered
 
-    def stamp(self, queue: Queue, standing: Standing, menu: Menu, usage: Usage) -> Stamp:
+    def wanted(self, shape: Shape) -> tuple[dict[str, int], dict[str, int]]:
+        """All that the pod needs quota for, and the devices among that. Raises MissingClaim."""
+        devices = devices_of(self._cluster, shape) if shape.spec.resource_claims else {}
+        wanted = {
+            resource: amount
+            for resource, amount in {**shape.requests, **devices, PODS: 1}.items()
+            if amount and not resource.startswith(self._excluded)
+        }
+        return wanted, devices
+
+    def stamp(self, queue: Queue, standing: QueueInfo, devices: dict[str, int], usage: Usage) -> Stamp:
         flavors = {resource: flavor for flavor, resource in usage}
         tolerates = tuple(name for name in dict.fromkeys(flavors.values()) if self.spec(name).tolerations)
-        return Stamp(queue.name, standing.queue, flavors, menu.devices, standing.priority_class, tolerates)
+        return Stamp(queue.name, standing.queue, flavors, devices, standing.priority_class, tolerates)
 
     def stamped(self, members: Sequence[Member], stamp: Stamp) -> list[Member]:
         """The members with the stamp and the flavors' tolerations, and kept to the flavors' nodes."""
@@ -83,7 +110,9 @@ class Flavors:
             shape = variants.get(text)
             if shape is None:
                 spec = self._tolerating(pod.shape.spec, stamp.tolerates)
-                shape = variants[text] = self._cluster.vary(pod, annotations={CHARGE: text}, spec=spec).shape
+                shape = variants[text] = self._cluster.vary(
+                    pod, annotations={keys.CHARGE: text}, spec=spec
+                ).shape
                 if shape is not pod.shape:
                     # While such a pod runs, the next one finds all of this ready.
                     shape.derived.setdefault(Flavors, pod.shape)
@@ -131,13 +160,8 @@ class Flavors:
             self._masks[flavors] = (nodes.matching(Selector.of(labels)), outside) if bound else None
         return self._masks[flavors]
 
-    def _menu(self, queue: Queue, shape: Shape) -> Menu:
-        devices = devices_of(self._cluster, shape) if shape.spec.resource_claims else {}
-        wanted = {
-            resource: amount
-            for resource, amount in {**shape.requests, **devices, PODS: 1}.items()
-            if amount and not resource.startswith(self._excluded)
-        }
+    def _options(self, queue: Queue, shape: Shape) -> FlavorOptions:
+        wanted, devices = self.wanted(shape)
         groups = []
         for group in queue.spec.resource_groups:
             amounts = {name: wanted.pop(name) for name in group.covered_resources if name in wanted}
@@ -146,13 +170,17 @@ class Flavors:
             faults = {flavor.name: _unsuited(self.spec(flavor.name), shape.spec) for flavor in group.flavors}
             if all(faults.values()):
                 reasons = "; ".join(f"{name} {fault}" for name, fault in list(faults.items())[:8])
-                return Menu(None, (), {}, f"no flavor of ClusterQueue {queue.name} suits the pod: {reasons}")
+                return FlavorOptions(
+                    None, (), {}, f"no flavor of ClusterQueue {queue.name} suits the pod: {reasons}"
+                )
             suited = (name for name, fault in faults.items() if not fault)
             groups.append(tuple(Choice(name, {(name, r): a for r, a in amounts.items()}) for name in suited))
         if uncovered := sorted(wanted.keys() - {PODS}):
-            return Menu(None, (), {}, f"ClusterQueue {queue.name} has no quota for {', '.join(uncovered)}")
+            return FlavorOptions(
+                None, (), {}, f"ClusterQueue {queue.name} has no quota for {', '.join(uncovered)}"
+            )
         key = tuple(item for choices in groups for choice in choices for item in choice.usage.items())
-        return Menu(key, tuple(groups), devices)
+        return FlavorOptions(key, tuple(groups), devices)
 
 
 def _unsuited(flavor: FlavorSpec, pod: PodSpec) -> str:

@@ -1,9 +1,9 @@
 """What each queue uses, counted from the stamps on placed and held pods."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from muster.framework import Cluster, Ledger, Placement, Shape, object_key
+from muster.framework import Cluster, Ledger, Placement, Pod, Shape, object_key
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.tree import Tenant
@@ -87,6 +87,15 @@ def add_usage(total: Usage, usage: Usage, times: int) -> None:
             total[pair] = amount
         else:
             total.pop(pair, None)
+
+
+def usage_of(pods: Iterable[Pod]) -> Usage:
+    """What these are charged, by their stamps."""
+    total: Usage = {}
+    for pod in pods:
+        if stamp_of(pod.shape):
+            add_usage(total, _charge_of(pod.shape)[1], 1)
+    return total
 
 
 def _charge_of(shape: Shape) -> tuple[Stamp, Usage]:

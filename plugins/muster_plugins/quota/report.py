@@ -1,14 +1,13 @@
 """The state of queues and cohorts, for statuses, metrics and `muster queues`."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from muster.framework import Cluster, Placement, format_amount
 from muster_plugins.quota.catalog import Catalog, Problem, Queue
 from muster_plugins.quota.ledger import Account, QuotaLedger
 from muster_plugins.quota.limits import Pair, Usage
-from muster_plugins.quota.lines import Lines
 from muster_plugins.quota.tree import WEIGHTLESS, Tenant
 
 Json = dict[str, Any]
@@ -17,10 +16,9 @@ _LARGEST_SHARE = 2**63 - 1
 
 
 class Report:
-    def __init__(self, catalog: Catalog, ledger: QuotaLedger, lines: Lines, cluster: Cluster) -> None:
+    def __init__(self, catalog: Catalog, ledger: QuotaLedger, cluster: Cluster) -> None:
         self._catalog = catalog
         self._ledger = ledger
-        self._lines = lines
         self._cluster = cluster
 
     def tenants(self) -> Iterator[Tenant]:
@@ -39,9 +37,9 @@ class Report:
     def local_accounts(self, queue: str) -> dict[str, Account]:
         return self._ledger.by_local_queue(queue)
 
-    def pending(self, queue: str) -> dict[str, int]:
+    def pending(self, queue: str) -> Mapping[str, int]:
         """By the key of the LocalQueue."""
-        return self._lines.counts(queue)
+        return self._cluster.line.counts(queue)
 
     def workloads(self, placements: Iterable[Placement]) -> tuple[int, int]:
         """How many groups and lone pods run or have room held, and how many run."""

@@ -4,10 +4,9 @@ from functools import lru_cache
 
 import msgspec
 
-from muster.framework import Fields, Shape
+from muster.framework import Fields, Pod, Shape, labels
 from muster_plugins.quota.limits import Usage
 
-CHARGE = "muster.dev/charge"
 PODS = "pods"
 
 
@@ -35,8 +34,13 @@ class Stamp(Fields, frozen=True, omit_defaults=True):
 
 
 def stamp_of(shape: Shape) -> Stamp | None:
-    text = shape.annotations.get(CHARGE)
+    text = shape.annotations.get(labels.CHARGE)
     return _parse(text) if text else None
+
+
+def holds_images(pod: Pod) -> bool:
+    """Such a pod is under no queue. Forging the label gains nothing, as the pod must ask for nothing."""
+    return labels.IMAGE_HOLDER in pod.shape.labels and not pod.shape.requests
 
 
 @lru_cache(maxsize=16384)

@@ -1,10 +1,10 @@
 """Writes the status of ClusterQueues, LocalQueues and Cohorts: late, in batches, and only if it differs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from muster.framework import MERGE_PATCH, AnyKind, Call, Cluster, Retry, format_amount, timestamp
+from muster.framework import MERGE_PATCH, AnyKind, Call, Cluster, Controller, Retry, format_amount, timestamp
 from muster_plugins.quota.catalog import Catalog, Problem, Queue
 from muster_plugins.quota.ledger import Account
 from muster_plugins.quota.limits import Usage
@@ -25,13 +25,12 @@ class Wanted(NamedTuple):
     ignored: list[str]
 
 
-class Statuses:
+class Statuses(Controller[None]):
     def __init__(self, cluster: Cluster, catalog: Catalog, report: Report) -> None:
-        self._cluster = cluster
+        super().__init__(cluster)
         self._catalog = catalog
         self._report = report
         self._enabled = cluster.config.quotas.api_group == OWN_GROUP
-        self._work = cluster.reconciler(self._round)
         # The ClusterQueues, existing or not, whose status or whose LocalQueues' may have changed.
         self._dirty: dict[str, None] = {}
         self._dirty_cohorts: dict[str, None] = {}
@@ -42,15 +41,21 @@ class Statuses:
         # By UID, what was written that the watch may not have brought back yet.
         self._written: dict[str, Json] = {}
 
+    def keys(self) -> Iterable[None]:
+        catalog = self._catalog
+        if catalog.cluster_queues or catalog.cohorts or catalog.local_queues:
+            self.outdate_all()
+        return ()
+
     def outdate(self, lane: str) -> None:
-        if self._enabled and lane not in self._dirty:
+        if self._enabled and self.cluster.leading and lane not in self._dirty:
             self._dirty[lane] = None
-            self._work.mark(None, _ROUND_SECONDS)
+            self.mark(None, _ROUND_SECONDS)
 
     def outdate_all(self) -> None:
         if self._enabled:
             self._all_dirty = True
-            self._work.mark(None, _ROUND_SECONDS)
+            self.mark(None, _ROUND_SECONDS)
 
     def namespace_changed(self, namespace: str) -> None:
         for key in self._in_namespace.get(namespace, ()):
@@ -71,7 +76,7 @@ class Statuses:
                         del index[name]
             self.outdate(target)
 
-    async def _round(self, _: None) -> None:
+    async def reconcile(self, key: None) -> None:
         catalog = self._catalog
         if self._all_dirty:
             self._all_dirty = False
@@ -88,19 +93,19 @@ class Statuses:
                     break
                 del dirty[name]
                 writes += ((dirty, name, w, status) for w in wanted_of(name) if (status := self._changed(w)))
-        done = await self._cluster.gather([self._write(wanted, status) for _, _, wanted, status in writes])
+        done = await self.cluster.gather([self._write(wanted, status) for _, _, wanted, status in writes])
         for (dirty, name, _wanted, _status), ok in zip(writes, done, strict=True):
             if not ok:
                 dirty[name] = None
         if done and not any(done):
             raise Retry
         if self._dirty or self._dirty_cohorts:
-            self._work.mark(None, _ROUND_SECONDS)
+            self.mark(None, _ROUND_SECONDS)
 
     async def _write(self, wanted: Wanted, status: Json) -> bool:
         metadata = wanted.about.metadata
         body = {"metadata": {"uid": metadata.uid}, "status": status}
-        reply = await self._cluster.send(
+        reply = await self.cluster.send(
             Call("PATCH", wanted.kind, metadata.namespace, metadata.name, "status", body, MERGE_PATCH)
         )
         # After a failure nobody knows what is stored, and an empty status differs from any that is wanted.
@@ -127,7 +132,7 @@ class Statuses:
                     "reason": reason,
                     "message": message,
                     "observedGeneration": about.metadata.generation,
-                    "lastTransitionTime": since.get((kind, state)) or timestamp(self._cluster.now()),
+                    "lastTransitionTime": since.get((kind, state)) or timestamp(self.cluster.now()),
                 }
                 for kind, state, reason, message in conditions
             ]
@@ -185,7 +190,7 @@ class Statuses:
         }
 
     def _ignored(self, queue: Queue) -> list[str]:
-        spec, fair = queue.spec, self._cluster.config.quotas.fair_sharing
+        spec, fair = queue.spec, self.cluster.config.quotas.fair_sharing
         ignored = {
             "admissionScope": spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
             "concurrentAdmissionPolicy": spec.concurrent_admission_policy is not None,

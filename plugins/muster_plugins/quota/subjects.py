@@ -6,7 +6,16 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from muster.framework import NAMESPACE, Demands, Event, Object, ObjectChanged, Placement, PlacementChanged
+from muster.framework import (
+    NAMESPACE,
+    Demands,
+    Event,
+    HoldChanged,
+    Object,
+    ObjectChanged,
+    Placement,
+    PlacementChanged,
+)
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.devices import CLAIM, TEMPLATE
 from muster_plugins.quota.limits import Pair
@@ -40,6 +49,16 @@ class Shortage:
 
 
 @dataclass(frozen=True, slots=True)
+class Kept:
+    """The end of a hold on quota that it wants, or so much unused quota that there is enough for both."""
+
+    queue: str
+    pair: Pair
+    amount: int
+    held: int
+
+
+@dataclass(frozen=True, slots=True)
 class Victims:
     """A better chance to preempt."""
 
@@ -49,7 +68,7 @@ class Victims:
     demand: Hashable
 
 
-Subject = Setup | Claims | Shortage | Victims
+Subject = Setup | Claims | Shortage | Kept | Victims
 
 _QUEUE_AND_CHANCE = attrgetter("queue", "had_candidates")
 
@@ -64,6 +83,11 @@ def helped(catalog: Catalog, subjects: Demands[Any], event: Event) -> list[Subje
         return _helped_by_object(catalog, subjects, event) if matters(event) else []
     if isinstance(event, PlacementChanged):
         return _helped_by_placement(catalog, subjects, event)
+    if isinstance(event, HoldChanged):
+        old, new = event.old, event.new
+        if old is None or not old.quota or (new and (new.quota, new.lends_to) == (old.quota, old.lends_to)):
+            return []
+        return [kept for kept in subjects.by(type).get(Kept, ()) if kept.pair in old.quota]
     return [subject for subject in subjects if type(subject) is Victims and subject.had_candidates]
 
 
@@ -92,6 +116,11 @@ def _helped_by_placement(catalog: Catalog, subjects: Demands[Any], event: Placem
                 for index, pair in enumerate(pairs):
                     room = {"amount": queue.available(pair) + queue.root.held.get(pair, 0)}
                     found += alike.fitting(_amount_at(index), room.__getitem__)
+    for kept in by_type.get(Kept, ()) if freed else ():
+        if (queue := queues.get(kept.queue)) and freed and queue.root is freed.root:
+            unused = queue.available(kept.pair) + queue.root.held.get(kept.pair, 0)
+            if queue is freed or unused >= kept.amount + kept.held:
+                found.append(kept)
     if Victims in by_type:
         for (name, had_candidates), alike in by_type[Victims].by(_QUEUE_AND_CHANCE).items():
             if queue := queues.get(name):

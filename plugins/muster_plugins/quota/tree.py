@@ -88,6 +88,14 @@ class Tenant:
                 return False
         return True
 
+    def height_of(self, request: Usage) -> int:
+        """How far up the tree the request must borrow from: 0 within its own quota."""
+        for height, tenant in enumerate(self.path):
+            if tenant.within_quota(request):
+                return height
+            request = tenant.passed_up(request)
+        return len(self.path)
+
     def borrows(self, pairs: Iterable[Pair]) -> bool:
         return any(self.usage.get(pair, 0) > self.quota.get(pair, 0) for pair in pairs)
 
@@ -129,10 +137,10 @@ class Tenant:
             self._highest_share = max((child.share() for child in self.children), default=0)
         return self._highest_share
 
-    def share_after(self, change: Usage, usage: Usage | None = None) -> float:
+    def share_after(self, change: Usage) -> float:
         if self.parent is None:
             return 0
-        usage = self.usage if usage is None else usage
+        usage = self.usage
         borrowed: dict[str, int] = {}
         for pair in usage.keys() | change.keys():
             over = usage.get(pair, 0) + change.get(pair, 0) - self.quota.get(pair, 0)

@@ -1,16 +1,11 @@
 """Where, and if run times tell then when, a unit will fit as running work ends."""
 
-from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from muster.framework import Cluster, Mask, Occupancy, Placement, Plan, Shape, Transaction, Unit
-
-# Pods by how sure their end is: it has a time; it will come; only their owner can bring it.
-TIMED, ENDING, SERVING = 0.0, 1.0, 2.0
-FIXED = Occupancy.FIXED
+from muster.framework import Cluster, Ends, Failure, Mask, Occupancy, Placement, Plan, Unit
 
 _FIRST_NODES = 16
 # One transaction cannot yield, so it may remove no more pods than this.
@@ -18,141 +13,105 @@ _MAX_REMOVED = 20_000
 
 
 class Forecast(NamedTuple):
-    plan: Plan
-    # The UIDs of the pods on the plan's nodes whose end it waits for, and the least sure of their levels.
-    awaited: frozenset[str]
-    level: float
-    start: float | None
+    placements: tuple[Placement, ...] = ()
+    # The UIDs of the pods whose end it waits for, and the least sure of those ends.
+    awaited: frozenset[str] = frozenset()
+    ends: Ends = Ends.IF_STOPPED
+    start: float | None = None
+
+
+class _Ending(NamedTuple):
+    placement: Placement
+    ends: Ends
+    time: float | None
 
 
 class Forecaster:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.occupancy = Occupancy(cluster, self._level)
 
-    def forecast(self, unit: Unit, helpable: Mask, held: Collection[int]) -> Forecast | None:
-        """None if it would not fit even with all work ended. The rows in `held` win ties."""
-        rows = self._ranked(unit, helpable, held)
+    def for_nodes(self, unit: Unit, held: Sequence[Placement], *, own: bool) -> Forecast | None:
+        """None if it would not fit even with all work ended. `held` is set aside; its `own` wins ties."""
+        outcome = self._cluster.place(unit)
+        if isinstance(outcome, Plan):
+            return Forecast(outcome.placements)
+        nodes = self._ranked(unit, outcome.helpable, held, own)
         count = _FIRST_NODES + 2 * unit.need
-        while rows:
-            endings = list(self._endings(rows[:count]))
-            if forecast := self._earliest(unit, endings[:_MAX_REMOVED]):
-                return forecast
-            if count >= len(rows) or len(endings) >= _MAX_REMOVED:
+        while nodes:
+            endings = self._endings(map(self._cluster.placements, nodes[:count]), Ends.NEVER)
+            needed, plan = self._fewest(unit, endings, lambda outcome: isinstance(outcome, Plan))
+            if isinstance(plan, Plan):
+                rows, last = {placement.row for placement in plan.placements}, needed[-1]
+                awaited = (each.placement for each in needed if each.placement.row in rows or each is last)
+                return Forecast(plan.placements, frozenset(p.pod.uid for p in awaited), last.ends, last.time)
+            if count >= len(nodes) or len(endings) >= _MAX_REMOVED:
                 break
             count *= 8
         return None
 
-    def endings_for_quota(self, unit: Unit) -> list[tuple[Placement, float | None]] | None:
-        """The fewest of its tenant's pods, in the order of their ends, whose quota would be enough for it.
+    def for_quota(self, unit: Unit) -> Forecast | None:
+        """None if even all of its tenant's pods that will finish leave too little, or no node to hope for."""
 
-        None if even all that will finish leave too little, or leave it no node to hope for.
-        """
-        cluster, endings = self._cluster, []
-        lanes: dict[Shape, str] = {}
-        for placement in cluster.placements():
-            shape = placement.pod.shape
-            if shape not in lanes:
-                lanes[shape] = cluster.standing(placement.pod).lane
-            if lanes[shape] == unit.standing.lane and self._level(placement) < SERVING:
-                endings.append((placement, self._end(placement)))
-        endings.sort(key=lambda ending: (ending[1] is None, ending[1] or ending[0].pod.created))
-        del endings[_MAX_REMOVED:]
-        with cluster.what_if() as what_if:
-            gone = 0
+        def has_quota(outcome: Plan | Failure) -> bool:
+            return isinstance(outcome, Plan) or outcome.helpable is not None
 
-            def suffices(count: int) -> bool:
-                nonlocal gone
-                gone = _move(what_if, endings, gone, count)
-                outcome = cluster.place(unit)
-                return isinstance(outcome, Plan) or outcome.helpable is not None
+        if has_quota(self._cluster.place(unit)):
+            return Forecast()
+        endings = self._endings([self._cluster.running.of(unit.standing.lane)], Ends.IF_STOPPED)
+        needed, outcome = self._fewest(unit, endings, has_quota)
+        if outcome is None or not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable)):
+            return None
+        awaited = frozenset(each.placement.pod.uid for each in needed)
+        return Forecast((), awaited, needed[-1].ends, needed[-1].time)
 
-            enough = bisect_left(range(len(endings) + 1), True, key=suffices)
-            if enough > len(endings):
-                return None
-            _move(what_if, endings, gone, enough)
-            outcome = cluster.place(unit)
-        if isinstance(outcome, Plan):
-            return endings[:enough]
-        helpable = outcome.helpable
-        hopeful = helpable is not None and helpable.any() and self._ranked(unit, helpable, ())
-        return endings[:enough] if hopeful else None
-
-    def _ranked(self, unit: Unit, helpable: Mask, held: Collection[int]) -> list[int]:
+    def _ranked(
+        self, unit: Unit, helpable: Mask | None, held: Sequence[Placement] = (), own: bool = False
+    ) -> list[str]:
         """The nodes worth waiting for: first by how sure the wait is, then by how little is lacking."""
-        needs, usable = Occupancy.needs(unit.pods), self._cluster.nodes.usable
-        (_, free), *rooms = self.occupancy.rooms(needs, FIXED)
-        if not rooms or Occupancy.copies(rooms[-1][1], needs)[usable].sum() < unit.need:
+        needs, nodes = Occupancy.needs(unit.pods), self._cluster.nodes
+        if helpable is None or not helpable.any():
             return []
-        levels = np.full(len(usable), FIXED)
-        had = Occupancy.copies(free, needs)
-        for level, room in reversed(rooms):
-            copies = Occupancy.copies(room, needs)
-            levels[copies > had] = level
+        free, *rooms = self._cluster.running.rooms(needs, held)
+        if Occupancy.copies(rooms[-1], needs)[nodes.usable].sum() < unit.need:
+            return []
+        ends, had = np.full(nodes.size, Ends.NEVER), Occupancy.copies(free, needs)
+        for level, room in reversed(list(enumerate(rooms))):
+            ends[Occupancy.copies(room, needs) > had] = level
         # A port or a neighbour may be all that is in the way.
-        levels[(levels == FIXED) & (had > 0)] = SERVING
+        ends[(ends == Ends.NEVER) & (had > 0)] = Ends.IF_STOPPED
         lacking = np.maximum.reduce([had + 1 - free[name] / amount for name, amount in needs])
-        lacking[list(held)] = -FIXED
-        rows = np.flatnonzero((levels < FIXED) & usable)
-        ranked: list[int] = rows[np.lexsort((lacking[rows], levels[rows], ~helpable[rows]))].tolist()
-        return ranked
+        lacking[[placement.row for placement in held if own]] = -np.inf
+        rows = np.flatnonzero((ends < Ends.NEVER) & nodes.usable)
+        rows = rows[np.lexsort((lacking[rows], ends[rows], ~helpable[rows]))]
+        return [node.name for row in rows.tolist() if (node := nodes.at(row))]
 
-    def _endings(self, rows: list[int]) -> Iterator[tuple[Placement, float | None]]:
-        """Their pods in the order of their known ends, and then the rest node by node."""
-        timed, others = [], []
-        for index, row in enumerate(rows):
-            for placement, level in self.occupancy.on(row).items():
-                if level < FIXED:
-                    # A group's clock may have started since the pod was counted.
-                    end = self._end(placement)
-                    if end is not None:
-                        timed.append((placement, end))
-                    else:
-                        others.append((max(level, ENDING), index, placement.pod.created, placement))
-        yield from sorted(timed, key=lambda ending: ending[1])
-        yield from ((other[3], None) for other in sorted(others, key=lambda other: other[:3]))
+    def _endings(self, batches: Iterable[Sequence[Placement]], before: Ends) -> list[_Ending]:
+        """In the order of their known ends, and then the rest batch by batch."""
+        found = []
+        for index, placements in enumerate(batches):
+            for placement in placements:
+                ends, time = self._cluster.running.end(placement)
+                if ends < before:
+                    found.append(
+                        ((ends, time or index, placement.pod.created), _Ending(placement, ends, time))
+                    )
+        return [ending for _, ending in sorted(found, key=lambda each: each[0])[:_MAX_REMOVED]]
 
-    def _earliest(self, unit: Unit, endings: list[tuple[Placement, float | None]]) -> Forecast | None:
-        """Finds the fewest of the endings, in their order, after which the unit fits."""
-        too_few, enough, plan = 0, 0, None
+    def _fewest(
+        self, unit: Unit, endings: list[_Ending], enough: Callable[[Plan | Failure], bool]
+    ) -> tuple[list[_Ending], Plan | Failure | None]:
+        """The fewest of the endings, in their order, that are enough, and the unit's outcome after them."""
+        too_few, needed, gone, found = 0, 0, 0, None
         with self._cluster.what_if() as what_if:
-            gone = 0
-            while (enough - too_few > 1) if plan else (too_few < len(endings)):
-                count = (too_few + enough) // 2 if plan else min(2 * too_few + 1, len(endings))
-                gone = _move(what_if, endings, gone, count)
-                outcome = self._cluster.place(unit)
-                if isinstance(outcome, Plan):
-                    enough, plan = count, outcome
+            while (needed - too_few > 1) if found else (too_few < len(endings)):
+                count = (too_few + needed) // 2 if found else min(2 * too_few + 1, len(endings))
+                for ending in endings[gone:count]:
+                    what_if.remove(ending.placement)
+                for ending in endings[count:gone]:
+                    what_if.add(ending.placement)
+                gone, outcome = count, self._cluster.place(unit)
+                if enough(outcome):
+                    needed, found = count, outcome
                 else:
                     too_few = count
-        if plan is None:
-            return None
-        rows = {placement.row for placement in plan.placements}
-        last, start = endings[enough - 1]
-        awaited = frozenset(p.pod.uid for p, _ in endings[:enough] if p.row in rows or p is last)
-        return Forecast(plan, awaited, self._level(last), start)
-
-    def _level(self, placement: Placement) -> float:
-        shape = placement.pod.shape
-        if placement.held_for or (shape.owner and shape.owner.kind in ("DaemonSet", "Node")):
-            return FIXED
-        if self._end(placement) is not None:
-            return TIMED
-        return SERVING if shape.spec.restart_policy == "Always" else ENDING
-
-    def _end(self, placement: Placement) -> float | None:
-        pod, now = placement.pod, self._cluster.now()
-        if self._cluster.disruption.leaving(pod):
-            return now
-        standing = self._cluster.standing(pod)
-        if standing.run_seconds is None or pod.deleting:
-            return None
-        return (now if standing.started is None else standing.started) + standing.run_seconds
-
-
-def _move(what_if: Transaction, endings: list[tuple[Placement, float | None]], gone: int, count: int) -> int:
-    for placement, _ in endings[gone:count]:
-        what_if.remove(placement)
-    for placement, _ in endings[count:gone]:
-        what_if.add(placement)
-    return count
+        return endings[:needed], found

@@ -1,68 +1,31 @@
 """One unit's turn: plan it; then commit the plan, or look for a remedy and put the unit back."""
 
 from collections import Counter, deque
-from collections.abc import Container, Hashable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable
 from typing import Any
 
-from muster.core.binder import PodBinder
-from muster.core.conditions import Conditions
-from muster.core.entry import Entry, State
-from muster.core.faults import Faults, PluginFault
-from muster.core.holds import Holds
-from muster.core.intake import Intake
-from muster.core.metrics import Metrics
-from muster.core.planner import Found, Planner
-from muster.core.plugin_set import PluginSet
-from muster.core.pool import Cause
-from muster.core.queue import Queue
-from muster.core.room import Emit, Room, WhatIf
-from muster.core.search import Findings
-from muster.core.tasks import Tasks
-from muster.core.timers import Clock
+from muster.core.binding.binder import PodBinder
+from muster.core.binding.conditions import Conditions
+from muster.core.holds.timeline import Timeline
+from muster.core.planning.planner import Found, Planner
+from muster.core.planning.search import Findings
+from muster.core.queue.attempt import OpenAttempt
+from muster.core.queue.intake import Intake
+from muster.core.queue.pool import Cause, Entry, State
+from muster.core.queue.queue import Queue
+from muster.core.runtime.faults import Faults, PluginFault
+from muster.core.runtime.metrics import Metrics
+from muster.core.runtime.tasks import Tasks
+from muster.core.runtime.timers import Clock
+from muster.core.state.placements import Emit, Placements
+from muster.core.state.plugin_set import PluginSet
+from muster.core.state.running import Running
 from muster.framework.events import UnitTried
-from muster.framework.nodes import Mask
-from muster.framework.plugin import Plugin, Reads
-from muster.framework.units import SCHEDULER_ERROR, Failure, Hold, Plan, Rejection, Unit
+from muster.framework.plugin import Reads
+from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Unit
 
 # A search that ran out of budget is repeated ever more rarely, as well as on hints.
 _LONGEST_SEARCH_BACKOFF_SECONDS = 120
-
-
-class OpenAttempt:
-    """The `Attempt` that remedies see."""
-
-    def __init__(self, entry: Entry, findings: Findings, planner: Planner, plugins: PluginSet) -> None:
-        self._entry = entry
-        self._planner = planner
-        self._plugins = plugins
-        self.unit = entry.unit
-        self.failure = planner.failure(findings)
-        self.findings = findings
-        self.notes: dict[str, None] = {}
-        self.retry: float | None = None
-        findings.explain = False
-
-    @property
-    def current(self) -> bool:
-        return self._entry.state is State.IN_FLIGHT and not self._entry.outdated
-
-    def what_if(self) -> AbstractContextManager[WhatIf]:
-        return self._planner.without_usable_holds(self.unit)
-
-    def place(self, nodes: Mask | None = None) -> Plan | None:
-        found = self._planner.find(self.unit, nodes, self.findings)
-        return found.plan if found else None
-
-    def note(self, plugin: Plugin[Any], rejection: Rejection) -> None:
-        self.findings.blockers.add(
-            self._plugins.blocker(self._plugins.by_name[plugin.name], self.unit, rejection)
-        )
-        if rejection.message:
-            self.notes[rejection.message] = None
-
-    def retry_at(self, when: float) -> None:
-        self.retry = when if self.retry is None else min(self.retry, when)
 
 
 class Cycle:
@@ -72,8 +35,9 @@ class Cycle:
         queue: Queue,
         intake: Intake,
         planner: Planner,
-        room: Room,
-        holds: Holds,
+        cache: Placements,
+        running: Running,
+        holds: Timeline,
         binder: PodBinder,
         conditions: Conditions,
         plugins: PluginSet,
@@ -86,7 +50,8 @@ class Cycle:
         self._queue = queue
         self._intake = intake
         self._planner = planner
-        self._room = room
+        self._cache = cache
+        self._running = running
         self._holds = holds
         self._binder = binder
         self._conditions = conditions
@@ -104,6 +69,10 @@ class Cycle:
     def remedying(self) -> bool:
         return self._queue.log is not None
 
+    @property
+    def _judged_by_run_time(self) -> bool:
+        return self._plugins.judge_run_times or self._holds.judge_run_times
+
     def run(self) -> bool:
         """Try the next unit. False if there is none."""
         if self._awaiting_remedy and not self.remedying:
@@ -111,9 +80,8 @@ class Cycle:
             if entry.state is State.IN_FLIGHT:
                 self._try(entry)
         elif (popped := self._queue.pop()) is not None:
-            entry, early = popped
-            started = self._try(entry)
-            if early:
+            started = self._try(popped.entry, out_of_turn=popped.out_of_turn)
+            if popped.early:
                 self._queue.spent_early(self._now() - started)
         elif not self.remedying and (flushed := self._queue.pop_flushed()) is not None:
             self._try(flushed, flushed=True)
@@ -121,18 +89,7 @@ class Cycle:
             return False
         return True
 
-    def settle_loans(self, lenders: Iterable[Hold], plan: Plan, leaving: Container[str] = ()) -> None:
-        """A unit whose hold the plan has cut into is planned again. Any other hold shrinks."""
-        taken = {placement.node for placement in plan.placements}
-        for hold in lenders:
-            if not any(placement.node in taken for placement in hold.placements):
-                continue
-            if hold.owner in self._queue.entries:
-                self._queue.wake(hold.owner, "HoldBorrowed")
-            else:
-                self._holds.write_off(hold, plan.placements, leaving)
-
-    def _try(self, entry: Entry, *, flushed: bool = False) -> float:
+    def _try(self, entry: Entry, *, flushed: bool = False, out_of_turn: bool = False) -> float:
         started = self._now()
         if entry.outdated:
             self._queue.requeue(entry)
@@ -145,7 +102,9 @@ class Cycle:
             self._fail(entry, str(fault), started)
             return started
         self._metrics.planning.observe(self._now() - started)
-        if found is not None:
+        if found is not None and out_of_turn:
+            self._queue.put_back(entry)
+        elif found is not None:
             entry.attempts += 1
             if flushed:
                 self._metrics.rescued.inc(len(found.plan.placements))
@@ -160,12 +119,13 @@ class Cycle:
 
     def _commit(self, entry: Entry, found: Found, started: float) -> None:
         plan, unit = found.plan, entry.unit
-        self._room.assume(plan.placements)
+        self._running.expect(unit.standing)
+        self._cache.assume(plan.placements)
         self._queue.committing(entry)
         if self._holds.by_owner:
             self._holds.release(unit.key)
             self._holds.use_up(found.claimed)
-            self.settle_loans(found.borrowed, plan)
+            self._queue.settle_loans(found.borrowed, plan)
         if unit.group:
             self._intake.commit_opened(unit)
         self.open_commits += 1
@@ -176,7 +136,7 @@ class Cycle:
                 problem = str(self._faults.report("binder", "commit", error))
             self.open_commits -= 1
             if problem is not None or unit.commit:
-                self._room.give_back(pod.uid for pod in (*unit.pods, *(p.pod for p in plan.placements)))
+                self._cache.give_back(pod.uid for pod in (*unit.pods, *(p.pod for p in plan.placements)))
             if problem is None:
                 now = self._now()
                 self._metrics.attempt("scheduled", _scheduler(unit), now - started)
@@ -238,14 +198,14 @@ class Cycle:
         any_node = (
             bool(findings.confined)
             or not blockers
-            or (bool(findings.kinds) and not self._room.nodes.usable.any())
+            or (bool(findings.kinds) and not self._cache.nodes.usable.any())
         )
         screens: tuple[Any, ...] = ()
         if len(findings.kinds) == 1:
             (local,) = findings.kinds
             screens = tuple(ask for ask in local if ask in blockers and "check" in ask.slot.hooks)
         first = unit.pods[0]
-        likeness: Hashable = unit.key
+        key: Hashable = unit.key
         coupled = len(unit.pods) > 1 and any(
             ask.slot.plugin.reads is Reads.CLUSTER and not ask.slot.hooks.isdisjoint(("filter", "check"))
             for ask in blockers
@@ -253,8 +213,12 @@ class Cycle:
         if not (coupled or findings.out_of_budget or self._holds.meant_for(unit)):
             # Members of a gang are alike only with the same numbers of each kind.
             kinds = Counter(self._plugins.profile(pod.shape).local for pod in unit.pods if len(unit.pods) > 1)
-            likeness = (
-                unit.standing._replace(since=0),
+            standing = unit.standing
+            key = (
+                (standing.priority, standing.queue, standing.priority_class, standing.lane),
+                (standing.run_seconds, standing.started) if self._judged_by_run_time else None,
+                unit.admission and unit.admission.job,
+                tuple(each.topology for each in unit.pod_sets),
                 unit.need,
                 first.namespace,
                 first.shape.spec.preemption_policy,
@@ -263,7 +227,7 @@ class Cycle:
                 # Who runs a commit of its own may also offer options of its own, such as smaller sizes.
                 frozenset(findings.kinds) if unit.commit else None,
             )
-        return Cause(frozenset(blockers), screens, any_node, likeness)
+        return Cause(frozenset(blockers), screens, any_node, key)
 
 
 def _scheduler(unit: Unit) -> str:

@@ -1,33 +1,46 @@
 """The core as one object: it joins the parts, routes events between them, and is what a shell drives."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from muster.core.binder import PodBinder
-from muster.core.conditions import Conditions
+from muster.core.binding.binder import PodBinder
+from muster.core.binding.conditions import Conditions
 from muster.core.cycle import Cycle
-from muster.core.disruption import Disruptions
-from muster.core.faults import Faults
 from muster.core.gauges import export_gauges
-from muster.core.holds import Holds
-from muster.core.intake import Intake
-from muster.core.metrics import Metrics
-from muster.core.node_table import NodeTable
-from muster.core.outbox import Outbox
-from muster.core.planner import Planner
-from muster.core.plugin_set import PluginSet, Slot
-from muster.core.port import RawObject
-from muster.core.queue import Queue
-from muster.core.reconcilers import Reconcilers
-from muster.core.room import Room
-from muster.core.store import Store
-from muster.core.tasks import Tasks
-from muster.core.timers import Clock, Timers
-from muster.core.verdicts import Verdicts
+from muster.core.holds.timeline import Timeline
+from muster.core.planning.planner import Planner
+from muster.core.planning.verdicts import Verdicts
+from muster.core.preemption.disruption import Disruptions
+from muster.core.preemption.evictions import Evictions
+from muster.core.queue.intake import Intake
+from muster.core.queue.queue import Queue
+from muster.core.runtime.faults import Faults, PluginFault
+from muster.core.runtime.metrics import Metrics
+from muster.core.runtime.outbox import Outbox
+from muster.core.runtime.port import RawObject
+from muster.core.runtime.reconcilers import Reconcilers
+from muster.core.runtime.tasks import Tasks
+from muster.core.runtime.timers import Clock, Timers
+from muster.core.state.nodes import NodeTable
+from muster.core.state.owners import Owners
+from muster.core.state.placements import Placements
+from muster.core.state.plugin_set import PluginSet, Slot
+from muster.core.state.running import Running
+from muster.core.state.store import Store
 from muster.core.view import ClusterView
 from muster.framework.cluster import Cluster
-from muster.framework.events import Event, HoldChanged, NodeChanged, ObjectChanged, PodChanged, Topic
+from muster.framework.events import (
+    Event,
+    HoldChanged,
+    NodeChanged,
+    ObjectChanged,
+    PlacementChanged,
+    PodChanged,
+    Topic,
+)
 from muster.framework.plugin import Plugin
+from muster.framework.units import QueueInfo
 from muster.model.calls import Call, Rank, Reply
 from muster.model.config import Config
 from muster.model.kinds import NODE, POD
@@ -36,16 +49,15 @@ from muster.model.pod import Pod
 
 
 class Engine:
-    """Implements `muster.core.port.Core`, which documents the methods that a shell calls."""
+    """Implements `muster.core.runtime.port.Core`, which documents the methods that a shell calls."""
 
     def __init__(
         self, config: Config, clock: Clock, make_plugins: Callable[[Cluster], Sequence[Plugin[Any]]]
     ) -> None:
         self.config = config
-        self.leading = False
-        self._draining = False
-        # How many plugins' `start` has not returned. None until they are begun.
-        self._starting: int | None = None
+        self._draining = self._judged_run_times = False
+        # Whether the plugins' `start` hooks are running. None until they are begun.
+        self._starting: bool | None = None
         # Decide only a little ahead of the wire, so that plans are fresh and deadlines can be kept.
         self._max_unsent_binds = 2 * config.client.max_calls_in_flight
 
@@ -56,29 +68,44 @@ class Engine:
         plugins = self.plugins = PluginSet(faults)
         self._observers = plugins.observers
         nodes = NodeTable(config.node_selector)
-        room = self.room = Room(nodes, plugins, faults, self._emit, self._node_changed)
-        store = self.store = Store(room, metrics, self._object_changed, self._pod_changed)
+        cache = self.cache = Placements(nodes, plugins, faults, self._emit, self._node_changed)
+        store = self.store = Store(cache, metrics, self._object_changed, self._pod_changed)
         outbox = self.outbox = Outbox(timers, metrics)
-        tasks = self.tasks = Tasks(timers, outbox, faults, lambda: room.depth > 0)
+        tasks = self.tasks = Tasks(timers, outbox, faults, lambda: cache.depth > 0)
         self.reconcilers = Reconcilers(timers, tasks, faults)
-        holds = self.holds = Holds(
-            room, timers, faults, self._hold_changed, lambda key: self.queue.wake(key, "HoldExpired")
+        names = config.scheduler_names
+        running = self._running = Running(cache, names, tasks, clock, self._standing)
+        plugins.observers[PlacementChanged] = {running.observe: "core"}
+        owners = self._owners = Owners(
+            store,
+            tasks,
+            clock,
+            lambda pod, note: self.cluster.record(POD, pod, "OwnerUnreadable", note, warning=True),
+        )
+        holds = self.holds = Timeline(
+            cache,
+            timers,
+            faults,
+            self._hold_changed,
+            lambda key: self.queue.wake(key, "HoldExpired"),
+            lambda unit: self.queue.line.tier(unit),
         )
         self.verdicts = Verdicts(nodes, faults)
-        self.planner = Planner(room, holds, plugins, self.verdicts, faults)
-        self.queue: Queue = Queue(config.queue, nodes, holds, plugins, timers, metrics, faults, self._emit)
+        self.planner = Planner(cache, holds, plugins, self.verdicts, faults)
+        self.queue: Queue = Queue(config, nodes, holds, plugins, timers, metrics, faults, self._emit)
         self._awaited_topics = self.queue.pool.topics
-        self.conditions = Conditions(store.pods, room, outbox, timers)
+        self.conditions = Conditions(store.pods, cache, owners, outbox, timers)
         outbox.next_condition = self.conditions.next_write
         self.intake = Intake(
-            config.scheduler_names, store.pods, room, self.queue, plugins, self.conditions, faults
+            names, store.pods, cache, self.queue, plugins, self.conditions, holds, owners, tasks, faults
         )
-        self.binder = PodBinder(store, room, plugins, tasks, outbox, faults, clock)
+        self.binder = PodBinder(store, cache, plugins, tasks, outbox, faults, clock)
         self.cycle = Cycle(
             queue=self.queue,
             intake=self.intake,
             planner=self.planner,
-            room=room,
+            cache=cache,
+            running=running,
             holds=holds,
             binder=self.binder,
             conditions=self.conditions,
@@ -89,10 +116,54 @@ class Engine:
             now=clock,
             emit=self._emit,
         )
-        self.disruption = Disruptions(self)
-        self.cluster: Cluster = ClusterView(self)
+        evictions = Evictions(
+            names=names,
+            pods=store.pods,
+            cache=cache,
+            running=running,
+            plugins=plugins,
+            intake=self.intake,
+            queue=self.queue,
+            binder=self.binder,
+            tasks=tasks,
+            timers=timers,
+            outbox=outbox,
+            metrics=metrics,
+            faults=faults,
+        )
+        self.disruption = Disruptions(
+            evictions=evictions,
+            cache=cache,
+            running=running,
+            holds=holds,
+            plugins=plugins,
+            verdicts=self.verdicts,
+            planner=self.planner,
+            queue=self.queue,
+            tasks=tasks,
+            metrics=metrics,
+            faults=faults,
+        )
+        self.cluster = ClusterView(
+            config=config,
+            metrics=self.registry,
+            store=store,
+            cache=cache,
+            running=running,
+            owners=owners,
+            plugins=plugins,
+            holds=holds,
+            verdicts=self.verdicts,
+            planner=self.planner,
+            binder=self.binder,
+            queue=self.queue,
+            intake=self.intake,
+            disruption=self.disruption,
+            reconcilers=self.reconcilers,
+            outbox=outbox,
+        )
         self._install(make_plugins(self.cluster))
-        export_gauges(metrics, self.queue, room, holds, outbox)
+        export_gauges(metrics, self.queue, cache, holds, outbox)
 
     @property
     def kinds(self) -> Sequence[AnyKind]:
@@ -121,8 +192,15 @@ class Engine:
     def set_unserved(self, kind: AnyKind) -> None:
         self.store.set_unserved(kind.resource)
 
+    @property
+    def leading(self) -> bool:
+        return self.cluster.leading
+
+    def set_namespace(self, namespace: str) -> None:
+        self.cluster.namespace = namespace
+
     def lead(self) -> None:
-        self.leading = True
+        self.cluster.leading = True
 
     def drain(self) -> None:
         self._draining = True
@@ -143,7 +221,8 @@ class Engine:
         if not self._deciding:
             return worked
         if self._starting is None:
-            self._start_plugins()
+            self._starting = True
+            self.tasks.spawn(self._start())
             return True
         if self._starting:
             return worked
@@ -154,12 +233,14 @@ class Engine:
         return (len(self.outbox.binds) < self._max_unsent_binds and self.cycle.run()) or worked
 
     def next_deadline(self) -> float | None:
-        can_flush = self._deciding and self._starting == 0 and len(self.outbox.binds) < self._max_unsent_binds
+        can_flush = (
+            self._deciding and self._starting is False and len(self.outbox.binds) < self._max_unsent_binds
+        )
         deadlines = self.timers.next_due(), self.queue.flush_due() if can_flush else None
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def next_call(self, lowest: Rank = Rank.EVENT) -> Call | None:
-        if not self.leading:
+        if not self.cluster.leading:
             return None
         return self.outbox.take(
             lowest, binds_coming=self.queue.has_active and self._deciding and not self._starting
@@ -179,21 +260,21 @@ class Engine:
         for entry in self.queue.entries.values():
             cause = entry.unit.waits or entry.failure
             for pod in entry.unit.pods:
-                if pod.uid in self.store.pods and pod.uid not in self.room.by_uid:
+                if pod.uid in self.store.pods and pod.uid not in self.cache.by_uid:
                     reasons[pod.key] = cause.message if cause else "not tried yet"
         return reasons
 
     def validate(self) -> None:
         """Recount every ledger. It is slow, and meant for tests."""
-        self.room.validate()
+        self.cache.validate()
 
     @property
     def _deciding(self) -> bool:
-        return self.leading and not self._draining and not self.store.behind
+        return self.cluster.leading and not self._draining and not self.store.behind
 
     def _install(self, plugins: Sequence[Plugin[Any]]) -> None:
         weights = self.config.plugins.weights
-        self.plugins.install([Slot(p, weights.get(p.name, p.weight), self.room.nodes) for p in plugins])
+        self.plugins.install([Slot(p, weights.get(p.name, p.weight), self.cache.nodes) for p in plugins])
         self._readers: dict[AnyKind, list[Slot]] = {}
         for slot in self.plugins.slots:
             for kind in slot.plugin.watches:
@@ -204,23 +285,38 @@ class Engine:
             tuple(sorted({path for plugin in plugins for path in plugin.node_fields})),
         )
 
-    def _start_plugins(self) -> None:
-        slots = self.plugins.with_hook["start"]
-        self._starting = len(slots)
-        for slot in slots:
+    async def _start(self) -> None:
+        async def start(slot: Slot) -> None:
+            try:
+                await slot.plugin.start()
+            except Exception as error:
+                self.faults.report(slot.name, "start", error)
 
-            def started(_: None, error: Exception | None, name: str = slot.name) -> None:
-                self._starting = (self._starting or 0) - 1
-                if error is not None:
-                    self.faults.report(name, "start", error)
+        try:
+            await self.intake.start()
+            await self.tasks.gather(map(start, self.plugins.with_hook["start"]))
+            # Open commits have their room by now. Admitted work is next, and then preemptors.
+            for slot in self.plugins.with_hook["restore"]:
+                with suppress(PluginFault):
+                    self.plugins.call(slot, slot.plugin.restore)
+            self.disruption.resume()
+        finally:
+            self._starting = False
 
-            self.tasks.spawn(slot.plugin.start(), started)
+    def _standing(self, pod: Pod) -> QueueInfo:
+        """A pod that a plugin fails on must not stop the searches that look at all pods."""
+        try:
+            return self.intake.standing(pod)
+        except PluginFault:
+            return QueueInfo(pod.shape.spec.priority, pod.created)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
         assert pod is not None
         self.intake.pod_changed(old, new)
-        self.room.pod_seen(pod.uid, new)
+        self.cache.pod_seen(pod.uid, new)
+        if old and new and old.started != new.started:
+            self._running.review(self.cache.by_uid.get(pod.uid))
         if pod.uid in self.conditions.notices:
             self.conditions.review(pod.uid)
         self._emit(PodChanged, PodChanged(old, new))
@@ -230,6 +326,8 @@ class Engine:
     def _object_changed(self, event: ObjectChanged[Any]) -> None:
         for slot in self._readers.get(event.kind, ()):
             slot.epoch += 1
+        if relabelled := self._owners.relabelled(event):
+            self.intake.refresh(pod for unit in self.queue.line.in_namespace(relabelled) for pod in unit.pods)
         self._emit(event.kind, event)
         if self.tasks.watching and (changed := event.new or event.old):
             self.tasks.changed(event.kind, changed.metadata.key)
@@ -250,11 +348,19 @@ class Engine:
 
     def _hold_changed(self, event: HoldChanged) -> None:
         self.conditions.hold_changed(event)
-        if event.new and event.new.claim_key and not event.old:
-            key = event.new.claim_key
-            group = self.intake.groups.get(key)
-            claimants = [*group.units, *group.members] if group else list(self.store.owned.get(key, ()))
-            for claimant in claimants:
-                if claimant != event.new.owner:
+        hold = event.new or event.old
+        if hold and hold.claim_key and not (event.old and event.new):
+            # Pods for which room is held count as admitted.
+            group = self.intake.groups.get(hold.claim_key)
+            pods = group.members if group else self.store.owned.get(hold.claim_key, {})
+            self.intake.refresh(pod for pod in pods.values() if not pod.node)
+            for claimant in (*(group.units if group else ()), *pods) if event.new else ():
+                if claimant != hold.owner:
                     self.queue.wake(claimant, "HoldChanged")
+        if self._judged_run_times != self.holds.judge_run_times:
+            # The classes that were formed so far have units of different run times.
+            self._judged_run_times = True
+            for alike in [alike for alike in self.queue.pool.classes.values() if alike.timed]:
+                for rank in list(alike.entries):
+                    self.queue.wake(rank.entry.unit.key, "HoldChanged")
         self._emit(HoldChanged, event)

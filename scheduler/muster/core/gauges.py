@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from muster.core.entry import State
-from muster.core.holds import Holds
-from muster.core.metrics import Metrics
-from muster.core.outbox import Outbox
-from muster.core.queue import Queue
-from muster.core.room import Room
+from muster.core.holds.timeline import Timeline
+from muster.core.queue.pool import State
+from muster.core.queue.queue import Queue
+from muster.core.runtime.metrics import Metrics
+from muster.core.runtime.outbox import Outbox
+from muster.core.state.placements import Placements
 
 
-def export_gauges(metrics: Metrics, queue: Queue, room: Room, holds: Holds, outbox: Outbox) -> None:
+def export_gauges(metrics: Metrics, queue: Queue, cache: Placements, holds: Timeline, outbox: Outbox) -> None:
     gauge, entries = metrics.gauge, queue.entries
 
     def pending() -> dict[tuple[str, ...], float]:
@@ -25,17 +25,19 @@ def export_gauges(metrics: Metrics, queue: Queue, room: Room, holds: Holds, outb
 
     def unschedulable() -> Counter[tuple[str, ...]]:
         counts: Counter[tuple[str, ...]] = Counter()
-        for cause, cohort in queue.pool.cohorts.items():
-            pods = Counter(p.shape.spec.scheduler_name for rank in cohort.entries for p in rank[-1].unit.pods)
+        for cause, alike in queue.pool.classes.items():
+            pods = Counter(
+                p.shape.spec.scheduler_name for rank in alike.entries for p in rank.entry.unit.pods
+            )
             for plugin in {ask.slot.name for ask in cause.blockers}:
                 counts.update({(plugin, profile): count for profile, count in pods.items()})
         return counts
 
     def cached() -> dict[tuple[str, ...], float]:
         return {
-            ("nodes",): len(room.nodes),
-            ("pods",): len(room.by_uid),
-            ("assumed_pods",): len(room.assumed),
+            ("nodes",): len(cache.nodes),
+            ("pods",): len(cache.by_uid),
+            ("assumed_pods",): len(cache.assumed),
         }
 
     gauge("scheduler_pending_pods", "Pods that wait, by queue.", ["queue"], pending)
@@ -57,6 +59,6 @@ def export_gauges(metrics: Metrics, queue: Queue, room: Room, holds: Holds, outb
         "muster_holds",
         "Holds on room.",
         ["purpose"],
-        lambda: Counter((h.purpose,) for h in holds.by_owner.values()),
+        lambda: Counter((h.purpose,) for h in (holds.by_owner | holds.quota_holds).values()),
     )
     gauge("muster_queued_calls", "API calls that wait to be sent.", ["rank"], outbox.backlog)

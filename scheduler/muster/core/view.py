@@ -1,22 +1,35 @@
 """The `Cluster` that plugins are given."""
 
 from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from prometheus_client import CollectorRegistry
 
-from muster.core.outbox import Note
-from muster.core.reconcilers import WorkQueue
+from muster.core.binding.binder import PodBinder
+from muster.core.holds.timeline import Timeline
+from muster.core.planning.planner import Planner
+from muster.core.planning.verdicts import Verdicts
+from muster.core.preemption.disruption import Disruptions
+from muster.core.queue.intake import Intake
+from muster.core.queue.queue import Queue
+from muster.core.runtime.outbox import Outbox
+from muster.core.runtime.reconcilers import Reconcilers, WorkQueue
+from muster.core.runtime.writes import update
+from muster.core.state.owners import Owners
+from muster.core.state.placements import Placements
+from muster.core.state.plugin_set import PluginSet
+from muster.core.state.running import Running
+from muster.core.state.store import Store
+from muster.framework.attempt import Named
 from muster.framework.nodes import Counts, Mask
 from muster.framework.placement import Placement
-from muster.framework.plugin import Plugin
 from muster.framework.units import Failure, Unit
+from muster.model.calls import Call, Reply
+from muster.model.config import DEFAULT_NAMESPACE, Config
 from muster.model.objects import AnyKind, Kind, Metadata
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
-
-if TYPE_CHECKING:
-    from muster.core.engine import Engine
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -27,29 +40,60 @@ _NO_PODS: Mapping[str, Pod] = {}
 class ClusterView:
     """`muster.framework.Cluster` documents every member."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self._store = engine.store
-        self.config = engine.config
-        self.nodes = engine.room.nodes
-        self.metrics = engine.registry
-        self.pods = engine.store.pods
-        self.holds = engine.holds.by_owner
-        self.binder = engine.binder
-        self.disruption = engine.disruption
-        self.now = engine.timers.now
-        self.placements = engine.room.placements
-        self.what_if = engine.room.what_if
-        self.send = engine.tasks.send
-        self.sleep = engine.tasks.sleep
-        self.until = engine.tasks.until
-        self.place = engine.planner.place
-        self.fits = engine.planner.fits
-        self.standing = engine.intake.standing
-        self.alone = engine.intake.alone
-        self.order = engine.queue.order
-        self.hold = engine.holds.put
-        self.release = engine.holds.release
+    def __init__(
+        self,
+        *,
+        config: Config,
+        metrics: CollectorRegistry,
+        store: Store,
+        cache: Placements,
+        running: Running,
+        owners: Owners,
+        plugins: PluginSet,
+        holds: Timeline,
+        verdicts: Verdicts,
+        planner: Planner,
+        binder: PodBinder,
+        queue: Queue,
+        intake: Intake,
+        disruption: Disruptions,
+        reconcilers: Reconcilers,
+        outbox: Outbox,
+    ) -> None:
+        self._store = store
+        self._cache = cache
+        self._plugins = plugins
+        self._verdicts = verdicts
+        self._queue = queue
+        self._intake = intake
+        self._reconcilers = reconcilers
+        self._outbox = outbox
+        self._tasks = tasks = reconcilers.tasks
+        self.leading = False
+        self.namespace = DEFAULT_NAMESPACE
+        self.config, self.metrics, self.binder, self.disruption = config, metrics, binder, disruption
+        self.nodes, self.pods, self.running, self.line = cache.nodes, store.pods, running, queue.line
+        self.now, self.send, self.sleep, self.until = (
+            reconcilers.timers.now,
+            tasks.send,
+            tasks.sleep,
+            tasks.until,
+        )
+        self.in_turn = tasks.in_turn
+        self.placements, self.what_if = cache.placements, cache.what_if
+        self.place, self.fits = planner.place, planner.fits
+        self.standing, self.alone, self.group_of = intake.standing, intake.alone, intake.key_of
+        self.admission, self.pod_set = intake.admission, intake.pod_set
+        self.requested, self.read_owners = owners.requested, owners.look_up
+        self.timeline, self.holds, self.hold, self.release = holds, holds.by_owner, holds.put, holds.release
+
+    async def update(
+        self, kind: Kind[T], obj: T, change: Callable[[T], Call | Reply | None], *, tries: float = 5
+    ) -> T | Reply:
+        return await update(self._tasks, kind, obj, change, tries=tries)
+
+    def order(self, unit: Unit) -> tuple[float, ...]:
+        return self.line.order(unit).key
 
     def objects(self, kind: Kind[T]) -> Mapping[str, T]:
         return self._store.objects.setdefault(kind, {})
@@ -64,33 +108,29 @@ class ClusterView:
         return self._store.owned.get(owner_uid, _NO_PODS).values()
 
     def placement(self, uid: str) -> Placement | None:
-        return self._engine.room.by_uid.get(uid)
+        return self._cache.by_uid.get(uid)
 
     async def gather(self, tasks: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-        return await self._engine.tasks.gather(tasks)
+        return await self._tasks.gather(tasks)
 
     def spawn(self, task: Coroutine[Any, Any, Any]) -> None:
-        self._engine.tasks.spawn(task)
+        self._tasks.spawn(task)
 
     def reconciler(self, run: Callable[[K], Coroutine[Any, Any, None]]) -> WorkQueue[K]:
-        return WorkQueue(run, self._engine.reconcilers)
+        return WorkQueue(run, self._reconcilers)
 
     def record(
         self, kind: AnyKind, about: Metadata | Pod, reason: str, note: str, *, warning: bool = False
     ) -> None:
-        if self._engine.leading:
-            subject = kind, about.namespace, about.name, about.uid
-            reporter = self.config.scheduler_names[0]
-            self._engine.outbox.record(Note(self.now(), *subject, reason, reason, note, warning, reporter))
+        if self.leading:
+            self._outbox.announce(self.config.scheduler_names[0], kind, about, reason, note, warning)
 
     def feasible(self, pod: Pod) -> Mask:
-        filters = self._engine.plugins.profile(pod.shape).filters
-        return self._engine.verdicts.feasible(filters, self.nodes.usable).copy()
+        filters = self._plugins.profile(pod.shape).filters
+        return self._verdicts.feasible(filters, self.nodes.usable).copy()
 
     def copies(self, pod: Pod) -> Counts:
-        return self._engine.verdicts.copies(
-            self._engine.plugins.profile(pod.shape).filters, self.nodes.usable
-        )
+        return self._verdicts.copies(self._plugins.profile(pod.shape).filters, self.nodes.usable)
 
     def imagine(self, manifest: Mapping[str, Any]) -> Pod:
         return self._store.decoder.decode(msgspec.json.encode(manifest))
@@ -100,29 +140,28 @@ class ClusterView:
     ) -> Pod:
         return self._store.decoder.vary(pod, annotations, spec)
 
-    def group_of(self, uid: str) -> str:
-        group = self._engine.intake.group_of.get(uid)
-        return group.key if group else ""
-
     def members(self, group: str) -> Mapping[str, Pod]:
-        found = self._engine.intake.groups.get(group)
+        found = self._intake.groups.get(group)
         return found.members if found else _NO_PODS
 
     def waiting(self, lane: str | None = None) -> Sequence[Unit]:
-        return self._engine.queue.waiting(lane)
+        return self.line.units(lane)
 
     def failure(self, unit_key: str) -> Failure | None:
-        entry = self._engine.queue.entries.get(unit_key)
+        entry = self._queue.entries.get(unit_key)
         return entry.failure if entry else None
 
-    def regroup(self, plugin: Plugin[Any], group: str) -> None:
-        self._engine.intake.regroup(self._engine.plugins.by_name[plugin.name], group)
+    def regroup(self, plugin: Named, group: str) -> None:
+        self._intake.regroup(self._plugins.by_name[plugin.name], group)
 
     def refresh(self, pods: Iterable[Pod] | None = None) -> None:
-        self._engine.intake.refresh(pods)
+        given = None if pods is None else list(pods)
+        self._intake.refresh(given)
+        for pod in self.pods.values() if given is None else given:
+            self.running.review(self._cache.by_uid.get(pod.uid))
 
     def reorder(self, lane: str | None = None) -> None:
-        self._engine.queue.reorder(lane)
+        self._queue.reorder(lane)
 
     def wake(self, unit_key: str) -> None:
-        self._engine.queue.wake(unit_key)
+        self._queue.wake(unit_key)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from muster.core.engine import Engine
-from muster.core.faults import PluginFault
-from muster.core.plugin_set import Slot
-from muster.core.search import Findings
+from muster.core.planning.search import Findings
+from muster.core.runtime.faults import PluginFault
+from muster.core.state.plugin_set import Slot
 from muster.diagnosis.quota_tree import quota_tree
 from muster.framework import Failure, Node, NodeChanged, PlacementChanged, Plan, Pod, Unit, format_amount
 
@@ -110,7 +110,7 @@ def _shortfall(engine: Engine, unit: Unit, failure: Failure) -> Json:
 
 def _broken_rules(engine: Engine, pod: Pod) -> dict[str, list[str]]:
     """For each node of the pool, the filters beside resources that refuse it."""
-    nodes = engine.room.nodes
+    nodes = engine.cache.nodes
     by_row: dict[int, list[str]] = {row: [] for row in np.flatnonzero(nodes.usable).tolist()}
     for ask in engine.plugins.profile(pod.shape).filters:
         passing = engine.verdicts.passing(ask)

@@ -1,10 +1,12 @@
 """The plugin API. What this module exports is public; the modules that it comes from are not."""
 
+from muster.framework.attempt import Attempt, Transaction
 from muster.framework.binding import Binder, BindResult, Ending, Fate, Intent, Journal
 from muster.framework.census import Census, Domains, Tally
-from muster.framework.cluster import Attempt, Cluster, Reconciler, Retry, Transaction
+from muster.framework.cluster import Cluster, Reconciler, Retry
+from muster.framework.controller import Controller
 from muster.framework.demands import Demands
-from muster.framework.disruption import Cause, Clearance, Disrupted, Disruption, Stop
+from muster.framework.disruption import Cause, Disrupted, Disruption, PreemptionPlan, Stop, VictimPolicy
 from muster.framework.events import (
     Event,
     HoldChanged,
@@ -16,12 +18,31 @@ from muster.framework.events import (
     UnitChanged,
     UnitTried,
 )
+from muster.framework.holds import Hold, Lending
+from muster.framework.ledger import Ledger
 from muster.framework.nodes import Column, Counts, Label, Mask, Nodes, Scores
 from muster.framework.occupancy import Occupancy
-from muster.framework.placement import Ledger, Placement
+from muster.framework.placement import Placement
 from muster.framework.plugin import Plugin, Reads, Refusals
 from muster.framework.pod_query import PodQuery, QueryIndex, Scope
-from muster.framework.units import Failure, Hold, Member, Option, Plan, Rejection, Standing, Unit
+from muster.framework.units import (
+    ONCE_CLEARED,
+    UNSCHEDULABLE,
+    Admission,
+    Failure,
+    Member,
+    Option,
+    Plan,
+    PodSet,
+    QueueInfo,
+    Rejection,
+    Share,
+    Tier,
+    Unit,
+)
+from muster.framework.views import Ends
+from muster.model import labels
+from muster.model.backoff import backoff
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Rank, Reply
 from muster.model.config import Config, Settings
 from muster.model.group import (
@@ -35,8 +56,10 @@ from muster.model.group import (
     PodGroup,
     PodGroupSpec,
     PodGroupStatus,
+    Topology,
     Transition,
 )
+from muster.model.job import JOB, Job
 from muster.model.kinds import NAMESPACE, NODE, POD
 from muster.model.node import Node, Taint, Toleration, untolerated
 from muster.model.objects import (
@@ -64,16 +87,24 @@ from muster.model.quantity import (
 )
 from muster.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
 
+# Other names for the same types.
+Clearance = PreemptionPlan
+Standing = QueueInfo
+
 __all__ = [
     "ATTEMPT_LABEL",
     "GROUP_LABEL",
+    "JOB",
     "JSON_PATCH",
     "MERGE_PATCH",
     "NAMESPACE",
     "NODE",
+    "ONCE_CLEARED",
     "POD",
     "POD_GROUP",
     "STRATEGIC_PATCH",
+    "UNSCHEDULABLE",
+    "Admission",
     "Amounts",
     "AnyKind",
     "Attempt",
@@ -89,12 +120,14 @@ __all__ = [
     "Condition",
     "Config",
     "Container",
+    "Controller",
     "Counts",
     "Demands",
     "Disrupted",
     "Disruption",
     "Domains",
     "Ending",
+    "Ends",
     "Event",
     "Failure",
     "Fate",
@@ -102,11 +135,13 @@ __all__ = [
     "Hold",
     "HoldChanged",
     "Intent",
+    "Job",
     "Journal",
     "Kind",
     "Label",
     "LabelSelector",
     "Ledger",
+    "Lending",
     "Mask",
     "Member",
     "Metadata",
@@ -134,10 +169,13 @@ __all__ = [
     "PodGroupSpec",
     "PodGroupStatus",
     "PodQuery",
+    "PodSet",
     "PodSpec",
+    "PreemptionPlan",
     "Quantity",
     "QuantityError",
     "QueryIndex",
+    "QueueInfo",
     "Rank",
     "Reads",
     "Reconciler",
@@ -152,21 +190,27 @@ __all__ = [
     "Selector",
     "Settings",
     "Shape",
+    "Share",
     "SpreadConstraint",
     "Standing",
     "Stop",
     "Taint",
     "Tally",
+    "Tier",
     "Toleration",
     "Topic",
+    "Topology",
     "Transaction",
     "Transition",
     "Unit",
     "UnitChanged",
     "UnitTried",
+    "VictimPolicy",
     "Volume",
+    "backoff",
     "epoch",
     "format_amount",
+    "labels",
     "object_key",
     "parse_quantity",
     "timestamp",

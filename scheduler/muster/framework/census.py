@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.framework.cluster import Cluster
+from muster.framework.ledger import Ledger
 from muster.framework.nodes import Counts, Mask, Nodes
-from muster.framework.placement import Ledger, Placement
+from muster.framework.placement import Placement
 from muster.framework.pod_query import PodQuery, QueryIndex
 
 T = TypeVar("T", bound=np.generic)

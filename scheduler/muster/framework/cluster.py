@@ -2,66 +2,27 @@
 
 from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry
 
+from muster.framework.attempt import Named, Transaction
 from muster.framework.binding import Binder
 from muster.framework.disruption import Disruption
+from muster.framework.holds import Hold, Timeline
 from muster.framework.nodes import Counts, Mask, Nodes
 from muster.framework.placement import Placement
-from muster.framework.units import Failure, Hold, Option, Plan, Rejection, Standing, Unit
+from muster.framework.units import Admission, Failure, Option, Plan, PodSet, QueueInfo, Rejection, Unit
+from muster.framework.views import Line, Running
 from muster.model.calls import Call, Reply
 from muster.model.config import Config
 from muster.model.objects import AnyKind, Kind, Metadata
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
 
-if TYPE_CHECKING:
-    from muster.framework.plugin import Plugin
-
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)
-
-
-class Transaction(Protocol):
-    """A what-if. Every ledger follows it, nobody hears of it, and it is undone when its block ends.
-
-    Transactions nest. Never `await` inside one.
-    """
-
-    def add(self, placement: Placement) -> None:
-        """Does nothing if the placement is there."""
-
-    def remove(self, placement: Placement) -> None:
-        """Does nothing if the placement is not there."""
-
-
-class Attempt(Protocol):
-    """A unit that did not fit, as a remedy sees it."""
-
-    @property
-    def unit(self) -> Unit: ...
-
-    @property
-    def failure(self) -> Failure: ...
-
-    @property
-    def current(self) -> bool:
-        """False once the unit has changed or gone. Check it after each `await`."""
-
-    def what_if(self) -> AbstractContextManager[Transaction]:
-        """A transaction without the holds that this unit may use."""
-
-    def place(self, nodes: Mask | None = None) -> Plan | None:
-        """Would it fit now? Whatever refuses it is remembered, so that those plugins' hints can wake it."""
-
-    def note(self, plugin: "Plugin[Any]", rejection: Rejection) -> None:
-        """Have the plugin's hint asked about `rejection.subject`, and add any message to the unit's."""
-
-    def retry_at(self, when: float) -> None:
-        """Try the unit again at this time at the latest."""
 
 
 class Reconciler(Protocol[K_contra]):
@@ -84,6 +45,10 @@ class Cluster(Protocol):
 
     @property
     def metrics(self) -> CollectorRegistry: ...
+
+    @property
+    def leading(self) -> bool:
+        """Whether this process leads."""
 
     def now(self) -> float:
         """Seconds since the epoch. Use no other clock."""
@@ -115,6 +80,15 @@ class Cluster(Protocol):
 
     async def send(self, call: Call) -> Reply: ...
 
+    async def update(
+        self, kind: Kind[T], obj: T, change: Callable[[T], Call | Reply | None], *, tries: float = 5
+    ) -> T | Reply:
+        """Write to an object, through conflicts and lost replies. Returns it as stored, or the refusal.
+
+        `change` is given each version that is read. It returns a call that names that resourceVersion,
+        None if nothing is left to do, or a `Reply` to give up with.
+        """
+
     async def sleep(self, seconds: float) -> None:
         """`sleep(0)` lets other work in: use it between the transactions of a long search."""
 
@@ -130,7 +104,10 @@ class Cluster(Protocol):
         """Run it in the background."""
 
     def reconciler(self, run: Callable[[K], Coroutine[Any, Any, None]]) -> Reconciler[K]:
-        """A work queue. It runs on the leader, once at a time for a key, and again after an exception."""
+        """A work queue. It runs on the leader, once at a time for a key, and again after an exception.
+
+        A standby keeps every key that is marked. `Controller` does not.
+        """
 
     def record(
         self, kind: AnyKind, about: Metadata | Pod, reason: str, note: str, *, warning: bool = False
@@ -145,12 +122,28 @@ class Cluster(Protocol):
     @property
     def disruption(self) -> Disruption: ...
 
+    @property
+    def line(self) -> Line: ...
+
+    @property
+    def running(self) -> Running: ...
+
+    @property
+    def timeline(self) -> Timeline: ...
+
+    @property
+    def namespace(self) -> str:
+        """The scheduler's own, where its Lease is."""
+
+    async def in_turn(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Run it once all earlier work with this key has ended."""
+
     def what_if(self) -> AbstractContextManager[Transaction]: ...
 
     def place(self, unit: Unit, nodes: Mask | None = None) -> Plan | Failure:
         """Admit, filter, score and assign, using the holds that the unit may. It changes nothing."""
 
-    def fits(self, plugin: "Plugin[Any]", unit: Unit, option: Option, *, roughly: bool = False) -> bool:
+    def fits(self, plugin: Named, unit: Unit, option: Option, *, roughly: bool = False) -> bool:
         """Inside the plugin's `admit`: would later plugins and the nodes take this option if it gave it?
 
         `roughly` only counts room. That is much quicker for many pods, and errs only towards True.
@@ -165,10 +158,21 @@ class Cluster(Protocol):
     def copies(self, pod: Pod) -> Counts:
         """At most how many more such pods each node can take, by the filters that read only that node."""
 
-    def standing(self, pod: Pod) -> Standing: ...
+    def standing(self, pod: Pod) -> QueueInfo: ...
+
+    def admission(self, pod: Pod) -> Admission | None: ...
+
+    def pod_set(self, pod_set: PodSet) -> PodSet | Rejection:
+        """A job's pod set as the plugins' `pod_set` hooks amend it."""
+
+    def requested(self, pod: Pod) -> tuple[str, str]:
+        """The LocalQueue and WorkloadPriorityClass that the pod names, or else its nearest owner."""
+
+    async def read_owners(self, pod: Pod) -> bool:
+        """Await this before `requested` for a pod that this scheduler did not place. False: try again."""
 
     def order(self, unit: Unit) -> tuple[float, ...]:
-        """What the plugins' `order` hooks say of it."""
+        """What the plugins' `share` and `order` hooks say of it."""
 
     def imagine(self, manifest: Mapping[str, Any]) -> Pod:
         """A pod that does not exist. Give it a namespace, a name and a UID of your own making."""
@@ -199,14 +203,14 @@ class Cluster(Protocol):
     def failure(self, unit_key: str) -> Failure | None:
         """Why a waiting unit did not fit when it was last tried."""
 
-    def regroup(self, plugin: "Plugin[Any]", group: str) -> None:
+    def regroup(self, plugin: Named, group: str) -> None:
         """Have the plugin compose this group again. It need not have any pods."""
 
     def refresh(self, pods: Iterable[Pod] | None = None) -> None:
-        """Ask again for the group and standing of these pods, or of all that wait."""
+        """Ask again for the group, standing and admission of these pods, or of all."""
 
     def reorder(self, lane: str | None = None) -> None:
-        """Ask again for the order of this lane's head, or of every lane's."""
+        """Ask again for the order of this lane's or cohort's head, or of every lane's."""
 
     def wake(self, unit_key: str) -> None:
         """Try a waiting unit again, for a reason that no event shows."""

@@ -1,14 +1,12 @@
 """The one way in which remedies take running pods away."""
 
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
+from muster.framework.attempt import Attempt
 from muster.framework.nodes import Mask
-from muster.framework.units import Plan, Rejection
+from muster.framework.units import Option, Plan, Rejection, Usage
 from muster.model.pod import Pod
-
-if TYPE_CHECKING:
-    from muster.framework.cluster import Attempt
 
 
 class Cause(NamedTuple):
@@ -27,11 +25,11 @@ class Stop(NamedTuple):
     run: Callable[[], Coroutine[Any, Any, str | None]]
 
 
-class Clearance(NamedTuple):
+class PreemptionPlan(NamedTuple):
     """Where a unit fits once some pods are gone. It stays true only until the next `await`."""
 
     plan: Plan
-    # The pods to stop, with all that fall with them. There may be none.
+    # The pods to stop, with all that go with them. There may be none.
     victims: tuple[Pod, ...]
     # The pods that it also waits for, which are on their way out already.
     leaving: tuple[Pod, ...] = ()
@@ -46,40 +44,88 @@ class Disrupted(NamedTuple):
     cause: Cause
 
 
+class VictimPolicy:
+    """Who may be stopped for a unit. Its methods run in a what-if, with earlier victims gone."""
+
+    # Delete the victims whatever their PodDisruptionBudgets say.
+    force = False
+    # Ranks change as victims go, so a loss that is spread over lanes is not moved between them.
+    balances = False
+    # For `admit` hooks, whenever the unit is tried.
+    notes: Mapping[str, Any] = {}
+
+    def __init__(self, lanes: Mapping[str, float]) -> None:
+        # For each lane that may lose pods, the priority that they must be below.
+        self.lanes = lanes
+
+    def rank(self, lane: str) -> tuple[float, ...]:
+        """Lanes lose pods in this order, before priorities count."""
+        return ()
+
+    def allows(self, pods: Sequence[Pod], lacking: Collection[str] | None) -> bool:
+        """Whether the first may go, and with it the rest.
+
+        `lacking` has the resources that its node is short of. It is None if only quota is to be freed.
+        """
+        return True
+
+    def shortfall(self) -> Usage:
+        """The quota that must still be freed."""
+        return {}
+
+    def frees(self, pod: Pod) -> Usage:
+        return {}
+
+    def in_the_way(self, pod: Pod) -> bool:
+        """Whether the pod may keep the unit off other nodes than its own. Such pods are tried early."""
+        return False
+
+    def accepts(self, plan: PreemptionPlan) -> bool:
+        return True
+
+
 class Disruption(Protocol):
     @property
     def recent(self) -> Sequence[Disrupted]:
         """The last few hundred, oldest first."""
 
     def whole(self, victims: Iterable[Pod]) -> list[Pod]:
-        """The victims and all pods that fall with them."""
+        """The victims and all pods that must go with them."""
 
     def leaving(self, pod: Pod) -> bool:
         """Whether the pod is terminating or being evicted, and is not overdue."""
 
     def objection(
-        self, victims: Sequence[Pod], *, force: bool = False, attempt: "Attempt | None" = None
+        self, victims: Sequence[Pod], *, force: bool = False, attempt: Attempt | None = None
     ) -> Rejection | None:
         """Why these cannot all be stopped now: another scheduler's pod, an open commit, a budget.
 
         With `attempt`, its unit is woken when the objection may have ended.
         """
 
-    def under_way(self, attempt: "Attempt") -> bool:
+    def under_way(self, attempt: Attempt) -> bool:
         """Whether room is already being cleared for the unit. Ask this before you search.
 
         It checks the plan again, and drops the hold if the plan is no longer true.
         """
 
+    async def make_room(
+        self, attempt: Attempt, option: Option, policy: VictimPolicy
+    ) -> PreemptionPlan | Rejection | None:
+        """The victims that lose least work, among the lowest priorities, for one of `attempt.options()`.
+
+        The results are those of `search`.
+        """
+
     async def search(
         self,
-        attempt: "Attempt",
+        attempt: Attempt,
         candidates: Callable[[], Iterable[Pod]],
         *,
         nodes: Mask | None = None,
         force: bool = False,
         explain: bool = True,
-    ) -> Clearance | Rejection | None:
+    ) -> PreemptionPlan | Rejection | None:
         """Remove candidates in order until the unit fits on `nodes`, then spare all that can be, last first.
 
         `candidates` may be called several times. It is read inside the what-if, with earlier victims
@@ -90,7 +136,7 @@ class Disruption(Protocol):
         """
 
     def preempt(
-        self, attempt: "Attempt", clearance: Clearance, cause: Cause | Callable[[Pod], Cause]
+        self, attempt: Attempt, clearance: PreemptionPlan, cause: Cause | Callable[[Pod], Cause]
     ) -> None:
         """Hold the plan's room, nominate its pods and stop the victims, in the background.
 
@@ -99,7 +145,10 @@ class Disruption(Protocol):
         """
 
     def resume(self) -> None:
-        """Hold again the room that an earlier leader cleared, as the nominated nodes show."""
+        """Hold again the room that an earlier leader cleared, as the nominated nodes show.
+
+        The core does this itself when it begins to lead.
+        """
 
     def evict(
         self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]
@@ -110,4 +159,4 @@ class Disruption(Protocol):
         """
 
     async def remove(self, pod: Pod, cause: Cause) -> str | None:
-        """Evict one pod, or if forced mark and delete it. It asks no plugin, so a `Stop` may use it."""
+        """Evict one pod, or if forced mark and delete it. It asks for no `Stop`, so one may use it."""

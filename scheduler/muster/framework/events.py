@@ -4,8 +4,9 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from muster.framework.holds import Hold
 from muster.framework.placement import Placement
-from muster.framework.units import Failure, Hold, Plan, Unit
+from muster.framework.units import Failure, Plan, Unit
 from muster.model.node import Node
 from muster.model.objects import AnyKind, Kind
 from muster.model.pod import Pod

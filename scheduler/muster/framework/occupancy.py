@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.framework.cluster import Cluster
+from muster.framework.ledger import Ledger
 from muster.framework.nodes import Column, Counts
-from muster.framework.placement import Ledger, Placement
+from muster.framework.placement import Placement
 from muster.model.pod import Pod
 
 # Amounts are cut to this, so that a node's sum fits in 64 bits.

@@ -4,13 +4,15 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
-from muster.framework.cluster import Attempt, Cluster
+from muster.framework.attempt import Attempt
+from muster.framework.cluster import Cluster
 from muster.framework.demands import Demands
 from muster.framework.disruption import Cause, Stop
 from muster.framework.events import Event, NodeChanged, Topic
+from muster.framework.ledger import Ledger
 from muster.framework.nodes import Counts, Mask, Scores
-from muster.framework.placement import Ledger, Placement
-from muster.framework.units import Option, Rejection, Standing, Unit
+from muster.framework.placement import Placement
+from muster.framework.units import Admission, Option, PodSet, QueueInfo, Rejection, Share, Unit
 from muster.model.config import Settings
 from muster.model.node import Node
 from muster.model.objects import AnyKind
@@ -161,9 +163,21 @@ class Plugin(Generic[D]):
         """
         return ()
 
-    def standing(self, pod: Pod, standing: Standing) -> Standing:
+    def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         """Amend a pod's rank. Call `Cluster.refresh` when the answer changes for waiting pods."""
         return standing
+
+    def pod_set(self, pod_set: PodSet) -> PodSet | Rejection:
+        """Amend the pod set of a job that has no pods yet, or say why its pods could not start."""
+        return pod_set
+
+    def admission(self, pod: Pod) -> Admission | None:
+        """What the pod's job has been granted. Call `Cluster.refresh` when the answer changes."""
+        return None
+
+    def share(self, unit: Unit) -> Share | None:
+        """The unit's claim on quota, which takes this plugin's place among the `order` hooks."""
+        return None
 
     def order(self, unit: Unit) -> tuple[float, ...]:
         """Ranks the head of a lane against other lanes' heads: lowest first, then by priority and age.
@@ -186,9 +200,23 @@ class Plugin(Generic[D]):
         """
         return False
 
-    def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
+    def restore(self) -> None:
+        """Hold again what an earlier leader held. Runs once every `start` has returned."""
+
+    def evicted_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
         """The pods that cannot go on without these, which are given by UID."""
+        return self.falls_with(victims)
+
+    def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
+        """Another name for `evicted_with`. Override either."""
         return ()
+
+    def restart_seconds(self, pod: Pod) -> float:
+        """How much longer than it has run a victim counts as having run, since stopping it does harm."""
+        return 0
+
+    async def prepare_eviction(self, pod: Pod) -> None:
+        """Make the writes that must precede a pod's eviction. The eviction may still be refused."""
 
     def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterable[Stop]:
         """Take over the stopping of some victims. Those that no plugin takes are evicted one by one."""

@@ -1,15 +1,22 @@
-"""What is scheduled, and what comes of trying: units, options, plans, failures and holds."""
+"""What is scheduled, and what comes of trying: units, options, plans and failures."""
 
 from collections.abc import Callable, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
+from muster.model.group import Topology
 from muster.model.pod import Pod
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
+# In `Option.notes`: offer the least that the unit needs, in every way that stopping pods could allow.
+ONCE_CLEARED = "once-cleared"
+
+# Amounts of quota, by flavor and resource.
+Usage = dict[tuple[str, str], int]
 
 
 class Rejection(NamedTuple):
@@ -25,7 +32,7 @@ class Rejection(NamedTuple):
     subject: Hashable = None
 
 
-class Standing(NamedTuple):
+class QueueInfo(NamedTuple):
     """How a pod ranks against others, whether it waits or runs."""
 
     priority: int
@@ -42,16 +49,55 @@ class Standing(NamedTuple):
     started: float | None = None
 
 
+class Tier(IntEnum):
+    NOMINAL = 0
+    BORROWING = 1
+    NO_QUEUE = 2
+
+
+class Share(NamedTuple):
+    """How a unit ranks against other tenants' units: lowest first."""
+
+    tier: Tier
+    # From the top of the cohort tree down to its queue.
+    shares: tuple[float, ...] = ()
+    # The cohort of each share but the last. A cohort competes with the best unit below it.
+    cohorts: tuple[str, ...] = ()
+
+
+class PodSet(NamedTuple):
+    """Pods of one template."""
+
+    name: str
+    template: Pod
+    count: int  # type: ignore[assignment]
+    # How many must run together.
+    min_count: int = 1
+    topology: Topology = Topology()
+    # The key of the gang that its pods belong to.
+    group: str = ""
+
+
+class Admission(NamedTuple):
+    """What a pod's job was granted as a whole. Such a pod does not queue behind work that waits."""
+
+    # The key under which the job waited.
+    job: str
+    # By resource.
+    flavors: Mapping[str, str] = {}
+    domain: str | None = None
+
+
 @dataclass(slots=True, eq=False)
 class Unit:
-    """One entry of the queue, judged whole: a lone pod, a gang, or a suspended Job's imagined pods."""
+    """One entry of the queue, judged whole: a lone pod, a gang, or a suspended Job's placeholders."""
 
     # Unique, and the same for as long as the unit waits. A lone pod's is its UID.
     key: str
     pods: tuple[Pod, ...]
     # How many of the pods must fit together.
     need: int
-    standing: Standing
+    standing: QueueInfo
     # The key that `Plugin.group` gave its pods.
     group: str = ""
     # If set, the unit is not tried, and its pods show this.
@@ -61,6 +107,10 @@ class Unit:
     commit: "Callable[[Plan], Coroutine[Any, Any, str | None]] | None" = None
     # For the plugin that composed the unit. When it changes, the unit is tried again.
     detail: Any = None
+    # Empty for a lone pod.
+    pod_sets: tuple[PodSet, ...] = ()
+    # Set by the core, if its pods continue a job that was admitted.
+    admission: Admission | None = None
 
 
 class Member(NamedTuple):
@@ -113,29 +163,6 @@ class Failure:
     out_of_budget: bool = False
     # Set by a remedy that can tell from declared run times when there will be room.
     projected_start: float | None = None
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Hold:
-    """A claim on future room. It charges every ledger, even where running pods still fill the node."""
-
-    # If this is a unit's key, that unit may use the room, and the hold ends when it is placed or gone.
-    owner: str
-    placements: tuple[Placement, ...]
-    rank: int
-    expires: float
-    # Why it is held, for people: "preemption", "move".
-    purpose: str
-    # Who else may use the room. By default, units whose priority is above `rank`. It must give alike
-    # answers for units with the same namespace and standing, whatever their age. After a loan, an owner
-    # that is a unit is planned again; any other hold shrinks by what was taken from its nodes.
-    lends_to: Callable[[Unit], bool] | None = None
-    # A controller's UID or a group's key. Its pods are steered into the room, and use it up.
-    claim_key: str = ""
-    # Which of the hold's placements such a unit takes. By default one for each pod.
-    claim: "Callable[[Hold, Unit], Sequence[Placement]] | None" = None
-    # Show the nodes in the pods' `status.nominatedNodeName`.
-    nominate: bool = False
-
-    def lends(self, unit: Unit) -> bool:
-        return self.lends_to(unit) if self.lends_to else unit.standing.priority > self.rank
+    # Set by the quota remedy: what it asks of the quota that is short, and whether that is guaranteed.
+    quota: Usage = field(default_factory=dict)
+    guaranteed: bool = False

@@ -3,6 +3,8 @@
 import random
 from collections.abc import Callable
 
+from muster.model.backoff import backoff
+
 
 class Backoff:
     """Pauses that double up to a cap. Jitter only lengthens them, so a server's Retry-After is kept."""
@@ -11,12 +13,12 @@ class Backoff:
         self._first = first
         self._cap = cap
         self._jitter = jitter
-        self._next = first
+        self._failures = 0
 
     def pause(self, at_least: float = 0.0) -> float:
-        pause = max(self._next, at_least)
-        self._next = min(self._next * 2, self._cap)
+        self._failures += 1
+        pause = max(backoff(self._failures, self._first, self._cap), at_least)
         return pause * (1 + 0.25 * self._jitter())
 
     def reset(self) -> None:
-        self._next = self._first
+        self._failures = 0

@@ -1,22 +1,21 @@
-"""Reads a kubeconfig, or the pod's service account.
+"""Reads a kubeconfig, or the pod's service account, through kubernetes-asyncio's loaders.
 
-Importing any part of kubernetes-asyncio loads its whole generated client, which costs 38 MiB here, or half
-a second of CPU at every reading in a child process. So it is imported only to ask an `auth-provider` for a
-token, and the fields that need no more than reading are read here.
+The library is imported late: it loads its whole generated client, which commands that read only files can
+do without.
 """
 
 import base64
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import yaml
 
 from muster.kube.errors import CredentialsError, one_line
 
-T = TypeVar("T")
+Json = dict[str, Any]
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -45,44 +44,19 @@ class Login:
     plugin: dict[str, Any] | None = field(default=None, repr=False)
 
 
-class _Section(msgspec.Struct, rename="kebab"):
-    pass
-
-
-class _File(_Section):
+class _File(msgspec.Struct, rename="kebab"):
     current_context: str | None = None
-    contexts: list[dict[str, Any]] | None = None
-    clusters: list[dict[str, Any]] | None = None
-    users: list[dict[str, Any]] | None = None
+    contexts: list[Json] | None = None
+    clusters: list[Json] | None = None
+    users: list[Json] | None = None
 
 
-class _Context(_Section):
-    cluster: str = ""
-    user: str = ""
-    namespace: str = ""
+class _Secrets(msgspec.Struct):
+    """The library would send a value of any other type as its `repr`."""
 
-
-class _Cluster(_Section):
-    server: str = ""
-    certificate_authority: str = ""
-    certificate_authority_data: str = ""
-    insecure_skip_tls_verify: bool = False
-    tls_server_name: str | None = None
-    proxy_url: str | None = None
-
-
-class _User(_Section):
     token: str = ""
-    token_file: str = msgspec.field(default="", name="tokenFile")
     username: str = ""
     password: str = ""
-    client_certificate: str = ""
-    client_certificate_data: str = ""
-    client_key: str = ""
-    client_key_data: str = ""
-    impersonated: str = msgspec.field(default="", name="as")
-    auth_provider: dict[str, Any] | None = None
-    exec: dict[str, Any] | None = None
 
 
 def in_cluster() -> bool:
@@ -98,19 +72,15 @@ def default_kubeconfig() -> str | None:
 def read_service_account(directory: Path = SERVICE_ACCOUNT) -> Login:
     if not in_cluster():
         raise CredentialsError("not running in a cluster: give --kubeconfig")
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT")
+    from kubernetes_asyncio import client, config
+
+    found, token, authority = client.Configuration(), directory / "token", directory / "ca.crt"
     try:
-        token, authority = (directory / "token").read_text().strip(), (directory / "ca.crt").read_bytes()
-        for name, value in {"KUBERNETES_SERVICE_PORT": port, "token": token, "ca.crt": authority}.items():
-            if not value:
-                raise ValueError(f"{name} is empty")
-        return Login(
-            server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-            tls=Tls(authority=authority),
-            authorization=f"Bearer {token}",
-            namespace=(directory / "namespace").read_text().strip(),
+        config.load_incluster_config(
+            found, try_refresh_token=False, token_filename=str(token), cert_filename=str(authority)
         )
-    except (OSError, ValueError) as error:
+        return _login(found, Tls(authority=authority.read_bytes()), (directory / "namespace").read_text())
+    except (config.ConfigException, OSError, ValueError) as error:
         raise CredentialsError(
             f"cannot use the service account in {directory} ({one_line(error)}): "
             "mount its token, or give --kubeconfig"
@@ -120,7 +90,7 @@ def read_service_account(directory: Path = SERVICE_ACCOUNT) -> Login:
 async def read_kubeconfig(paths: str, context: str | None) -> Login:
     """`paths` is one file, or several as in $KUBECONFIG. An exec plugin is described, not run."""
     try:
-        return await _login(_read_files(paths), context)
+        return await _load(_read_files(paths), context)
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
@@ -144,83 +114,67 @@ def _read_files(paths: str) -> dict[Path, _File]:
     return files
 
 
-def _find(files: dict[Path, _File], kind: str, name: str, type: type[T]) -> tuple[T | None, Path]:
+def _find(files: dict[Path, _File], kind: str, name: object) -> tuple[Json | None, Path]:
     """The first entry of that name, as for kubectl, and the folder that its paths are relative to."""
     for path, file in files.items():
         for entry in getattr(file, f"{kind}s") or ():
             if entry.get("name") == name:
                 if not isinstance(entry.get(kind), dict):
                     raise CredentialsError(f"Expected key {kind} in the entry named {name!r}")
-                given = {key: value for key, value in entry[kind].items() if value is not None}
-                return msgspec.convert(given, type), path.parent
+                return {key: value for key, value in entry[kind].items() if value is not None}, path.parent
     return None, Path()
 
 
-async def _login(files: dict[Path, _File], name: str | None) -> Login:
+async def _load(files: dict[Path, _File], name: str | None) -> Login:
+    from kubernetes_asyncio import client, config
+
     name = name or next(filter(None, (file.current_context for file in files.values())), None)
     if not name:
         raise CredentialsError("no current-context is set")
-    context, _ = _find(files, "context", name, _Context)
+    context, _ = _find(files, "context", name)
     if context is None:
         raise CredentialsError(f"no context is named {name!r}")
-    user, user_folder = _find(files, "user", context.user, _User)
-    user = user or _User()
-    if user.impersonated:
+    user, user_folder = _find(files, "user", context.get("user"))
+    user = user or {}
+    msgspec.convert(user, _Secrets)
+    if user.get("as"):
         raise CredentialsError("impersonation (`as`) is not supported")
-    cluster, cluster_folder = _find(files, "cluster", context.cluster, _Cluster)
+    cluster, cluster_folder = _find(files, "cluster", context.get("cluster"))
     if cluster is None:
-        raise CredentialsError(f"no cluster is named {context.cluster!r}")
-    if not cluster.server:
+        raise CredentialsError(f"no cluster is named {context.get('cluster')!r}")
+    if not cluster.get("server"):
         raise CredentialsError(f"the cluster of context {name!r} has no server")
-    if user.exec and os.sep in user.exec.get("command", ""):
-        user.exec["command"] = os.path.join(user_folder, user.exec["command"])
-    tls = Tls()
-    if cluster.server.startswith("https"):
-        tls = Tls(
-            not cluster.insecure_skip_tls_verify,
-            _pem(cluster.certificate_authority_data, cluster_folder, cluster.certificate_authority),
-            _pem(user.client_certificate_data, user_folder, user.client_certificate),
-            _pem(user.client_key_data, user_folder, user.client_key),
-        )
-    return Login(
-        server=cluster.server.rstrip("/"),
-        tls=tls,
-        authorization=await _ask_provider(user.auth_provider) or _authorization(user, user_folder),
-        server_name=cluster.tls_server_name,
-        proxy=cluster.proxy_url,
-        context=name,
-        namespace=context.namespace,
-        plugin=user.exec,
-    )
 
-
-def _pem(inline: str, folder: Path, file: str) -> bytes:
-    return (folder / file).read_bytes() if file and not inline else base64.b64decode(inline)
-
-
-def _authorization(user: _User, folder: Path) -> str:
-    # As for kubectl, the file wins: it is the one that is rotated.
-    if token := ((folder / user.token_file).read_text() if user.token_file else user.token).strip():
-        return f"Bearer {token}"
-    if user.username:
-        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return ""
-
-
-async def _ask_provider(provider: dict[str, Any] | None) -> str:
-    """The library sees nothing else: it would run `exec` with no time limit, and leave keys in files."""
-    if not provider:
-        return ""
-    from kubernetes_asyncio import client, config
-
-    kubeconfig = {
+    # The library would run `exec` with no time limit, and leave keys in temporary files.
+    plugin = user.pop("exec", None)
+    if plugin and os.sep in plugin.get("command", ""):
+        plugin["command"] = os.path.join(user_folder, plugin["command"])
+    pems = [b""] * 3
+    if cluster["server"].startswith("https"):
+        pems = [_take_pem(user, user_folder, key) for key in ("client-certificate", "client-key")]
+        pems.insert(0, _take_pem(cluster, cluster_folder, "certificate-authority"))
+    if user.get("tokenFile"):
+        # As for kubectl, the file wins: it is the one that is rotated.
+        user["token"] = (user_folder / user.pop("tokenFile")).read_text()
+    chosen = {
         "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": ""}}],
-        "users": [{"name": "it", "user": {"auth-provider": provider}}],
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": user}],
     }
     found = client.Configuration()
     try:
-        await config.load_kube_config_from_dict(kubeconfig, "it", found)
+        await config.load_kube_config_from_dict(chosen, "it", found)
     except (config.ConfigException, ValueError) as error:
         raise CredentialsError(one_line(error)) from None
-    return str(found.api_key.get("BearerToken", "")).strip()
+    login = _login(found, Tls(found.verify_ssl, *pems), context.get("namespace", ""))
+    return replace(login, context=name, plugin=plugin)
+
+
+def _take_pem(section: Json, folder: Path, key: str) -> bytes:
+    inline, file = section.pop(f"{key}-data", ""), section.pop(key, "")
+    return (folder / file).read_bytes() if file and not inline else base64.b64decode(inline)
+
+
+def _login(found: Any, tls: Tls, namespace: str) -> Login:
+    authorization = found.api_key.get("BearerToken", "").strip()
+    return Login(found.host, tls, authorization, found.tls_server_name, found.proxy, None, namespace.strip())

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.model.calls import Call, Reply

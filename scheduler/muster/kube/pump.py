@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.kube.listing import SLICE_SECONDS
 from muster.model.calls import Call, Rank, Reply
 

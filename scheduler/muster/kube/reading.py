@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials
 from muster.kube.discovery import Discovery

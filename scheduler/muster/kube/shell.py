@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials
 from muster.kube.election import Election
@@ -15,11 +15,10 @@ from muster.kube.errors import KubeError
 from muster.kube.metrics import ShellMetrics
 from muster.kube.pump import Pump
 from muster.kube.watch import Watches
-from muster.model.config import Config
+from muster.model.config import DEFAULT_NAMESPACE, Config
 
 log = logging.getLogger(__name__)
 
-DEFAULT_NAMESPACE = "muster-system"
 DRAIN_SECONDS = 20.0
 """For open commits after SIGTERM. With the two limits below, it fits a pod's default grace period."""
 FLUSH_SECONDS = 1.0
@@ -134,6 +133,8 @@ async def open_shell(
     core: Core, config: Config, clock: Callable[[], float], kubeconfig: str | None, *, elect: bool
 ) -> AsyncIterator[Shell]:
     credentials = await Credentials.load(kubeconfig)
+    namespace = credentials.login.namespace if kubeconfig is None else DEFAULT_NAMESPACE
+    core.set_namespace(namespace)
     timeout = config.client.request_timeout_seconds
     async with contextlib.AsyncExitStack() as stack:
         election = None
@@ -144,7 +145,7 @@ async def open_shell(
             )
             election = Election(
                 await stack.enter_async_context(lease_client),
-                credentials.login.namespace if kubeconfig is None else DEFAULT_NAMESPACE,
+                namespace,
                 config.scheduler_names[0],
                 config.leader_election,
             )

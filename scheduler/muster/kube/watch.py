@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.kube.backoff import Backoff
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery

@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from muster.controllers.jobs.job import ADMISSION, JOB, MANAGED, ROUTED_FROM, Admission, Job
+from muster.controllers.jobs.record import ADMISSION, ROUTED_FROM, Record
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size, resize_patch
 from muster.controllers.jobs.tracked import Phase, Tracked
+from muster.framework import JOB, Job
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import list_objects
 from muster.migration import Json
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
+from muster.model.labels import MANAGED
 from muster.model.objects import Fields, Kind, Object, OwnerReference
 
 _RETURN_POLICY = "muster-return-pods"
@@ -180,7 +182,7 @@ class Release:
     async def _suspend(self, job: Job) -> None:
         """As muster would, so that the next round finds a Job that waits."""
         metadata, title = job.metadata, f"Job/{job.metadata.name}"
-        record = Admission(metadata.uid, "Suspended", metadata.generation + 1).encode()
+        record = Record(metadata.uid, "Suspended", metadata.generation + 1).encode()
         changes = {"resourceVersion": metadata.resource_version, "annotations": {ADMISSION: record}}
         body = {"metadata": changes, "spec": {"suspend": True}}
         call = Call("PATCH", JOB, self._namespace, metadata.name, "", body, MERGE_PATCH)

@@ -43,10 +43,10 @@ class Call(msgspec.Struct, eq=False):
         kind = self.kind
         path = f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
         if kind.namespaced and self.namespace:
-            path += f"/namespaces/{_segment(self.namespace)}"
+            path += f"/namespaces/{segment(self.namespace)}"
         path += f"/{kind.plural}"
         if self.name:
-            path += f"/{_segment(self.name)}"
+            path += f"/{segment(self.name)}"
         if self.subresource:
             path += f"/{self.subresource}"
         if self.query or self.dry_run:
@@ -54,7 +54,7 @@ class Call(msgspec.Struct, eq=False):
         return path
 
 
-def _segment(name: str) -> str:
+def segment(name: str) -> str:
     return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
@@ -77,6 +77,11 @@ class Reply:
     def uncertain(self) -> bool:
         """The write may have been stored, or may be yet."""
         return self.status == 0 or self.status >= 500
+
+    @property
+    def transient(self) -> bool:
+        """The same call may fare better in a moment."""
+        return self.uncertain or self.status == 429
 
     @property
     def message(self) -> str:

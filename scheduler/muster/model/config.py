@@ -4,6 +4,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+# The scheduler's own, when it runs outside the cluster.
+DEFAULT_NAMESPACE = "muster-system"
+
 _YEAR = 365 * 24 * 3600
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=_YEAR)]
 SecondsOrZero = Annotated[float, msgspec.Meta(ge=0, le=_YEAR)]

@@ -107,6 +107,8 @@ class PodGroupStatus(Fields, frozen=True, omit_defaults=True):
     backoff: Backoff | None = None
     conditions: tuple[Condition, ...] = ()
     history: tuple[Transition, ...] = ()
+    # The UIDs of the pods that had ended when a group that had succeeded got new members.
+    earlier_members: tuple[str, ...] = ()
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == name), None)

@@ -67,10 +67,16 @@ def unused(quota: ResourceQuota) -> dict[str, int]:
     return {name: hard - used.get(name, 0) for name, hard in quota_amounts(quota.status.hard).items()}
 
 
+def omission(quota: ResourceQuota, spec: PodSpec) -> str | None:
+    """Why the API server would refuse such a pod whatever the usage, in its words."""
+    unstated = _unstated(quota, spec) if _covers(quota, spec) else ()
+    return f"failed quota: {quota.metadata.name}: must specify {'; '.join(unstated)}" if unstated else None
+
+
 def quota_violation(quota: ResourceQuota, spec: PodSpec) -> str | None:
     """Why the API server would refuse one more such pod now, in its words."""
-    if _covers(quota, spec) and (unstated := _unstated(quota, spec)):
-        return f"failed quota: {quota.metadata.name}: must specify {'; '.join(unstated)}"
+    if omitted := omission(quota, spec):
+        return omitted
     wanted, left = charge(quota, spec), unused(quota)
     over = [name for name, amount in wanted.items() if amount > left[name]]
     if not over:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.inputs.documents import objects_in, parse_documents
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.config import Config

@@ -9,7 +9,7 @@ class Standby(WhatIf):
         """The engine, with warnings about the input."""
         simulation = self.simulation
         engine: Engine = simulation.core
-        engine.leading = False
+        engine.cluster.leading = False
         self._load(())
         simulation.clock.now = max(simulation.now, now)
         simulation.settle()

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from muster.core.port import Core
+from muster.core.runtime.port import Core
 from muster.model.objects import AnyKind
 from muster.offline.server import MemoryServer
 from muster.offline.store import Change, Clock

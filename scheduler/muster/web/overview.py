@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from muster.core.engine import Engine
-from muster.core.entry import Entry, State
+from muster.core.queue.pool import Entry, State
 from muster.diagnosis.quota_tree import quota_tree
 from muster.model.group import POD_GROUP, PodGroup
 from muster.model.objects import epoch
@@ -41,7 +41,7 @@ def _nodes(engine: Engine) -> list[list[Any]]:
     if slot is None:
         return []
     resources: Any = slot.plugin
-    accelerators, nodes = resources.accelerators, engine.room.nodes
+    accelerators, nodes = resources.accelerators, engine.cache.nodes
     held: dict[str, Counter[str]] = {}
     for hold in engine.holds.by_owner.values():
         for placement in hold.placements:

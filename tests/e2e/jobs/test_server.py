@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from muster.controllers.jobs.job import MANAGED, ORIGINAL_SIZE, ROUTED_FROM
+from muster.controllers.jobs.record import ORIGINAL_SIZE, ROUTED_FROM
+from muster.model.labels import MANAGED
 from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane

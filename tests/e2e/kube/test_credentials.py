@@ -101,12 +101,13 @@ async def test_no_key_is_left_on_disk(control_plane, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_login_with_no_auth_provider_does_not_load_the_generated_client(tmp_path):
+def test_the_generated_client_is_loaded_late_and_is_the_real_one(tmp_path):
     script = """
 import asyncio, sys
 from muster.kube.credentials import Credentials
+assert "kubernetes_asyncio" not in sys.modules
 asyncio.run(Credentials.load(sys.argv[1]))
-assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio")]
+assert sys.modules["kubernetes_asyncio.client"].CoreV1Api
 """
     subprocess.run(
         [sys.executable, "-c", script, kubeconfig(tmp_path / "config", {"token": "a"})], check=True

@@ -98,4 +98,4 @@ def test_no_fault_overfills_a_node_or_loses_a_pod(sim, seed):
     sim.fate = sim.lag = None
     assert not sim.advance(60, overfilled)
     assert len(sim.placed()) == 6
-    assert not sim.core.room.assumed
+    assert not sim.core.cache.assumed

@@ -130,7 +130,7 @@ def play(sim, judge, rng, run):
         excused = name in harmed and found["reason"] == "MemberLost"
         assert len(members) >= judge.needs[name] or not members or excused, f"partial: {found}"
         assert (found["phase"] in ("Bound", "Running")) == (len(members) >= judge.needs[name])
-    assert (sim.cluster.holds, sim.core.room.assumed, sim.core.drained) == ({}, {}, True)
+    assert (sim.cluster.holds, sim.core.cache.assumed, sim.core.drained) == ({}, {}, True)
     assert {placement.pod.uid for placement in sim.cluster.placements()} == judge.live.keys(), "leaked room"
     sim.check()
     for kind in ("Pod", "PodGroup", "Node"):

@@ -141,7 +141,7 @@ def test_a_lagging_watch_does_not_fail_a_whole_gang(sim):
     sim.apply(node("n1", cpu=2), *gang("g", 2, spec={"memberFailurePolicy": "FailGroup"}))
     sim.lag = lambda kind: 20 * (kind == "Pod")
     # As an earlier leader would have left it, in writes that this one has not seen yet.
-    sim.core.leading = False
+    sim.cluster.leading = False
     sim.advance(21)
     for name in ("g-0", "g-1"):
         sim.patch(name, {"spec": {"nodeName": "n1"}})

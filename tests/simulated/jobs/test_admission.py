@@ -124,7 +124,7 @@ def test_overhead_and_default_requests_count_as_they_will_for_the_real_pods(sim)
     limits = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "2"}}]}
     settled(sim, node("n1", 7), manifest("v1", "LimitRange", "l", namespace="default", spec=limits))
     settled(sim, queued("j", 5, pod("p", None, runtimeClassName="vm"), fewest=1))
-    assert 'RuntimeClass "vm" does not exist' in said(sim, "Waiting")
+    assert 'RuntimeClass "vm" not found' in said(sim, "Waiting")
     settled(sim, runtime)
     assert sim.get("Job/j")["spec"]["parallelism"] == len(placed(sim)) == 2
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.controllers.jobs.job import JOB
+from muster.framework import JOB
 from muster.offline import Fate
 from tests.support import condition
 from tests.support.builders import GPU, job, node, pod
@@ -47,7 +47,7 @@ def reasons(sim):
 def test_preemption_suspends_the_whole_job_and_its_original_size_is_tried_again(sim):
     settled(sim, node("n1", 8), queued("j", 2, pod("p", 8), least={"cpu": "4"}, backoffLimit=0))
     assert requests_of(sim.get("Job/j"))["cpu"] == 4000
-    preempt(sim)
+    preempt(sim, 5)
     assert not placed(sim)
     assert not [
         entry for entry in sim.calls if entry.call.subresource == "eviction" and not entry.call.dry_run

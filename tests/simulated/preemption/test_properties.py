@@ -61,6 +61,11 @@ def ways(running, newcomer, nodes, allowed):
                     yield frozenset(victims)
 
 
+def lost(victims):
+    """All began at once, so lost work goes by size."""
+    return sum(w.cpu / CPU + w.memory / MEMORY for w in victims)
+
+
 def top(victims):
     return max((w.priority for w in victims), default=-1)
 
@@ -87,8 +92,8 @@ def test_victims_are_minimal_and_least_important_and_found_if_any_exist(make_sim
     assert taken in possible
     assert not any(other < taken for other in possible)
     assert top(taken) == min(map(top, possible))
-    if any(len(other) == 1 and top(other) == top(taken) for other in possible):
-        assert len(taken) == 1
+    alike = [other for other in possible if {w.priority for w in other | taken} == {top(taken)}]
+    assert all(lost(taken) <= lost(other) + 1e-9 for other in alike)
 
 
 @pytest.mark.parametrize("seed", range(15))

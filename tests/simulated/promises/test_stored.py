@@ -15,6 +15,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from muster.offline.jobs import TRACKING
+from muster.offline.values import is_finished
 from muster.testing import Harness, node, pod
 from tests.simulated.promises.surface import entry_points
 from tests.support import condition
@@ -50,6 +52,10 @@ def take_over(name, *more, without=(), without_status=(), **options):
     for each in objects:
         if each["kind"] in without_status:
             each.pop("status", None)
+        # The dumps leave out the finalizer by which the Job controller counts a pod.
+        owners = [owner["kind"] for owner in each["metadata"].get("ownerReferences", ())]
+        if (each["kind"], owners) == ("Pod", ["Job"]) and not is_finished(each):
+            each["metadata"]["finalizers"] = [TRACKING]
     sim = Harness(start=dump(name)["time"], **OPTIONS.get(name, {}) | options)
     sim.apply(*objects, *more)
     sim.restart()
@@ -213,7 +219,6 @@ def test_a_job_on_a_flavor_runs_to_its_end_and_gives_its_quota_back():
     assert [each["resources"][0]["total"] for each in reserved] == ["0", "0"]
 
 
-@pytest.mark.xfail(strict=True, reason="each pod chooses its flavor anew, whatever its Job's charge says")
 @pytest.mark.parametrize("name", ["job-with-flavors", "job-without-pods"])
 def test_a_jobs_next_pods_get_its_stored_flavor(name):
     sim = take_over(name, controllers=True)

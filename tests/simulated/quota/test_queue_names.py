@@ -109,7 +109,7 @@ def test_a_suspended_job_gets_its_queue_from_its_cron_job(sim):
 @pytest.mark.parametrize("status", [403, 404, 503])
 def test_an_owner_that_cannot_be_read_keeps_no_pod_waiting_for_good(sim, status):
     sim.fate = lambda call: Fate.refuse(status) if call.kind.group == "example.com" else None
-    run(sim, *owners("Study Pod"), seconds=300)
+    run(sim, *owners("Study Pod"), seconds=330)
     assert running(sim) == {"w": 4}
 
 

@@ -1,6 +1,6 @@
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 
-from muster.core.metrics import Metrics
+from muster.core.runtime.metrics import Metrics
 
 DURATIONS = "scheduler_scheduling_attempt_duration_seconds"
 ATTEMPTS = "scheduler_schedule_attempts"

@@ -6,10 +6,9 @@ from fractions import Fraction
 import msgspec
 import pytest
 
-from muster.controllers.jobs.job import Job
-from muster.controllers.jobs.ladder import Knob, Ladder, read_knobs
 from muster.controllers.jobs.size import Size, current_size, original_size, resize_patch
-from muster.framework import STRATEGIC_PATCH, Resources
+from muster.controllers.jobs.size_range import Knob, SizeRange, read_knobs
+from muster.framework import STRATEGIC_PATCH, Job, Resources
 from muster.offline.patches import patched
 from tests.support.builders import GPU, pod
 from tests.support.jobs import queued, resources_of
@@ -19,7 +18,7 @@ CPUS, GPUS, MEMORY = Knob("c", "cpu", 8000, 1000), Knob("c", GPU, 4, 1), Knob("c
 
 
 def ladder(*knobs, pods=1, fewest=1):
-    return Ladder(Size(pods), pods, fewest, list(knobs), False)
+    return SizeRange(Size(pods), pods, fewest, list(knobs), False)
 
 
 def within(*free):
@@ -66,7 +65,7 @@ def test_a_search_takes_few_probes():
 
 def test_limits_keep_their_ratio_to_requests():
     full = Size(1, 1, {"c": Resources({"cpu": "8", "memory": "1Gi"}, {"cpu": "12", GPU: "4"})})
-    sizes = Ladder(full, 1, 1, [CPUS, GPUS], False)
+    sizes = SizeRange(full, 1, 1, [CPUS, GPUS], False)
     size = sizes.size(sizes.largest(within(8000, 2)))
     assert size.resources["c"] == Resources({"cpu": "4", "memory": "1Gi"}, {"cpu": "6", GPU: "2"})
     assert CPUS.at(Fraction(0)) == 1000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from muster.core.node_table import NodeTable
+from muster.core.state.nodes import NodeTable
 from muster.framework import (
     POD,
     Call,

@@ -1,23 +1,31 @@
 """Other ways to declare a gang. Each maps to one muster PodGroup, which is made and kept in step here."""
 
+from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from muster.framework import (
+    JOB,
     NAMESPACE,
     AnyKind,
     Cluster,
     Event,
+    Job,
     ObjectChanged,
     Pod,
     PodChanged,
+    PodGroupSpec,
     Rejection,
     Topic,
+    labels,
     object_key,
 )
-from muster_plugins.gang.dialects.directory import MANAGED, Directory
+from muster_plugins.gang.dialects.directory import Directory
 from muster_plugins.gang.dialects.keeper import Keeper
-from muster_plugins.gang.dialects.kinds import JOB, NATIVE_WORKLOAD, POD_GROUP, foreign_groups
+from muster_plugins.gang.dialects.kinds import NATIVE_WORKLOAD, POD_GROUP, foreign_groups
 from muster_plugins.gang.dialects.markers import MIN_COUNT, DialectArgs, read_marker
+from muster_plugins.gang.dialects.translation import Untranslatable
 
 __all__ = ["DialectArgs", "Dialects"]
 
@@ -25,12 +33,13 @@ _WAITING_FOR_GROUP = "WaitingForGroup"
 
 
 class Dialects:
-    def __init__(self, cluster: Cluster, args: DialectArgs) -> None:
+    def __init__(self, cluster: Cluster, args: DialectArgs, regroup: Callable[[str], None]) -> None:
+        """`regroup` is told the `namespace/name` of each PodGroup whose members must be looked at again."""
         self._cluster = cluster
         self._args = args
         self._foreign = foreign_groups(args)
         self._directory = Directory(cluster, args)
-        self._keeper = Keeper(cluster, self._directory)
+        self._keeper = Keeper(cluster, self._directory, regroup)
         self.watches: list[AnyKind] = [POD_GROUP, *self._foreign]
         if args.min_count or args.kueue:
             self.watches.append(JOB)
@@ -42,6 +51,21 @@ class Dialects:
         """The muster PodGroup in the pod's namespace that it belongs to. It need not exist."""
         marker = read_marker(pod, self._args)
         return marker.group if marker else None
+
+    def follows_parallelism(self, pod: Pod) -> bool:
+        marker = read_marker(pod, self._args)
+        return marker is not None and marker.by_controller and marker.size is None
+
+    def spec_for(self, template: Pod) -> PodGroupSpec | Rejection:
+        """The PodGroup that muster would make for pods like this one."""
+        try:
+            wish = self._directory.wish(
+                object_key(template.namespace, self.group_name(template) or ""), template
+            )
+        except Untranslatable as problem:
+            return Rejection(str(problem), reason=_WAITING_FOR_GROUP)
+        served = self._cluster.serves(POD_GROUP)
+        return msgspec.convert(wish.spec, PodGroupSpec) if wish and served else self.why_missing(template)
 
     def why_missing(self, pod: Pod) -> Rejection:
         key = object_key(pod.namespace, self.group_name(pod) or "")
@@ -60,7 +84,7 @@ class Dialects:
             for key in self._affected(event):
                 self._keeper.mark(key)
                 if event.kind is not POD_GROUP:
-                    self._keeper.recompose(key)
+                    self._keeper.regroup(key)
 
     def _affected(self, event: ObjectChanged[Any]) -> list[str]:
         kind, old, new = event.kind, event.old, event.new
@@ -73,13 +97,19 @@ class Dialects:
         if kind is NATIVE_WORKLOAD:
             return list(self._directory.parts.get(metadata.key, ()))
         if kind is NAMESPACE:
-            before, after = (each.metadata.labels.get(MANAGED) if each else None for each in (old, new))
+            before, after = (
+                each.metadata.labels.get(labels.MANAGED) if each else None for each in (old, new)
+            )
             return list(self._directory.sources_in(metadata.name)) if before != after else []
         if kind is JOB and new and not (old and old.spec == new.spec):
-            if not old and self._args.min_count and MIN_COUNT in metadata.annotations and not new.is_gang:
+            if not old and self._args.min_count and MIN_COUNT in metadata.annotations and not _is_gang(new):
                 note = f"{MIN_COUNT} has no effect here: put it under spec.template.metadata.annotations"
                 self._cluster.record(JOB, metadata, "GangSettings", note, warning=True)
             pod = next(iter(self._cluster.pods_of(metadata.uid)), None)
             if pod and (name := self.group_name(pod)):
                 return [object_key(metadata.namespace, name)]
         return []
+
+
+def _is_gang(job: Job) -> bool:
+    return MIN_COUNT in job.pod_annotations

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from muster.framework import NAMESPACE, Cluster, Kind, Pod, object_key
-from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, JOB, NATIVE_WORKLOAD, Plain
+from muster.framework import JOB, NAMESPACE, Cluster, Kind, Pod, labels, object_key
+from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, NATIVE_WORKLOAD, Plain
 from muster_plugins.gang.dialects.markers import (
     Dialect,
     DialectArgs,
@@ -15,7 +15,6 @@ from muster_plugins.gang.dialects.markers import (
 from muster_plugins.gang.dialects.members import Members
 from muster_plugins.gang.dialects.translation import Untranslatable, Wish, from_members, from_source
 
-MANAGED = "muster.dev/managed"
 _FOREIGN_ENDS = ("Completed", "Finished", "Failed")
 
 
@@ -65,9 +64,15 @@ class Directory:
                 return kind, found
         return None
 
-    def wish(self, key: str) -> Wish | None:
-        """None if nothing that is muster's to schedule asks for this group. Raises `Untranslatable`."""
+    def wish(self, key: str, template: Pod | None = None) -> Wish | None:
+        """None if nothing that is muster's to schedule asks for this group. Raises `Untranslatable`.
+
+        With a template, it is the group that such pods would call for.
+        """
         origin, members = self.origin(key), self.members.get(key) or Members()
+        if template and (marker := read_marker(template, self._args)):
+            origin, members = self.sources.get(key) or marker.origin, Members()
+            members.add(template, marker, ours=True)
         namespace = key.partition("/")[0]
         if origin is None:
             return None
@@ -96,7 +101,7 @@ class Directory:
 
     def _is_managed(self, name: str) -> bool:
         namespace = self._cluster.objects(NAMESPACE).get(name)
-        return namespace is not None and namespace.metadata.labels.get(MANAGED) == "true"
+        return namespace is not None and namespace.metadata.labels.get(labels.MANAGED) == "true"
 
     def _add(self, pod: Pod, marker: Marker) -> str:
         key = object_key(pod.namespace, marker.group)

@@ -1,13 +1,23 @@
 """Makes, updates and deletes the PodGroups that dialects call for, and writes foreign statuses."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import msgspec
 
-from muster.framework import MERGE_PATCH, Call, Cluster, Kind, Metadata, OwnerReference, Reply, Retry
+from muster.framework import (
+    MERGE_PATCH,
+    Call,
+    Cluster,
+    Controller,
+    Kind,
+    Metadata,
+    OwnerReference,
+    Reply,
+    Retry,
+    labels,
+)
 from muster_plugins.gang.dialects.directory import Directory, source_kinds
 from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
 from muster_plugins.gang.dialects.members import Members
@@ -15,9 +25,6 @@ from muster_plugins.gang.dialects.mirror import ENDED, status_changes, status_pa
 from muster_plugins.gang.dialects.translation import SPEC_FIELDS, Untranslatable, Wish, overruled
 
 DIALECT_LABEL = "muster.dev/dialect"
-NOTES = "muster.dev/notes"
-# Which of several installs looks after the group.
-SCHEDULER = "muster.dev/scheduler"
 # A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
 _LINGER_SECONDS = 60
 # If another controller undoes a status, it is not written again sooner than this.
@@ -40,26 +47,16 @@ class _Memory:
     written_at: float = 0
 
 
-class Keeper:
-    def __init__(self, cluster: Cluster, directory: Directory) -> None:
-        self._cluster = cluster
+class Keeper(Controller[str]):
+    def __init__(self, cluster: Cluster, directory: Directory, regroup: Callable[[str], None]) -> None:
+        super().__init__(cluster)
         self._directory = directory
+        self.regroup = regroup
         self._groups = cluster.objects(POD_GROUP)
         self._memories: dict[str, _Memory] = {}
-        self._queue = cluster.reconciler(self._reconcile)
-        # A standby queues nothing, since its queue would only grow. It surveys all once it leads.
-        self._leading = False
-        self._surveys = cluster.reconciler(self._survey)
-        self._surveys.mark(None)
 
-    def mark(self, key: str) -> None:
-        if self._leading:
-            self._queue.mark(key)
-
-    def recompose(self, key: str) -> None:
-        if members := self._directory.members.get(key):
-            # One member is enough to have the whole group composed again.
-            self._cluster.refresh([self._cluster.pods[uid] for uid in islice(members.waiting, 1)])
+    def keys(self) -> Iterable[str]:
+        return sorted({*self._directory.members, *self._directory.sources, *self._groups})
 
     def why_missing(self, key: str) -> str:
         name = key.partition("/")[2]
@@ -67,7 +64,7 @@ class Keeper:
             wish = self._directory.wish(key)
         except Untranslatable as problem:
             return str(problem)
-        if not self._cluster.serves(POD_GROUP):
+        if not self.cluster.serves(POD_GROUP):
             return f"gangs need the CRD {POD_GROUP}, which is not installed"
         if wish is None:
             return f"PodGroup {name!r} does not exist"
@@ -89,23 +86,15 @@ class Keeper:
         memory = self._memories.get(key)
         return f"{stale}: {memory.refusal}" if memory and memory.refusal else stale
 
-    async def _survey(self, _: None) -> None:
-        # No event tells of a CRD that has no objects yet.
-        served = self._cluster.serves(POD_GROUP)
-        if served or not self._leading:
-            self._leading = True
-            for key in {*self._directory.members, *self._directory.sources, *self._groups}:
-                self._queue.mark(key)
-        elif self._memories:
-            self._surveys.mark(None, _LOOK_AGAIN_SECONDS)
-
-    async def _reconcile(self, key: str) -> None:
+    async def reconcile(self, key: str) -> None:
         memory = self._memories.setdefault(key, _Memory())
         members = self._directory.members.get(key) or Members()
         group = self._groups.get(key)
         try:
-            if not self._cluster.serves(POD_GROUP):
-                self._surveys.mark(None, _LOOK_AGAIN_SECONDS)
+            if not self.cluster.serves(POD_GROUP):
+                # No event tells of a CRD that has no objects yet.
+                if members.ours:
+                    self.mark(key, _LOOK_AGAIN_SECONDS)
             elif group is None:
                 await self._create(key, members, memory)
             elif DIALECT_LABEL not in group.metadata.labels:
@@ -120,7 +109,10 @@ class Keeper:
                 del self._memories[key]
 
     def _is_ours(self, group: Plain) -> bool:
-        return group.metadata.annotations.get(SCHEDULER) in (None, *self._cluster.config.scheduler_names)
+        return group.metadata.annotations.get(labels.SCHEDULER) in (
+            None,
+            *self.cluster.config.scheduler_names,
+        )
 
     async def _create(self, key: str, members: Members, memory: _Memory) -> None:
         try:
@@ -130,9 +122,9 @@ class Keeper:
         if wish is None or (wish.subject and wish.subject[1].deleting):
             return
         # If the owners are gone and the watch has yet to say so, the garbage collector undoes each creation.
-        pause = memory.created_at + _RECREATE_SECONDS - self._cluster.now()
+        pause = memory.created_at + _RECREATE_SECONDS - self.cluster.now()
         if pause > 0 and wish.owners and wish.owners == memory.created_for:
-            self._queue.mark(key, pause)
+            self.mark(key, pause)
             return
         namespace, _, name = key.partition("/")
         metadata: dict[str, Any] = {
@@ -140,27 +132,27 @@ class Keeper:
             "labels": {DIALECT_LABEL: wish.dialect.value},
             **_metadata(wish),
         }
-        metadata["annotations"][SCHEDULER] = self._cluster.config.scheduler_names[0]
+        metadata["annotations"][labels.SCHEDULER] = self.cluster.config.scheduler_names[0]
         body = {
             "apiVersion": POD_GROUP.api_version,
             "kind": "PodGroup",
             "metadata": metadata,
             "spec": wish.spec,
         }
-        reply = await self._cluster.send(Call("POST", POD_GROUP, namespace, body=body))
+        reply = await self.cluster.send(Call("POST", POD_GROUP, namespace, body=body))
         if reply.ok:
-            memory.created_for, memory.created_at = wish.owners, self._cluster.now()
+            memory.created_for, memory.created_at = wish.owners, self.cluster.now()
             self._announce(wish, reply.decode(Plain).metadata)
         elif reply.status != 409:
             if not reply.uncertain and memory.refusal != reply.message:
                 memory.refusal = reply.message
                 if wish.subject:
-                    self._cluster.record(*wish.subject, "PodGroupRefused", reply.message, warning=True)
+                    self.cluster.record(*wish.subject, "PodGroupRefused", reply.message, warning=True)
             raise Retry
         memory.refusal = ""
         if key not in self._groups:
             # Were it deleted while the watch is down, no event would ever come.
-            self._queue.mark(key, _LOOK_AGAIN_SECONDS)
+            self.mark(key, _LOOK_AGAIN_SECONDS)
 
     async def _maintain(self, key: str, group: Plain, members: Members, memory: _Memory) -> None:
         origin = self._directory.origin(key)
@@ -188,15 +180,15 @@ class Keeper:
         spec = _spec_patch(group, wish)
         wanted = _metadata(wish)
         metadata: dict[str, Any] = {}
-        if old.annotations.get(NOTES) != (notes := wanted["annotations"].get(NOTES)):
-            metadata["annotations"] = {NOTES: notes}
+        if old.annotations.get(labels.NOTES) != (notes := wanted["annotations"].get(labels.NOTES)):
+            metadata["annotations"] = {labels.NOTES: notes}
         owners = {owner.uid for owner in old.owner_references}
         if any(owner.uid not in owners for owner in wish.owners) or (owners and not wish.owners):
             metadata["ownerReferences"] = wanted["ownerReferences"]
         if not spec and not metadata:
             return
         body = {"metadata": {**metadata, "resourceVersion": old.resource_version}, "spec": spec}
-        reply = await self._cluster.send(
+        reply = await self.cluster.send(
             Call("PATCH", POD_GROUP, old.namespace, old.name, "", body, MERGE_PATCH)
         )
         memory.refusal = "" if _is_passing(reply) else reply.message
@@ -210,11 +202,11 @@ class Keeper:
         changes = status_changes(kind, source, group, members)
         if not changes:
             return
-        now, write = self._cluster.now(), (source.metadata.uid, changes)
+        now, write = self.cluster.now(), (source.metadata.uid, changes)
         if memory.written == write and now < memory.written_at + _REWRITE_SECONDS:
-            self._queue.mark(key, memory.written_at + _REWRITE_SECONDS - now)
+            self.mark(key, memory.written_at + _REWRITE_SECONDS - now)
             return
-        reply = await self._cluster.send(status_patch(kind, source, changes, now))
+        reply = await self.cluster.send(status_patch(kind, source, changes, now))
         if reply.ok:
             memory.written, memory.written_at = write, now
         self._check(reply, memory, group.metadata, f"the status of {kind} could not be written")
@@ -232,23 +224,23 @@ class Keeper:
             kinds = [
                 k for k in kinds if (k.group, k.name) == (owner.api_version.partition("/")[0], owner.kind)
             ]
-            if kinds and key not in self._directory.sources and any(map(self._cluster.serves, kinds)):
+            if kinds and key not in self._directory.sources and any(map(self.cluster.serves, kinds)):
                 await self._delete_with_source(group, tuple(kinds), owner.name)
                 return
-            now = self._cluster.now()
+            now = self.cluster.now()
             if memory.unwanted_since is None:
                 memory.unwanted_since = now
             if now < memory.unwanted_since + _LINGER_SECONDS:
-                self._queue.mark(key, memory.unwanted_since + _LINGER_SECONDS - now)
+                self.mark(key, memory.unwanted_since + _LINGER_SECONDS - now)
             else:
                 await self._delete(group)
                 memory.unwanted_since = None
 
     async def _delete_with_source(self, group: Plain, kinds: tuple[Kind[Plain], ...], name: str) -> None:
         # The garbage collector would do it, but is slow to learn of new CRDs. A watch may lag, so ask.
-        served = list(filter(self._cluster.serves, kinds))
+        served = list(filter(self.cluster.serves, kinds))
         for kind in served:
-            reply = await self._cluster.send(Call("GET", kind, group.metadata.namespace, name))
+            reply = await self.cluster.send(Call("GET", kind, group.metadata.namespace, name))
             if reply.status != 404:
                 raise Retry
         if served:
@@ -257,7 +249,7 @@ class Keeper:
     async def _delete(self, group: Plain) -> None:
         metadata = group.metadata
         body = {"preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version}}
-        reply = await self._cluster.send(
+        reply = await self.cluster.send(
             Call("DELETE", POD_GROUP, metadata.namespace, metadata.name, body=body)
         )
         if not reply.ok and reply.status != 404:
@@ -273,12 +265,12 @@ class Keeper:
     def _announce(self, wish: Wish, group: Metadata) -> None:
         kind, subject = wish.subject or (POD_GROUP, group)
         for note in wish.notes:
-            self._cluster.record(kind, subject, "GangSettings", note, warning=True)
+            self.cluster.record(kind, subject, "GangSettings", note, warning=True)
 
     def _report(self, memory: _Memory, group: Metadata, note: str, reason: str = "GangSettings") -> None:
         if note and note != memory.reported:
             memory.reported = note
-            self._cluster.record(POD_GROUP, group, reason, note, warning=True)
+            self.cluster.record(POD_GROUP, group, reason, note, warning=True)
 
     def _show_why(self, key: str, members: Members, memory: _Memory) -> None:
         if not members.waiting:
@@ -286,7 +278,7 @@ class Keeper:
         why = (self.why_stale(key) or "") if key in self._groups else self.why_missing(key)
         if why != memory.shown:
             memory.shown = why
-            self.recompose(key)
+            self.regroup(key)
 
 
 def _is_passing(reply: Reply) -> bool:
@@ -305,7 +297,7 @@ def _spec_patch(group: Plain, wish: Wish) -> dict[str, Any]:
 
 def _metadata(wish: Wish) -> dict[str, Any]:
     return {
-        "annotations": {NOTES: "; ".join(wish.notes)} if wish.notes else {},
+        "annotations": {labels.NOTES: "; ".join(wish.notes)} if wish.notes else {},
         "ownerReferences": msgspec.to_builtins(wish.owners),
     }
 

@@ -6,9 +6,8 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from muster.framework import OwnerReference, Pod, Settings
+from muster.framework import GROUP_LABEL, OwnerReference, Pod, Settings
 
-GROUP_LABEL = "muster.dev/pod-group"
 MIN_COUNT = "muster.dev/min-count"
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"

@@ -6,10 +6,21 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from muster.framework import AnyKind, Fields, Metadata, OwnerReference, Quantity, object_key, to_amounts
-from muster_plugins.gang.dialects.kinds import JOB, Job, Plain
-from muster_plugins.gang.dialects.markers import (
+from muster.framework import (
     GROUP_LABEL,
+    JOB,
+    AnyKind,
+    Fields,
+    Job,
+    Metadata,
+    OwnerReference,
+    Quantity,
+    labels,
+    object_key,
+    to_amounts,
+)
+from muster_plugins.gang.dialects.kinds import Plain
+from muster_plugins.gang.dialects.markers import (
     MIN_COUNT,
     Dialect,
     Marker,
@@ -23,7 +34,6 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # The fields of a PodGroup's spec that are kept in step.
 SPEC_FIELDS = ("schedulingPolicy", "queueName", "minResources", "topology")
-_QUEUE_LABELS = ("muster.dev/queue", "kueue.x-k8s.io/queue-name")
 _MAX_OWNERS = 16
 
 
@@ -109,7 +119,7 @@ def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) 
     except ValueError as error:
         raise Untranslatable(f"{kind.name}.{kind.group} {metadata.name!r}: {error}") from error
     wish.spec["schedulingPolicy"] = _policy(size)
-    if queue := next(filter(None, map(metadata.labels.get, _QUEUE_LABELS)), None):
+    if queue := labels.queue_in(metadata.labels):
         wish.spec["queueName"] = queue
     if any(marker.size not in (None, str(size)) for marker in members.live):
         wish.notes.append(f"{MIN_COUNT} has no effect: {kind.name} {metadata.name} gives the size")

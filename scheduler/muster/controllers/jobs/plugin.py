@@ -2,174 +2,227 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Annotated, Any
 
-from muster.controllers.jobs import template
-from muster.controllers.jobs.job import (
-    JOB,
-    MANAGED,
-    MAX_EXEC_TIME,
-    PRIORITY_CLASS,
-    ROUTED_FROM,
-    Job,
-    positive,
-    queue_in,
-)
-from muster.controllers.jobs.ladder import Rung
+import msgspec
+
+from muster.controllers.jobs.adapter import KEY_PREFIX, pod_metadata
 from muster.controllers.jobs.lifecycle import Lifecycle
-from muster.controllers.jobs.offer import Offer
-from muster.controllers.jobs.pods import OwnerLookups, PodDeadlines
-from muster.controllers.jobs.template import KEY_PREFIX
+from muster.controllers.jobs.namespaces import LIMIT_RANGE, Exceeded, Namespaces
+from muster.controllers.jobs.offer import CannotStart, Offer
+from muster.controllers.jobs.pods import PodDeadlines, Tracking
+from muster.controllers.jobs.record import ROUTED_FROM, record_of
+from muster.controllers.jobs.size_range import SizeStep
+from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS
 from muster.controllers.jobs.tracked import Phase, Tracked
+from muster.controllers.jobs.victims import Victims
 from muster.framework import (
+    JOB,
     NAMESPACE,
+    ONCE_CLEARED,
+    Admission,
+    Attempt,
     Cause,
     Cluster,
+    Demands,
     Event,
     Failure,
+    Job,
     ObjectChanged,
     Option,
     PlacementChanged,
     Plugin,
     Pod,
+    PodChanged,
+    QueueInfo,
     Rejection,
     Settings,
-    Standing,
     Stop,
     Unit,
     UnitTried,
+    labels,
 )
-from muster.model.config import SecondsOrZero
+from muster.model.resource_quota import RESOURCE_QUOTA
 
-_TEMPLATE_KINDS = (template.PRIORITY_CLASS, template.RUNTIME_CLASS, template.LIMIT_RANGE, template.POD_GROUP)
 _NOT_ADMITTED = Rejection("its Job has not been admitted", reason="WaitingForJob")
-_NOT_SEEN = Rejection("its Job has not been read yet", reason="WaitingForJob")
+_NAMESPACE = attrgetter("namespace")
+_CANNOT_START = "CannotStart"
 
 
 class JobsArgs(Settings, frozen=True):
     # How long a Job with quota waits for nodes before its pods are shown to autoscalers. None: never.
-    reveal_after_seconds: SecondsOrZero | None = 120
+    reveal_after_seconds: Annotated[float, msgspec.Meta(ge=0, le=365 * 24 * 3600)] | None = 120
 
 
-class Jobs(Plugin[None]):
+class Jobs(Plugin[Exceeded]):
     Args = JobsArgs
     position = 410
-    watches = (JOB, *_TEMPLATE_KINDS)
-    observes = (*watches, NAMESPACE, PlacementChanged, UnitTried)
-    wakes_on = ()
+    watches = (JOB, PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOURCE_QUOTA)
+    observes = (*watches, NAMESPACE, PlacementChanged, PodChanged, UnitTried)
+    wakes_on = (LIMIT_RANGE, RESOURCE_QUOTA, PlacementChanged)
 
     def __init__(self, name: str, cluster: Cluster, args: JobsArgs) -> None:
         super().__init__(name, cluster, args)
         self._jobs: dict[str, Tracked] = {}
+        self._namespaces = self.ledger = Namespaces(cluster)
         self._lifecycle = Lifecycle(
-            cluster, self._jobs, self._returned, self._regroup, args.reveal_after_seconds
+            cluster, self._jobs, self._namespaces, self._returned, self._regroup, args.reveal_after_seconds
         )
-        self._lookups = OwnerLookups(cluster)
+        self._victims = Victims(cluster, self._jobs, self._lifecycle)
         self._deadlines = PodDeadlines(cluster)
-        # The waiting Jobs that name each PodGroup.
-        self._by_group: dict[str, set[str]] = {}
+        self._tracking = Tracking(cluster)
 
     async def start(self) -> None:
         await self._lifecycle.start()
 
+    def restore(self) -> None:
+        for tracked in self._jobs.values():
+            self._lifecycle.hold_room(tracked)
+
     def observe(self, event: Event) -> None:
         if type(event) is PlacementChanged:
             self._placement_changed(event)
+        elif type(event) is PodChanged:
+            if (pod := event.new) and (tracked := self._job_of(pod)):
+                self._tracking.pod_changed(pod)
+                if event.old is None and self.cluster.leading and not (pod.finished or pod.deleting):
+                    self._lifecycle.pod_created(tracked, pod)
         elif type(event) is UnitTried:
-            if type(event.outcome) is Failure and type(event.unit.detail) is Offer:
-                tracked = self._jobs.get(event.unit.key.removeprefix(KEY_PREFIX))
-                if tracked is not None and tracked.queued:
-                    self._lifecycle.tried(tracked, event.outcome)
+            if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
+                self._lifecycle.tried(tracked, event.outcome)
         elif type(event) is ObjectChanged:
             if event.kind is JOB:
                 self._job_changed(event.old, event.new)
             elif event.kind is NAMESPACE:
                 self._namespace_changed(event)
             else:
-                self._template_input_changed(event)
+                self._admission_changed(event)
 
     def group(self, pod: Pod) -> str | None:
-        owner = pod.shape.owner
-        tracked = self._jobs.get(owner.uid) if owner else None
-        return tracked.key if tracked is not None and tracked.queued and not pod.node else None
+        tracked = self._job_of(pod)
+        held_back = tracked is not None and (tracked.queued or tracked.misfit is not None)
+        return (
+            tracked.key
+            if tracked and held_back and not (pod.node or pod.uid.startswith(KEY_PREFIX))
+            else None
+        )
 
     def compose(self, key: str, members: Mapping[str, Pod], waiting: Sequence[Pod]) -> Iterable[Unit]:
         tracked = self._jobs.get(key.removeprefix(KEY_PREFIX))
-        if tracked is None or not tracked.queued:
+        if tracked is None or not (tracked.queued or tracked.misfit is not None):
             return
-        offer = self._lifecycle.offer(tracked)
-        if offer is not None:
-            pods, commit = offer.pods(offer.largest), partial(self._lifecycle.commit, tracked)
-            standing = self.cluster.standing(pods[0])
-            yield Unit(key, pods, offer.smallest.pods, standing, commit=commit, detail=offer)
+        cluster, tracked.composed_at = self.cluster, self.cluster.now()
+        try:
+            offer = self._lifecycle.offer(tracked)
+        except CannotStart as why:
+            self._lifecycle.tried(tracked, Failure(str(why), _CANNOT_START))
+            pod = cluster.imagine({"metadata": pod_metadata(tracked.job)})
+            yield Unit(key, (pod,), 1, cluster.standing(pod), waits=Rejection(str(why), reason=_CANNOT_START))
+        else:
+            if offer is not None:
+                pods, commit = offer.pods(offer.largest), partial(self._lifecycle.commit, tracked)
+                standing, pod_sets = cluster.standing(pods[0]), (offer.pod_set,)
+                yield Unit(
+                    key, pods, offer.smallest.pods, standing, commit=commit, detail=offer, pod_sets=pod_sets
+                )
         if waiting:
             failure = tracked.failure if tracked.phase is Phase.REVEALED else None
             waits = Rejection(failure.message, reason=failure.reason) if failure else _NOT_ADMITTED
-            yield Unit(f"{key}/pods", tuple(waiting), 1, self.cluster.standing(waiting[0]), waits=waits)
+            yield Unit(f"{key}/pods", tuple(waiting), 1, cluster.standing(waiting[0]), waits=waits)
 
-    def standing(self, pod: Pod, standing: Standing) -> Standing:
-        owner, labels = pod.shape.owner, pod.shape.labels
-        if MAX_EXEC_TIME in labels and self._deadlines.covers(pod):
-            standing = _ending_by(standing, positive(labels[MAX_EXEC_TIME]), standing.started)
-        tracked = self._jobs.get(owner.uid) if owner else None
+    def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
+        if not (pod.shape.labels or pod.shape.owner):
+            return standing
+        if self._deadlines.covers(pod):
+            limit = labels.positive(pod.shape.labels[labels.MAX_EXEC_TIME])
+            standing = _ending_by(standing, limit, standing.started)
+        tracked = self._job_of(pod)
         if tracked is None:
             return standing
-        metadata = tracked.job.metadata
-        if not queue_in(labels) and (queue := queue_in(metadata.labels)):
-            standing = standing._replace(queue=queue)
-        if PRIORITY_CLASS not in labels and PRIORITY_CLASS in metadata.labels:
-            standing = standing._replace(priority_class=metadata.labels[PRIORITY_CLASS])
-        if tracked.phase is Phase.ADMITTED:
-            standing = standing._replace(since=metadata.created)
-        # A pod's own limit does not bound a Job, which may go on to run more pods.
-        if pod.uid.startswith(KEY_PREFIX) and tracked.job.spec.completions != tracked.job.spec.parallelism:
-            standing = standing._replace(run_seconds=None)
+        job, whole = tracked.job, tracked.phase is Phase.ADMITTED or pod.uid.startswith(KEY_PREFIX)
+        if whole:
+            standing = standing._replace(since=job.metadata.created)
+            # A pod's own limit does not bound a Job that keeps its room for more pods.
+            if (job.spec.completions or 0) - job.status.succeeded > job.spec.parallelism:
+                standing = standing._replace(run_seconds=None)
         return _ending_by(standing, tracked.run_seconds, tracked.started)
+
+    def admission(self, pod: Pod) -> Admission | None:
+        tracked = self._job_of(pod)
+        if tracked is None or (tracked.grows and not (tracked.pods_missing or pod.node)):
+            return None
+        return tracked.admission
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         offer = unit.detail
-        if type(offer) is Offer:
-            # If nothing fits, it is the smallest size whose refusals tell what to wait for.
-            return (offer.option(self._largest(unit, offer) or offer.smallest),)
-        owner = unit.pods[0].shape.owner
-        if owner and owner.kind == "Job" and owner.uid not in self._jobs and self._lookups.awaits(unit):
-            return (_NOT_SEEN,)
-        return (option,)
+        if type(offer) is not Offer:
+            return (option,)
+        # If nothing fits, it is the smallest size whose refusals tell what to wait for.
+        largest = None if ONCE_CLEARED in option.notes else self._largest(unit, offer, option)
+        return (self._option(unit, offer, largest or offer.smallest, option),)
 
-    def falls_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
-        for tracked in self._jobs_of(victims.values()):
-            if tracked.phase is Phase.ADMITTED:
-                yield from self._running_pods(tracked)
+    def hints(self, demands: Demands[Exceeded], event: Event) -> Iterable[Exceeded]:
+        namespace = None
+        if type(event) is ObjectChanged and (changed := event.new or event.old):
+            namespace = changed.metadata.namespace
+        elif type(event) is PlacementChanged and event.old and event.old.pod.uid.startswith(KEY_PREFIX):
+            namespace = event.old.pod.namespace
+        return demands.by(_NAMESPACE).get(namespace, ()) if namespace else ()
+
+    async def remedy(self, attempt: Attempt) -> bool:
+        """Nobody is stopped for pods that may be refused."""
+        tracked = self._waiting(attempt.unit)
+        if tracked is None:
+            return False
+        tracked.awaits_dry_run = not self._lifecycle.verified(tracked)
+        return tracked.awaits_dry_run or not attempt.unit.detail.may_preempt
+
+    def evicted_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
+        return self._victims.evicted_with(victims.values())
+
+    def restart_seconds(self, pod: Pod) -> float:
+        return self._victims.restart_seconds(pod)
 
     def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterable[Stop]:
-        if cause.reason == "Move":
-            return
-        doomed = {pod.uid for pod in victims}
-        for tracked in self._jobs_of(victims):
-            job, running = tracked.job, self._running_pods(tracked)
-            pods = [pod for pod in running if pod.uid in doomed]
-            # It will be resumed only when it fits whole, so it must be known to be able to.
-            whole = len(pods) == len(running) >= job.pods_at(job.spec.parallelism)
-            if tracked.phase is Phase.ADMITTED or (tracked.running and whole and not job.answers_to_another):
-                yield Stop(pods, partial(self._lifecycle.preempt, tracked, cause))
+        return self._victims.stop(victims, cause)
 
-    def _largest(self, unit: Unit, offer: Offer) -> Rung | None:
-        def fits(rung: Rung, roughly: bool = False) -> bool:
-            return self.cluster.fits(self, unit, offer.option(rung), roughly=roughly)
+    async def prepare_eviction(self, pod: Pod) -> None:
+        if (tracked := self._job_of(pod)) and not tracked.job.ignores_evictions:
+            await self._tracking.untrack(pod)
+
+    def _option(self, unit: Unit, offer: Offer, step: SizeStep, given: Option) -> Option | Rejection:
+        option, node = offer.option(step), offer.template.pod.node
+        pod = option.members[0].pod
+        # The pods of a revealed Job are counted already.
+        existing = sum(not each.deleting for each in self.cluster.members(unit.key).values())
+        if refusal := self._namespaces.refusal(pod.namespace, pod.shape.spec, max(step.pods - existing, 0)):
+            return refusal
+        if node:
+            there, elsewhere = (
+                self.cluster.nodes.mask(node),
+                Rejection(f"node(s) were not {node}, which it names"),
+            )
+            option = option._replace(members=tuple(each.within(there, elsewhere) for each in option.members))
+        return option._replace(notes={**given.notes, **option.notes})
+
+    def _largest(self, unit: Unit, offer: Offer, given: Option) -> SizeStep | None:
+        def fits(step: SizeStep, roughly: bool = False) -> bool:
+            option = self._option(unit, offer, step, given)
+            return isinstance(option, Option) and self.cluster.fits(self, unit, option, roughly=roughly)
 
         if offer.smallest == offer.largest:
             return None
         # Counting is exact unless the pods bear on each other, so one real placement usually settles it.
-        rung = offer.ladder.largest(partial(fits, roughly=True))
-        return rung if rung is None or fits(rung) else offer.ladder.largest(fits)
+        step = offer.sizes.largest(partial(fits, roughly=True))
+        return step if step is None or fits(step) else offer.sizes.largest(fits)
 
-    def _jobs_of(self, pods: Iterable[Pod]) -> list[Tracked]:
-        owners = dict.fromkeys(pod.shape.owner.uid for pod in pods if pod.shape.owner and not pod.deleting)
-        return [self._jobs[uid] for uid in owners if uid in self._jobs]
+    def _job_of(self, pod: Pod) -> Tracked | None:
+        return self._jobs.get(pod.shape.owner.uid) if pod.shape.owner else None
 
-    def _running_pods(self, tracked: Tracked) -> list[Pod]:
-        pods = (self.cluster.pods.get(uid) for uid in sorted(tracked.placed))
-        return [pod for pod in pods if pod is not None and not pod.deleting]
+    def _waiting(self, unit: Unit) -> Tracked | None:
+        tracked = self._jobs.get(unit.key.removeprefix(KEY_PREFIX)) if type(unit.detail) is Offer else None
+        return tracked if tracked and tracked.queued else None
 
     def _placement_changed(self, event: PlacementChanged) -> None:
         placement = event.new or event.old
@@ -178,30 +231,36 @@ class Jobs(Plugin[None]):
         owner = pod.shape.owner
         if (owner is None and not pod.shape.labels) or placement.held_for or pod.uid.startswith(KEY_PREFIX):
             return
-        if event.new is not None and MAX_EXEC_TIME in pod.shape.labels:
-            self._deadlines.set_for(pod)
+        if event.new is not None and self._deadlines.covers(pod):
+            self._deadlines.mark(pod.uid)
         former = event.old.pod.shape.owner if event.old else None
         if former is not None and former != owner and former.uid in self._jobs:
             self._jobs[former.uid].placed.discard(pod.uid)
         tracked = self._jobs.get(owner.uid) if owner else None
         if tracked is None:
             return
+        had_room = bool(tracked.pods_missing)
         if event.new is not None:
             tracked.placed.add(pod.uid)
         else:
             tracked.placed.discard(pod.uid)
             last = self.cluster.pods.get(pod.uid)
             tracked.succeeded += last is not None and last.phase == "Succeeded" and not last.deleting
-            self._lifecycle.seats.vacated(tracked, placement)
+            if self.cluster.leading:
+                self._lifecycle.room.vacated(tracked, placement)
+        if had_room != bool(tracked.pods_missing) and tracked.grows:
+            self.cluster.refresh(each for each in self.cluster.pods_of(tracked.uid) if not each.node)
         if tracked.queued and not tracked.placed:
             self._regroup(tracked)
         if tracked.phase is not Phase.UNMANAGED:
-            self._lifecycle.work.mark(tracked.uid)
+            self._lifecycle.mark(tracked.uid)
 
     def _returned(self, job: Job) -> None:
         tracked = self._jobs.get(job.metadata.uid)
         # Within one generation the watch may be ahead of the reply.
-        if tracked is not None and _is_stale(tracked.job, job):
+        if tracked is not None and (
+            job is tracked.job or _is_stale(tracked.job, job) or _amended(tracked, job)
+        ):
             self._job_changed(None, job)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
@@ -212,9 +271,9 @@ class Jobs(Plugin[None]):
         if new is None or not self._is_ours(new):
             if tracked is not None:
                 del self._jobs[uid]
-                self._index(tracked, add=False)
-                tracked.phase = Phase.ENDED
-                self._lifecycle.seats.trim(tracked)
+                self._lifecycle.offers.join(tracked, "")
+                tracked.phase, tracked.admission = Phase.ENDED, None
+                self._lifecycle.room.trim(tracked)
                 self._refresh(tracked)
             return
         if tracked is None:
@@ -225,16 +284,16 @@ class Jobs(Plugin[None]):
             return
         else:
             before = _bearing_on_pods(tracked)
-            self._index(tracked, add=False)
             tracked.update(new)
             if before != _bearing_on_pods(tracked):
                 self._refresh(tracked)
             elif tracked.queued:
                 self._regroup(tracked)
-        self._index(tracked, add=tracked.queued)
+        if not (tracked.queued or tracked.running):
+            self._lifecycle.offers.join(tracked, "")
         if not tracked.running:
-            self._lifecycle.seats.trim(tracked)
-        self._lifecycle.work.mark(uid)
+            self._lifecycle.room.trim(tracked)
+        self._lifecycle.mark(uid)
 
     def _is_ours(self, job: Job) -> bool:
         if not job.names(self.cluster.config.scheduler_names):
@@ -246,32 +305,35 @@ class Jobs(Plugin[None]):
         return namespace is not None and _is_managed(namespace)
 
     def _namespace_changed(self, event: ObjectChanged[Any]) -> None:
+        if event.old and event.new is None:
+            self._lifecycle.templates.forget(event.old.metadata.name)
+        elif event.old and event.new:
+            self._outdate(event.new.metadata.name)
         if _is_managed(event.old) != _is_managed(event.new):
             name = (event.new or event.old).metadata.name  # type: ignore[union-attr]
             for job in self.cluster.objects(JOB).values():
                 if job.metadata.namespace == name:
                     self._job_changed(job, job)
 
-    def _template_input_changed(self, event: ObjectChanged[Any]) -> None:
-        changed = event.new or event.old
-        assert changed is not None
-        affected: Iterable[Tracked] = self._jobs.values()
-        if event.kind is template.POD_GROUP:
-            affected = [self._jobs[uid] for uid in self._by_group.get(changed.metadata.key, ())]
-        elif event.kind is template.LIMIT_RANGE:
-            self._lifecycle.templates.limit_range_changed(event)
-        for tracked in affected:
-            if tracked.queued and changed.metadata.namespace in ("", tracked.job.metadata.namespace):
-                self._regroup(tracked)
+    def _admission_changed(self, event: ObjectChanged[Any]) -> None:
+        changed: Any = event.new or event.old
+        namespace = changed.metadata.namespace
+        if namespace:
+            self._namespaces.changed(event)
+        if (
+            event.kind is RESOURCE_QUOTA
+            and event.old
+            and event.new
+            and event.old.status.hard == event.new.status.hard
+        ):
+            return  # its usage is for the hint
+        self._outdate(namespace)
 
-    def _index(self, tracked: Tracked, *, add: bool) -> None:
-        key = template.group_key(tracked.job)
-        if key and add:
-            self._by_group.setdefault(key, set()).add(tracked.uid)
-        elif key in self._by_group:
-            self._by_group[key].discard(tracked.uid)
-            if not self._by_group[key]:
-                del self._by_group[key]
+    def _outdate(self, namespace: str) -> None:
+        self._lifecycle.templates.outdate(namespace)
+        for tracked in self._jobs.values():
+            if tracked.queued and namespace in ("", tracked.job.metadata.namespace):
+                self._regroup(tracked)
 
     def _refresh(self, tracked: Tracked) -> None:
         self.cluster.refresh(pod for pod in self.cluster.pods_of(tracked.uid) if not pod.finished)
@@ -282,7 +344,13 @@ class Jobs(Plugin[None]):
 
 
 def _is_managed(namespace: Any) -> bool:
-    return namespace is not None and namespace.metadata.labels.get(MANAGED) == "true"
+    return namespace is not None and namespace.metadata.labels.get(labels.MANAGED) == "true"
+
+
+def _amended(tracked: Tracked, job: Job) -> bool:
+    """Whether the reply is to a write that changed only the record."""
+    known = tracked.job.metadata
+    return job.metadata.generation == known.generation and record_of(job) != tracked.record
 
 
 def _is_stale(job: Job, known: Job) -> bool:
@@ -291,10 +359,10 @@ def _is_stale(job: Job, known: Job) -> bool:
 
 
 def _bearing_on_pods(tracked: Tracked) -> object:
-    return tracked.phase, tracked.job.metadata.labels, tracked.run_seconds, tracked.started
+    return tracked.phase, tracked.job.metadata.labels, tracked.run_seconds, tracked.started, tracked.grows
 
 
-def _ending_by(standing: Standing, seconds: int | None, started: float | None) -> Standing:
+def _ending_by(standing: QueueInfo, seconds: int | None, started: float | None) -> QueueInfo:
     """The standing with this run time, if that ends sooner than its own."""
     if seconds is None:
         return standing

@@ -1,86 +1,96 @@
-"""Two chores that start from a pod rather than from a Job."""
+"""What muster writes to single pods of Jobs and gangs."""
 
-from muster.controllers.jobs.job import JOB, MAX_EXEC_TIME, Job, positive
-from muster.framework import MERGE_PATCH, POD, Call, Cluster, Pod, Retry, Unit, object_key
+from collections.abc import Iterable
+from typing import Any
 
-_WATCH_LAG_SECONDS = 10
-_MAX_REMEMBERED = 4096
+from muster.framework import (
+    JOB,
+    MERGE_PATCH,
+    POD,
+    STRATEGIC_PATCH,
+    Call,
+    Controller,
+    Kind,
+    Metadata,
+    Object,
+    Pod,
+    Reply,
+    Retry,
+    labels,
+)
 
-_Owner = tuple[str, str, str]
-
-
-class OwnerLookups:
-    """A pod can be seen before its Job is, and would then be charged to no queue or the wrong one."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._units: dict[_Owner, set[str]] = {}
-        self._settled: dict[str, None] = {}
-        self._work = cluster.reconciler(self._look_up)
-
-    def awaits(self, unit: Unit) -> bool:
-        """Whether the unit's Job may yet appear. The unit is woken when that is settled."""
-        pod = unit.pods[0]
-        reference = pod.shape.owner
-        if reference is None or reference.api_version != JOB.api_version or reference.uid in self._settled:
-            return False
-        owner = pod.namespace, reference.name, reference.uid
-        if self._seen(owner) or not self._cluster.serves(JOB):
-            return False
-        self._units.setdefault(owner, set()).add(unit.key)
-        self._work.mark(owner)
-        return True
-
-    def _seen(self, owner: _Owner) -> bool:
-        job = self._cluster.objects(JOB).get(object_key(*owner[:2]))
-        return job is not None and job.metadata.uid == owner[2]
-
-    async def _look_up(self, owner: _Owner) -> None:
-        if owner not in self._units:
-            return
-        cluster, (namespace, name, uid) = self._cluster, owner
-        reply = await cluster.send(Call("GET", JOB, namespace, name))
-        if reply.uncertain or (reply.ok and reply.decode(Job).metadata.uid == uid):
-            key = object_key(namespace, name)
-            await cluster.until(lambda: self._seen(owner), JOB, key, timeout=_WATCH_LAG_SECONDS)
-        self._settled[uid] = None
-        if len(self._settled) > _MAX_REMEMBERED:
-            del self._settled[next(iter(self._settled))]
-        for key in self._units.pop(owner):
-            cluster.wake(key)
+_TRACKING = "batch.kubernetes.io/job-tracking"
+# On a pod that has lost that finalizer, so that any leader can give it back.
+_UNTRACKED = "muster.dev/untracked"
+_EVICTION_SECONDS = 1
+_POD = Kind(POD.api_version, POD.name, POD.plural, Object)
 
 
-class PodDeadlines:
+class PodDeadlines(Controller[str]):
     """Has the kubelet enforce a pod's own maximum execution time."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._work = cluster.reconciler(self._set)
+    def keys(self) -> Iterable[str]:
+        return [uid for uid, pod in self.cluster.pods.items() if self.covers(pod)]
 
     def covers(self, pod: Pod) -> bool:
         """The reservation plugin sees to pods that are on their own."""
-        owner = pod.shape.owner
-        ours = pod.shape.spec.scheduler_name in self._cluster.config.scheduler_names
-        return ours and ((owner is not None and owner.kind == "Job") or bool(self._cluster.group_of(pod.uid)))
+        shape, cluster = pod.shape, self.cluster
+        if (
+            labels.MAX_EXEC_TIME not in shape.labels
+            or shape.spec.scheduler_name not in cluster.config.scheduler_names
+        ):
+            return False
+        return (shape.owner is not None and shape.owner.kind == JOB.name) or bool(cluster.group_of(pod.uid))
 
-    def set_for(self, pod: Pod) -> None:
-        if self.covers(pod):
-            self._work.mark(pod.uid)
-
-    async def _set(self, uid: str) -> None:
-        pod = self._cluster.pods.get(uid)
-        if pod is None or self._cluster.placement(uid) is None:
+    async def reconcile(self, key: str) -> None:
+        pod = self.cluster.pods.get(key)
+        if pod is None or self.cluster.placement(key) is None:
             return
         if not pod.node:
             # A write now would void the bind that is under way.
             raise Retry
-        limit, deadline = (
-            positive(pod.shape.labels.get(MAX_EXEC_TIME)),
-            pod.shape.spec.active_deadline_seconds,
-        )
+        limit = labels.positive(pod.shape.labels.get(labels.MAX_EXEC_TIME))
+        deadline = pod.shape.spec.active_deadline_seconds
         if limit is None or (deadline is not None and deadline <= limit):
             return
-        body = {"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": min(limit, 2**31 - 1)}}
-        reply = await self._cluster.send(Call("PATCH", POD, pod.namespace, pod.name, "", body, MERGE_PATCH))
+        body = {"metadata": {"uid": key}, "spec": {"activeDeadlineSeconds": min(limit, 2**31 - 1)}}
+        reply = await self.cluster.send(Call("PATCH", POD, pod.namespace, pod.name, "", body, MERGE_PATCH))
         if not reply.ok and reply.status != 404:
             raise Retry
+
+
+class Tracking(Controller[str]):
+    """Keeps an eviction from counting as a Job's failure.
+
+    The Job controller counts only pods that have its finalizer, and itself removes that before it scales a
+    Job down. A pod that stays after all gets it back, or its success would not count either.
+    """
+
+    def keys(self) -> Iterable[str]:
+        return [uid for uid, pod in self.cluster.pods.items() if _UNTRACKED in pod.shape.annotations]
+
+    def pod_changed(self, pod: Pod) -> None:
+        if _UNTRACKED in pod.shape.annotations and not pod.deleting:
+            self.mark(pod.uid)
+
+    async def untrack(self, pod: Pod) -> None:
+        change = {"annotations": {_UNTRACKED: "true"}, "$deleteFromPrimitiveList/finalizers": [_TRACKING]}
+        await self._patch(pod, change)
+
+    async def reconcile(self, key: str) -> float | None:
+        pod = self.cluster.pods.get(key)
+        if pod is None or pod.deleting or _UNTRACKED not in pod.shape.annotations:
+            return None
+        if self.cluster.disruption.leaving(pod):
+            return _EVICTION_SECONDS
+        change = {"annotations": {_UNTRACKED: None}, "finalizers": [_TRACKING]}
+        if not await self._patch(pod, change):
+            raise Retry
+        return None
+
+    async def _patch(self, pod: Pod, metadata: dict[str, Any]) -> bool:
+        body = {"metadata": {"uid": pod.uid, **metadata}}
+        call = Call("PATCH", POD, pod.namespace, pod.name, "", body, STRATEGIC_PATCH)
+        return not isinstance(
+            await self.cluster.update(_POD, Object(Metadata(uid=pod.uid)), lambda _: call, tries=3), Reply
+        )

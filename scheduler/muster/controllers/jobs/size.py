@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from muster.controllers.jobs.job import ORIGINAL_SIZE, Job
-from muster.framework import Fields, Quantity, Resources, to_amounts
+from muster.controllers.jobs.record import ORIGINAL_SIZE
+from muster.framework import Fields, Job, Quantity, Resources, to_amounts
 
 _CONTAINER_LISTS = ("containers", "initContainers")
 
@@ -89,6 +89,19 @@ def resize_patch(job: Job, size: Size) -> dict[str, Any]:
         shrunk = list(original.changed_in(size))
         record = msgspec.json.encode(_Record(_only(original, shrunk), _only(size, shrunk))).decode()
     return {"metadata": {"annotations": {ORIGINAL_SIZE: record}}, "spec": spec}
+
+
+def resized_spec(job: Job, size: Size) -> dict[str, Any]:
+    """The spec of the Job's pods at this size."""
+    spec, changed = dict(job.pod_spec), set(current_size(job).changed_in(size))
+    for key in filter(spec.get, _CONTAINER_LISTS) if changed else ():
+        spec[key] = [
+            {**each, "resources": each["resources"] | _fields(size.resources[each["name"]])}
+            if each["name"] in changed
+            else each
+            for each in spec[key]
+        ]
+    return spec
 
 
 def describe_change(original: Size, size: Size) -> str:

@@ -1,43 +1,37 @@
-"""The pods that a Job will have, with what admission will add to its template."""
+"""The pod that a Job will really have: one that was seen, or a dry run's, or else an estimate."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+from collections import Counter
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
+from msgspec.structs import replace
 
-from muster.controllers.jobs.job import Job, positive
-from muster.controllers.jobs.size import Size
+from muster.controllers.jobs.adapter import OWN_LABELS, Json, pod_metadata
+from muster.controllers.jobs.namespaces import Namespaces
+from muster.controllers.jobs.size import Size, asked, resized_spec
 from muster.framework import (
-    Amounts,
+    POD,
+    Call,
     Cluster,
     Container,
-    Fields,
+    Job,
     Kind,
     Object,
-    ObjectChanged,
     Pod,
     Quantity,
+    Rank,
+    Reply,
     Resources,
-    timestamp,
+    backoff,
+    format_amount,
     to_amounts,
 )
+from muster.model.pod_admission import Refused, admit
 
-KEY_PREFIX = "job/"
-
-_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_DEFAULT_TOLERATIONS = [
-    {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute"}
-    for state in ("not-ready", "unreachable")
-]
-_POD_GROUP = "muster.dev/pod-group"
-_STATED_MINIMUMS = ("muster.dev/min-count", "kueue.x-k8s.io/pod-group-total-count")
-_FOREIGN_GROUPS = (
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "kueue.x-k8s.io/pod-group-name",
-)
+# Nothing tells of a change to a webhook or a policy, so a dry run's answer is good for only so long.
+_FRESH_SECONDS = 60
 
 
 class PriorityClass(Object, frozen=True):
@@ -47,164 +41,156 @@ class PriorityClass(Object, frozen=True):
 
 
 class RuntimeClass(Object, frozen=True):
-    overhead: dict[str, Any] = {}
-    scheduling: dict[str, Any] = {}
-
-
-class Limit(Fields, frozen=True):
-    type: str = ""
-    min: dict[str, Quantity] = {}
-    max: dict[str, Quantity] = {}
-    default: dict[str, Quantity] = {}
-    default_request: dict[str, Quantity] = {}
-
-
-class LimitRangeSpec(Fields, frozen=True):
-    limits: tuple[Limit, ...] = ()
-
-
-class LimitRange(Object, frozen=True):
-    spec: LimitRangeSpec = LimitRangeSpec()
-
-
-class GroupSpec(Fields, frozen=True):
-    scheduling_policy: dict[str, Any] = {}
-
-
-class PodGroup(Object, frozen=True):
-    spec: GroupSpec = GroupSpec()
+    overhead: Json = {}
+    scheduling: Json = {}
 
 
 PRIORITY_CLASS = Kind(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", PriorityClass, namespaced=False
 )
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass, namespaced=False)
-LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges", LimitRange)
-POD_GROUP = Kind("muster.dev/v1alpha1", "PodGroup", "podgroups", PodGroup)
 
 
-class Missing(Exception):
-    """The API server would refuse the Job's pods until this object exists."""
+class Template(NamedTuple):
+    """A placeholder, and the size of the Job that it is a pod of."""
+
+    pod: Pod
+    size: Size
+
+
+class DryRun:
+    """What the API server makes of one template. Jobs that are alike share it."""
+
+    def __init__(self, manifest: Json) -> None:
+        self.manifest = manifest
+        # The pod as admitted. None before the first answer, and where muster may not create pods.
+        self.admitted: Json | None = None
+        self.refusal = ""
+        self.good_until = 0.0
+        self.failures = 0
+        # Changes with the answer.
+        self.version = 0
 
 
 class Templates:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, namespaces: Namespaces) -> None:
         self._cluster = cluster
-        self._limit_ranges: dict[str, dict[str, LimitRange]] = {}
+        self._namespaces = namespaces
+        self._dry_runs: WeakValueDictionary[tuple[int, int, bytes], DryRun] = WeakValueDictionary()
+        # By namespace, or "" for all: how often what admission reads has changed.
+        self._changes: Counter[str] = Counter()
 
-    def limit_range_changed(self, event: ObjectChanged[LimitRange]) -> None:
-        if event.new is not None:
-            metadata = event.new.metadata
-            self._limit_ranges.setdefault(metadata.namespace, {})[metadata.name] = event.new
-        elif event.old is not None:
-            metadata = event.old.metadata
-            del self._limit_ranges[metadata.namespace][metadata.name]
-            if not self._limit_ranges[metadata.namespace]:
-                del self._limit_ranges[metadata.namespace]
+    def outdate(self, namespace: str) -> None:
+        self._changes[namespace] += 1
 
-    def pod(self, job: Job, size: Size) -> Pod:
-        """Raises `Missing`. Gates and ephemeral volumes are left out: they need the pod to exist."""
-        metadata, spec = job.metadata, dict(job.pod_spec)
-        spec["schedulingGates"] = []
-        spec["volumes"] = [volume for volume in spec.get("volumes") or () if "ephemeral" not in volume]
-        spec["tolerations"] = [*(spec.get("tolerations") or ()), *_DEFAULT_TOLERATIONS]
-        self._add_priority(spec)
-        self._add_runtime(spec)
-        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": metadata.name, "uid": metadata.uid}
-        pod = self._cluster.imagine(
-            {
-                "metadata": {
-                    "name": metadata.name,
-                    "namespace": metadata.namespace,
-                    "uid": KEY_PREFIX + metadata.uid,
-                    "creationTimestamp": timestamp(metadata.created),
-                    "labels": job.pod_labels,
-                    "annotations": job.pod_annotations,
-                    "ownerReferences": [{**owner, "controller": True}],
-                },
-                "spec": spec,
+    def forget(self, namespace: str) -> None:
+        self._changes.pop(namespace, None)
+
+    def dry_run(self, job: Job, size: Size) -> DryRun:
+        metadata, spec = pod_metadata(job), resized_spec(job, size)
+        text = msgspec.json.encode(spec)
+        # Admission copies the values of these labels into selectors that name them.
+        shared = {k: v for k, v in job.pod_labels.items() if k not in OWN_LABELS or b"atchLabelKeys" in text}
+        namespace = job.metadata.namespace
+        text += msgspec.json.encode([namespace, shared, job.pod_annotations])
+        key = self._changes[""], self._changes[namespace], text
+        if (found := self._dry_runs.get(key)) is None:
+            kept = {
+                name: metadata[name] for name in ("namespace", "labels", "annotations", "ownerReferences")
             }
-        )
-        return pod if pod.shape.error else self.resized(pod, size)
+            manifest = {"metadata": {**kept, "generateName": f"{job.metadata.name}-"}, "spec": spec}
+            found = self._dry_runs[key] = DryRun({"apiVersion": "v1", "kind": "Pod", **manifest})
+        return found
 
-    def resized(self, pod: Pod, size: Size) -> Pod:
-        limits = self._limits(pod.namespace)
+    async def ask(self, dry_run: DryRun) -> str | None:
+        """Bring the answer up to date. Returns why the API server gave none, or None."""
+        return await self._cluster.in_turn(dry_run, lambda: self._ask(dry_run))
+
+    async def _ask(self, dry_run: DryRun) -> str | None:
+        cluster, namespace = self._cluster, dry_run.manifest["metadata"]["namespace"]
+        if cluster.now() < dry_run.good_until:
+            return None
+        reply = await cluster.send(
+            Call("POST", POD, namespace, body=dry_run.manifest, dry_run=True, rank=Rank.BIND)
+        )
+        if reply.transient:
+            return f"cannot try its pods: {reply.message}"
+        before = _essence(cluster, dry_run)
+        refused = not (reply.ok or _cannot_tell(reply))
+        dry_run.admitted = reply.json() if reply.ok else None
+        dry_run.refusal = reply.message.partition(" is forbidden: ")[2] or reply.message if refused else ""
+        dry_run.failures = dry_run.failures + 1 if refused else 0
+        pause = backoff(dry_run.failures, 1, _FRESH_SECONDS) if refused else _FRESH_SECONDS
+        dry_run.good_until = cluster.now() + pause
+        dry_run.version += before != _essence(cluster, dry_run)
+        return None
+
+    def placeholder(self, job: Job, dry_run: DryRun) -> Pod:
+        """Raises `Refused`."""
+        if dry_run.refusal:
+            raise Refused(dry_run.refusal)
+        admitted, metadata = dry_run.admitted or self._estimate(dry_run.manifest), pod_metadata(job)
+        own = {key: value for key, value in job.pod_labels.items() if key in OWN_LABELS}
+        metadata["labels"] = admitted["metadata"].get("labels", {}) | own
+        metadata["annotations"] = admitted["metadata"].get("annotations", {})
+        return self._cluster.imagine({"metadata": metadata, "spec": admitted["spec"]})
+
+    def resized(self, template: Template, size: Size) -> Pod:
+        """Only what differs between the sizes is changed, so what admission has added stays."""
 
         def sized(container: Container) -> Container:
-            ports = container.ports
-            if spec.host_network:
-                ports = tuple(msgspec.structs.replace(port, host_port=port.container_port) for port in ports)
-            resources = _with_defaults(size.resources[container.name], limits)
-            return msgspec.structs.replace(container, resources=resources, ports=ports)
+            old, new = (each.resources.get(container.name, Resources()) for each in (template.size, size))
+            before, after = to_amounts(asked(old)), to_amounts(asked(new))
+            changed = [name for name in after if before.get(name) != after[name]]
+            requests = container.resources.requests | {name: asked(new)[name] for name in changed}
+            limits = container.resources.limits | {
+                name: new.limits[name] for name in changed if name in new.limits
+            }
+            return replace(container, resources=Resources(requests, limits))
 
-        spec = pod.shape.spec
+        if size.same_resources(template.size):
+            return template.pod
+        spec = template.pod.shape.spec
         containers, init = tuple(map(sized, spec.containers)), tuple(map(sized, spec.init_containers))
-        spec = msgspec.structs.replace(spec, containers=containers, init_containers=init)
-        return self._cluster.vary(pod, spec=spec)
+        return self._cluster.vary(
+            template.pod, spec=replace(spec, containers=containers, init_containers=init)
+        )
 
-    def floors(self, namespace: str) -> Amounts:
-        floors: dict[str, int] = {}
-        for limit in self._limits(namespace):
-            for resource, amount in to_amounts(limit.min).items():
-                floors[resource] = max(amount, floors.get(resource, 0))
-        return floors
+    def enlarged(self, pod: Pod, excess: dict[str, int]) -> Pod:
+        spec = pod.shape.spec
+        overhead = Counter(to_amounts(spec.overhead)) + Counter(excess)
+        quantities: dict[str, Quantity] = {name: format_amount(name, n) for name, n in overhead.items()}
+        return self._cluster.vary(pod, spec=replace(spec, overhead=quantities))
 
-    def gang_minimum(self, job: Job) -> int | None:
-        """How many of the Job's pods must run together. None if they form a gang of unknown size."""
-        marks = {**job.metadata.annotations, **job.pod_labels, **job.pod_annotations}
-        if group := self._cluster.objects(POD_GROUP).get(group_key(job)):
-            return int((group.spec.scheduling_policy.get("gang") or {}).get("minCount", 1))
-        for key in _STATED_MINIMUMS:
-            if key in marks:
-                return positive(marks[key])
-        native = job.pod_spec.get("schedulingGroup") or job.pod_spec.get("workloadRef")
-        return None if native or any(key in marks for key in (_POD_GROUP, *_FOREIGN_GROUPS)) else 1
-
-    def _limits(self, namespace: str) -> list[Limit]:
-        ranges = self._limit_ranges.get(namespace, {}).values()
-        return [limit for each in ranges for limit in each.spec.limits if limit.type == "Container"]
-
-    def _add_priority(self, spec: dict[str, Any]) -> None:
-        classes, name = self._cluster.objects(PRIORITY_CLASS), spec.get("priorityClassName")
-        defaults = (each for each in classes.values() if each.global_default)
-        found = classes.get(name) if name else min(defaults, key=lambda each: each.value, default=None)
-        if found is not None:
-            spec["priority"], spec["preemptionPolicy"] = found.value, found.preemption_policy
-        elif name in _SYSTEM_PRIORITIES:
-            spec["priority"] = _SYSTEM_PRIORITIES[name]
-        elif name and "priority" not in spec:
-            raise Missing(f'PriorityClass "{name}" does not exist')
-
-    def _add_runtime(self, spec: dict[str, Any]) -> None:
-        if not (name := spec.get("runtimeClassName")):
-            return
-        runtime = self._cluster.objects(RUNTIME_CLASS).get(name)
-        if runtime is None:
-            raise Missing(f'RuntimeClass "{name}" does not exist')
-        spec["overhead"] = runtime.overhead.get("podFixed", {})
-        spec["nodeSelector"] = (spec.get("nodeSelector") or {}) | runtime.scheduling.get("nodeSelector", {})
-        spec["tolerations"] += runtime.scheduling.get("tolerations", ())
+    def _estimate(self, manifest: Json) -> Json:
+        """What the API server's default admission does. Webhooks and optional plugins are not known."""
+        cluster, pod = self._cluster, copy.deepcopy(manifest)
+        runtime = pod["spec"].get("runtimeClassName")
+        admit(
+            pod,
+            priority_classes=msgspec.to_builtins(cluster.objects(PRIORITY_CLASS)),
+            runtime_classes=msgspec.to_builtins(cluster.objects(RUNTIME_CLASS)) if runtime else {},
+            limit_ranges=self._namespaces.limit_ranges(pod["metadata"]["namespace"]),
+        )
+        return pod
 
 
-def group_key(job: Job) -> str:
-    """The key of the PodGroup that the Job's pods name, if any."""
-    name = job.pod_labels.get(_POD_GROUP)
-    return f"{job.metadata.namespace}/{name}" if name else ""
+def copies(pod: Pod, number: int) -> tuple[Pod, ...]:
+    return tuple(replace(pod, uid=f"{pod.uid}/{i}", name=f"{pod.name}-{i}", node="") for i in range(number))
 
 
-def copies(pod: Pod, count: int, first: int = 0) -> tuple[Pod, ...]:
-    return tuple(
-        msgspec.structs.replace(pod, uid=f"{pod.uid}/{index}", name=f"{pod.name}-{index}")
-        for index in range(first, first + count)
-    )
+def bearing(pod: Pod) -> object:
+    """What bears on where a pod fits, without what differs between the pods of one Job."""
+    spec = pod.shape.spec
+    constraints = spec.node_selector, spec.affinity, spec.topology_spread_constraints, set(spec.tolerations)
+    return pod.shape.requests, spec.priority, constraints, spec.volumes, spec.resource_claims
 
 
-def _with_defaults(resources: Resources, limits: list[Limit]) -> Resources:
-    requests: Mapping[str, Quantity] = {**resources.limits, **resources.requests}
-    ceilings: Mapping[str, Quantity] = resources.limits
-    for limit in limits:
-        # The API server fills a LimitRange in like this; a file that it has not seen may have gaps.
-        default = {**limit.max, **limit.default}
-        requests = {**limit.min, **default, **limit.default_request, **requests}
-        ceilings = {**default, **ceilings}
-    return Resources(dict(requests), dict(ceilings))
+def _essence(cluster: Cluster, dry_run: DryRun) -> object:
+    pod = dry_run.admitted and cluster.imagine(dry_run.admitted)
+    return dry_run.refusal, pod and (pod.shape.spec, pod.shape.labels, pod.shape.annotations)
+
+
+def _cannot_tell(reply: Reply) -> bool:
+    """The right to create pods is optional, and a dry run needs it too."""
+    return 'cannot create resource "pods"' in reply.message or "does not support dry run" in reply.message

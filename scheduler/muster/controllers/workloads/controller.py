@@ -39,8 +39,8 @@ from muster.framework import (
     Plugin,
     Pod,
     PodChanged,
+    QueueInfo,
     Retry,
-    Standing,
     object_key,
 )
 
@@ -93,7 +93,7 @@ class Workloads(Plugin[None]):
         for key in self._workloads:
             self._queue.mark(key)
 
-    def standing(self, pod: Pod, standing: Standing) -> Standing:
+    def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         """Each attempt has a new group and new pods, but keeps the Workload's place in line."""
         owner = pod.shape.owner
         if owner is None or not _is_workload(owner):

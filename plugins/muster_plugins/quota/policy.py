@@ -1,0 +1,247 @@
+"""Whom a unit may evict, and from which queues first: Kueue's classic and fair-sharing rules."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Literal
+
+from muster.framework import Pod, PreemptionPlan, Unit, VictimPolicy
+from muster_plugins.quota.admission import TERMS, Terms, own_room
+from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.ledger import QuotaLedger, add_usage, usage_of
+from muster_plugins.quota.limits import Pair, Usage
+from muster_plugins.quota.objects import NEVER
+from muster_plugins.quota.stamp import stamp_of
+from muster_plugins.quota.tree import Tenant, rivals
+
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+NO_QUEUE = ""
+
+OWN = "InClusterQueue"
+RECLAMATION = "InCohortReclamation"
+WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+FAIR_SHARING = "InCohortFairSharing"
+UNQUEUED = "NoQueue"
+
+
+class QuotaPolicy(VictimPolicy):
+    """For one unit that asks one queue for `request`. Make it in the attempt's what-if.
+
+    With no strategies, the classic rules apply. A guarantee is judged on the resources that are short.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        ledger: QuotaLedger,
+        unit: Unit,
+        queue: Queue,
+        request: Usage,
+        terms: Terms,
+        strategies: Sequence[Strategy],
+    ) -> None:
+        self._cluster = ledger.cluster
+        self._queues = catalog.forest.queues
+        self._accounts = ledger.accounts
+        self._standing = unit.standing
+        self._own_work = {unit.group, *(each.group for each in unit.pod_sets), self._work_of(unit.pods[0])}
+        self._queue = queue
+        self._request = request
+        self._rules = queue.spec.preemption
+        self._may_borrow = terms.may_borrow
+        self._strategies = strategies
+        self.notes, self.balances = {TERMS: terms}, bool(strategies)
+        # A victim was refused that a further strategy might allow.
+        self.refused_as_unfair = False
+        # By `_work_of` the victim.
+        self._reasons: dict[str, str] = {}
+        self._holders_below: dict[Tenant, list[Queue]] = {}
+        self._heights = {pair: queue.height_of({pair: amount}) for pair, amount in request.items()}
+        self.short = list(self.shortfall())
+        self.guaranteed = self._nominal(self.short) if self.short else 0 in self._heights.values()
+        super().__init__(self._lanes())
+
+    def reason(self, victim: Pod) -> str:
+        return self._reasons.get(self._work_of(victim), RECLAMATION)
+
+    def has_better_claim(self, pairs: Iterable[Pair], other: Queue) -> bool:
+        """Whether the unit's side of the tree has this quota without borrowing from the other's."""
+        return self._height(pairs) <= self._queue.path.index(rivals(self._queue, other)[0])
+
+    def rank(self, lane: str) -> tuple[float, ...]:
+        queue, ours = self._queues.get(lane), self._queue
+        if queue is None:
+            return (0,)
+        if queue is ours and (self.guaranteed or not self._strategies):
+            return (3,)
+        if not self._strategies:
+            return (1 if self.has_better_claim(self.short or self._request, queue) else 2,)
+        # By share from the root down, and on a tie the unit's own side last.
+        return 1, *(n for tenant in reversed(queue.path) for n in (-self._share(tenant), tenant in ours.path))
+
+    def allows(self, pods: Sequence[Pod], lacking: Collection[str] | None) -> bool:
+        work = self._work_of(pods[0])
+        reason = None if work in self._own_work else self._reason(pods, lacking)
+        if reason:
+            self._reasons[work] = reason
+        return reason is not None
+
+    def shortfall(self) -> Usage:
+        queue = self._queue
+        lacking = (
+            (pair, amount - (queue.available(pair) if self._may_borrow else own_room(queue, pair)))
+            for pair, amount in self._request.items()
+        )
+        return {pair: amount for pair, amount in lacking if amount > 0}
+
+    def frees(self, pod: Pod) -> Usage:
+        stamp = stamp_of(pod.shape)
+        queue = self._queues.get(stamp.cluster_queue) if stamp else None
+        return usage_of([pod]) if queue and queue.root is self._queue.root else {}
+
+    def accepts(self, plan: PreemptionPlan) -> bool:
+        """No victim of a borrower may come back and evict it in turn: within a guarantee, or by its share."""
+        freed: dict[Queue, Usage] = {}
+        works: dict[tuple[Queue, str], Usage] = {}
+        for pod in plan.victims:
+            stamp = stamp_of(pod.shape)
+            queue = self._queues.get(stamp.cluster_queue) if stamp else None
+            if queue and self.reason(pod) in (FAIR_SHARING, WHILE_BORROWING):
+                usage = {pair: amount for pair, amount in usage_of([pod]).items() if pair in self._request}
+                add_usage(freed.setdefault(queue, {}), usage, 1)
+                add_usage(works.setdefault((queue, self._work_of(pod)), {}), usage, 1)
+        return not self._outgrows(plan, freed) and not any(
+            queue.within_quota({pair: amount - freed[queue][pair] for pair, amount in usage.items()})
+            for (queue, _), usage in works.items()
+            if usage
+        )
+
+    def _outgrows(self, found: PreemptionPlan, losers: Collection[Queue]) -> bool:
+        """Shares were compared at the unit's least request, but an elastic Job grows into the freed room."""
+        taken = usage_of(each.pod for each in found.plan.placements[: found.plan.option.need])
+        if not self._strategies or all(n <= self._request.get(pair, 0) for pair, n in taken.items()):
+            return False
+        return any(
+            ours.share_after(self._queue.seen_from(ours, taken)) > self._running_share(theirs)
+            for ours, theirs in (rivals(self._queue, loser) for loser in losers)
+        )
+
+    def _lanes(self) -> dict[str, float]:
+        priority, rules, name = self._standing.priority, self._rules, self._queue.name
+        below = {"LowerPriority": priority, "LowerOrNewerEqualPriority": priority + 1, "Any": math.inf}
+        # A guarantee outranks all work with no queue. Borrowing outranks only lower priorities.
+        lanes = {NO_QUEUE: math.inf if self.guaranteed else priority}
+        if rules.within_cluster_queue in below:
+            lanes[name] = below[rules.within_cluster_queue]
+        if rules.reclaim_within_cohort in below:
+            borrowers = self._borrowers(lanes.get(name, -math.inf))
+            lanes |= dict.fromkeys(borrowers, below[rules.reclaim_within_cohort])
+        return lanes
+
+    def _borrowers(self, own_below: float) -> list[str]:
+        """The other queues that quota could be taken from, once its own lower priorities are gone."""
+        cluster, least = self._cluster, dict(self._request)
+        by_share = self._strategies and not self.guaranteed
+        if by_share and cluster.running.lowest(self._queue.name) < own_below:
+            own = (each.pod for each in cluster.running.of(self._queue.name))
+            add_usage(least, usage_of(pod for pod in own if cluster.standing(pod).priority < own_below), -1)
+        found: list[Tenant] = []
+        for ours, cohort in pairwise(self._queue.path):
+            share = ours.share_after(self._queue.seen_from(ours, least)) if by_share else 0
+            if cohort.highest_share() > share:
+                found += (rival for rival in cohort.children if rival is not ours and rival.share() > share)
+        names = []
+        while found:
+            tenant = found.pop()
+            if tenant.borrows(self._request):
+                found += tenant.children
+                if isinstance(tenant, Queue):
+                    names.append(tenant.name)
+        return names
+
+    def _reason(self, pods: Sequence[Pod], lacking: Collection[str] | None) -> str | None:
+        pod, ours = pods[0], self._standing
+        on_node = [pair for pair in self._request if lacking and pair[1] in lacking]
+        contested = [*self.short, *on_node] or list(self._request)
+        stamp = stamp_of(pod.shape)
+        if stamp is None:
+            outranked = self._nominal(contested) or self._cluster.standing(pod).priority < ours.priority
+            return UNQUEUED if outranked else None
+        queue = self._queues.get(stamp.cluster_queue)
+        if queue is self._queue:
+            theirs = self._cluster.standing(pod)
+            return OWN if theirs.priority < ours.priority or theirs.since > ours.since else None
+        if queue is None:
+            return None
+        usage = usage_of(pods)
+        if any(map(usage.get, self.shortfall())) and (reason := self._as_borrower(queue, pods, self.short)):
+            return reason
+        return None if lacking is None else self._as_borrower(queue, pods, contested)
+
+    def _as_borrower(self, queue: Queue, pods: Sequence[Pod], pairs: Collection[Pair]) -> str | None:
+        usage = usage_of(pods)
+        if not self._still_borrows(queue, [pair for pair in pairs if usage.get(pair)]):
+            return None
+        if self._strategies:
+            if self._nominal(pairs):
+                return RECLAMATION
+            ours, theirs = rivals(self._queue, queue)
+            share, initial = self._share(ours), self._running_share(theirs)
+            if "LessThanInitialShare" in self._strategies and share < initial:
+                return FAIR_SHARING
+            final = self._running_share(theirs, {queue: {pair: -amount for pair, amount in usage.items()}})
+            if "LessThanOrEqualToFinalShare" in self._strategies and share <= final:
+                return FAIR_SHARING
+            self.refused_as_unfair |= share <= initial
+            return None
+        if self.has_better_claim(pairs, queue):
+            return RECLAMATION
+        rule, priority = self._rules.borrow_within_cohort, self._cluster.standing(pods[0]).priority
+        below = rule.max_priority_threshold is None or priority <= rule.max_priority_threshold
+        if rule.policy != NEVER and below and priority < self._standing.priority:
+            return WHILE_BORROWING
+        return None if self._may_borrow else RECLAMATION
+
+    def _height(self, pairs: Iterable[Pair]) -> int:
+        return max((self._heights[pair] for pair in pairs), default=0)
+
+    def _nominal(self, pairs: Iterable[Pair]) -> bool:
+        return self._height(pairs) == 0
+
+    def _still_borrows(self, queue: Queue, pairs: Collection[Pair]) -> bool:
+        # Held room is not yet borrowed: what runs within the guarantee must not pay for it.
+        running = self._accounts[queue.name].running if queue.name in self._accounts else {}
+        if all(running.get(pair, 0) <= queue.quota.get(pair, 0) for pair in pairs):
+            return False
+        theirs = rivals(self._queue, queue)[1]
+        return all(tenant.borrows(pairs) for tenant in queue.path[: queue.path.index(theirs) + 1])
+
+    def _running_share(self, tenant: Tenant, changes: Mapping[Queue, Usage] | None = None) -> float:
+        """After any changes in its queues, and without held room: what runs must not pay for that."""
+        changes = {queue: dict(usage) for queue, usage in (changes or {}).items() if usage}
+        for holder in self._holders(tenant):
+            if account := self._accounts.get(holder.name):
+                add_usage(changes.setdefault(holder, {}), account.held, -1)
+        total: Usage = {}
+        for each, usage in changes.items():
+            add_usage(total, each.seen_from(tenant, usage), 1)
+        return tenant.share_after(total) if total else tenant.share()
+
+    def _holders(self, tenant: Tenant) -> list[Queue]:
+        if tenant not in self._holders_below:
+            queues = (each for each in tenant.below() if isinstance(each, Queue)) if tenant.root.held else ()
+            accounts = self._accounts
+            self._holders_below[tenant] = [q for q in queues if q.name in accounts and accounts[q.name].held]
+        return self._holders_below[tenant]
+
+    def _share(self, tenant: Tenant) -> float:
+        """With the unit counted."""
+        if tenant in self._queue.path:
+            return tenant.share_after(self._queue.seen_from(tenant, self._request))
+        return tenant.share()
+
+    def _work_of(self, pod: Pod) -> str:
+        """Names the pods that may have to go together."""
+        owner = pod.shape.owner
+        return self._cluster.group_of(pod.uid) or (owner.uid if owner and owner.kind == "Job" else pod.uid)

@@ -1,0 +1,56 @@
+"""What muster keeps on a Job."""
+
+from typing import Literal
+
+import msgspec
+
+from muster.framework import Fields, Job, labels
+
+ADMISSION = "muster.dev/admission"
+ORIGINAL_SIZE = "muster.dev/original-size"
+ROUTED_FROM = "muster.dev/routed-from"
+
+State = Literal["Admitted", "Revealed", "Suspended", "Manual"]
+
+
+class Record(Fields, frozen=True, omit_defaults=True):
+    """The last thing that muster did to a Job. It is written in the same patch as the deed."""
+
+    # The Job's UID, since a copy of its manifest has no history.
+    job: str
+    # Admitted: resumed with room. Revealed: resumed to show its demand. Suspended: muster will resume it.
+    # Manual: a person has suspended or resumed it.
+    state: State
+    # The Job's generation after the patch. To resume a Job and suspend it again takes two more.
+    generation: int = 0
+    pods: int = 0
+    # Time spent running before the current admission.
+    ran_seconds: int = 0
+    # What the dry run found, since none can be made while the Job is revealed.
+    resizable: bool = False
+    # The topology domain that it was admitted in.
+    domain: str | None = None
+    # By how much its real pods' requests exceeded the plan's, if it was suspended for that.
+    excess: dict[str, int] = {}
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+class _Charge(Fields, frozen=True):
+    flavors: dict[str, str] = {}
+
+
+def record_of(job: Job) -> Record | None:
+    try:
+        record = msgspec.json.decode(job.metadata.annotations.get(ADMISSION, ""), type=Record)
+    except msgspec.DecodeError:
+        return None
+    return record if record.job == job.metadata.uid else None
+
+
+def flavors_of(job: Job) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(job.metadata.annotations.get(labels.CHARGE, ""), type=_Charge).flavors
+    except msgspec.DecodeError:
+        return {}

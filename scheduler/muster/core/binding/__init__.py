@@ -1,0 +1,1 @@
+"""Making plans real, and telling pods why they wait."""

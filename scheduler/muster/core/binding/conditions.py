@@ -1,0 +1,160 @@
+"""Tells waiting pods why they wait: the PodScheduled condition, its event, and the nominated node."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
+
+from muster.core.runtime.faults import log
+from muster.core.runtime.outbox import Note, Outbox, Outgoing
+from muster.core.runtime.timers import Timer, Timers
+from muster.core.state.owners import Owners
+from muster.core.state.placements import Placements
+from muster.framework.events import HoldChanged
+from muster.model.backoff import backoff
+from muster.model.calls import STRATEGIC_PATCH, Call, Reply
+from muster.model.kinds import POD
+from muster.model.objects import timestamp
+from muster.model.pod import Pod
+
+# The API server sets this reason itself, when it creates a gated pod.
+_GATED = "SchedulingGated"
+_MAX_MESSAGE = 4096
+# In a busy cluster the counts in a message never rest. After a few writes they follow ever more slowly.
+_PROMPT_WRITES = 4
+_SLOWEST_SECONDS = 60
+
+
+class _Notice:
+    __slots__ = ("busy", "message", "reason", "sent_version", "timer", "writes", "written_at")
+
+    def __init__(self) -> None:
+        self.reason = self.message = ""
+        # Queued, on the wire or waiting for a timer.
+        self.busy = False
+        # Until the watch shows a later version than this, the last write's effect is not known.
+        self.sent_version: str | None = None
+        self.timer: Timer | None = None
+        self.writes = 0
+        self.written_at = 0.0
+
+
+class Conditions:
+    def __init__(
+        self, pods: dict[str, Pod], cache: Placements, owners: Owners, outbox: Outbox, timers: Timers
+    ) -> None:
+        self._owners = owners
+        self._pods = pods
+        self._cache = cache
+        self._outbox = outbox
+        self._timers = timers
+        self.notices: dict[str, _Notice] = {}
+        self._nominated: dict[str, str] = {}
+        self._due: OrderedDict[str, None] = OrderedDict()
+
+    def show(self, pods: Iterable[Pod], reason: str, message: str) -> None:
+        for pod in pods:
+            if pod.uid in self._pods:
+                notice = self.notices.get(pod.uid) or self.notices.setdefault(pod.uid, _Notice())
+                notice.reason, notice.message = reason, message[:_MAX_MESSAGE]
+                self.review(pod.uid)
+
+    def forget(self, uid: str) -> None:
+        self.notices.pop(uid, None)
+        self._due.pop(uid, None)
+
+    def hold_changed(self, event: HoldChanged) -> None:
+        old = event.old.placements if event.old and event.old.nominate else ()
+        new = event.new.placements if event.new and event.new.nominate else ()
+        for placement in old:
+            self._nominated.pop(placement.pod.uid, None)
+        self._nominated.update((placement.pod.uid, placement.node) for placement in new)
+        for placement in (*old, *new):
+            self.review(placement.pod.uid)
+
+    def review(self, uid: str) -> None:
+        notice = self.notices.get(uid)
+        if notice is not None and not notice.busy:
+            notice.busy = True
+            self._due[uid] = None
+
+    def next_write(self) -> Outgoing | None:
+        while self._due:
+            uid, _ = self._due.popitem(last=False)
+            notice, pod = self.notices.get(uid), self._pods.get(uid)
+            if notice is None or pod is None:
+                continue
+            notice.busy = False
+            if (
+                pod.node
+                or pod.deleting
+                or uid in self._cache.by_uid
+                or pod.resource_version == notice.sent_version
+            ):
+                continue
+            if (outgoing := self._write(pod, notice)) is not None:
+                return outgoing
+        return None
+
+    def _write(self, pod: Pod, notice: _Notice) -> Outgoing | None:
+        now = self._timers.now()
+        shown = pod.unscheduled
+        same_reason = shown is not None and shown.reason == notice.reason
+        news = notice.reason != _GATED and not (same_reason and shown and shown.message == notice.message)
+        status: dict[str, Any] = {}
+        nominated = self._nominated.get(pod.uid, "")
+        if nominated != pod.nominated_node:
+            status["nominatedNodeName"] = nominated or None
+        elif not news:
+            return None
+        elif same_reason and notice.writes >= _PROMPT_WRITES:
+            due = notice.written_at + backoff(notice.writes - _PROMPT_WRITES + 1, 1, _SLOWEST_SECONDS)
+            if due > now:
+                self._review_at(due, pod.uid)
+                return None
+        if news:
+            status["conditions"] = [condition(pod, notice.reason, notice.message, now)]
+        notice.busy, notice.sent_version = True, pod.resource_version
+        message = notice.message if news else ""
+        call = status_patch(pod, status)
+        if inherited := self._owners.unstored(pod):
+            call.body["metadata"]["annotations"] = inherited
+        return call, lambda reply: self._written(pod, notice, message, reply)
+
+    def _written(self, pod: Pod, notice: _Notice, message: str, reply: Reply) -> None:
+        now = self._timers.now()
+        notice.busy = False
+        if reply.ok:
+            notice.writes += 1
+            notice.written_at = now
+            if message:
+                scheduler = pod.shape.spec.scheduler_name
+                about = POD, pod.namespace, pod.name, pod.uid
+                self._outbox.record(
+                    Note(now, *about, "FailedScheduling", "Scheduling", message, True, scheduler)
+                )
+        elif reply.status not in (404, 409):
+            log.warning("cannot write a pod's status", extra={"pod": pod.key, "cause": reply.message})
+            notice.busy, notice.sent_version = True, None
+            self._timers.at(now + (1 if reply.uncertain else 10), lambda: self._retry(pod.uid, notice))
+            return
+        self.review(pod.uid)
+
+    def _retry(self, uid: str, notice: _Notice) -> None:
+        notice.busy = False
+        self.review(uid)
+
+    def _review_at(self, when: float, uid: str) -> None:
+        notice = self.notices[uid]
+        if notice.timer is None or notice.timer.callback is None:
+            notice.timer = self._timers.at(when, lambda: self.review(uid))
+
+
+def condition(pod: Pod, reason: str, message: str, now: float) -> dict[str, str]:
+    fields = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+    return fields if pod.unscheduled else {**fields, "lastTransitionTime": timestamp(now)}
+
+
+def status_patch(pod: Pod, status: dict[str, Any]) -> Call:
+    """It applies to this version of the pod alone, so it can never land on a pod that is bound since."""
+    body = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
+    return Call("PATCH", POD, pod.namespace, pod.name, "status", body, STRATEGIC_PATCH)

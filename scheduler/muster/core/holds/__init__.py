@@ -1,0 +1,1 @@
+"""Claims on future room and quota."""

@@ -1,0 +1,1 @@
+"""Choosing running pods to stop, and stopping them."""

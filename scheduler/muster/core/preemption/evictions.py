@@ -1,0 +1,255 @@
+"""Which running pods may be stopped, which are on their way out, and the calls that stop them."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import prometheus_client
+
+from muster.core.binding.binder import PodBinder
+from muster.core.preemption.budgets import BUDGET, Budgets
+from muster.core.queue.intake import Intake
+from muster.core.queue.queue import Queue
+from muster.core.runtime.faults import Faults
+from muster.core.runtime.metrics import Metrics
+from muster.core.runtime.outbox import Outbox
+from muster.core.runtime.tasks import Tasks
+from muster.core.runtime.timers import Timers
+from muster.core.runtime.writes import insist
+from muster.core.state.placements import Placements
+from muster.core.state.plugin_set import PluginSet
+from muster.core.state.running import Running
+from muster.framework.disruption import Cause, Disrupted, Stop
+from muster.framework.events import ObjectChanged, PodChanged
+from muster.framework.placement import Placement
+from muster.model.backoff import backoff
+from muster.model.calls import Call
+from muster.model.kinds import POD
+from muster.model.pod import Pod
+
+# A pod that is still there this long after its grace period is stuck, and its room is not counted on.
+_OVERDUE_SECONDS = 60
+_FIRST_REFUSAL_SECONDS = 5
+_LAST_REFUSAL_SECONDS = 300
+_RECENT = 200
+
+
+class Obstacle(NamedTuple):
+    pod: Pod
+    message: str
+    # What must change for it to end: a pod's UID, or budgets' allowances.
+    subjects: tuple[Hashable, ...] = ()
+
+
+class _Refusal(NamedTuple):
+    message: str
+    forced: bool
+    times: int
+    until: float
+
+
+class Evictions:
+    def __init__(
+        self,
+        *,
+        names: Sequence[str],
+        pods: Mapping[str, Pod],
+        cache: Placements,
+        running: Running,
+        plugins: PluginSet,
+        intake: Intake,
+        queue: Queue,
+        binder: PodBinder,
+        tasks: Tasks,
+        timers: Timers,
+        outbox: Outbox,
+        metrics: Metrics,
+        faults: Faults,
+    ) -> None:
+        self._names = names
+        self._pods = pods
+        self._cache = cache
+        self._plugins = plugins
+        self._queue = queue
+        self._binder = binder
+        self._tasks = tasks
+        self._timers = timers
+        self._outbox = outbox
+        self._faults = faults
+        self.now = timers.now
+        self.group_of = intake.key_of
+        self.due, self.leaving = running.due, running.leaving
+        self.budgets = Budgets(
+            pods, timers, lambda budget: queue.notify(BUDGET, ObjectChanged(BUDGET, budget, budget))
+        )
+        self.recent: deque[Disrupted] = deque(maxlen=_RECENT)
+        self._refusals: dict[str, _Refusal] = {}
+        self._stopped = prometheus_client.Counter(
+            "muster_preempted_pods", "Pods stopped to make room.", ["reason"], registry=metrics.registry
+        )
+
+    def whole(self, victims: Iterable[Pod]) -> list[Pod]:
+        plugins = self._plugins
+        gone = {pod.uid: pod for pod in victims}
+        while gone:
+            before = len(gone)
+            for slot in plugins.with_hook["evicted_with"]:
+                gone.update([(pod.uid, pod) for pod in plugins.call(slot, slot.plugin.evicted_with, gone)])
+            if len(gone) == before:
+                break
+        return list(gone.values())
+
+    def whole_placed(self, victims: Iterable[Pod]) -> list[Placement]:
+        """Of `whole`, those that take room now and are not on their way out."""
+        placements = (self._cache.by_uid.get(pod.uid) for pod in self.whole(victims))
+        return [each for each in placements if each and not each.pod.deleting and not self.leaving(each.pod)]
+
+    def restart_seconds(self, pod: Pod) -> float:
+        slots = self._plugins.with_hook["restart_seconds"]
+        return sum(self._plugins.call(slot, slot.plugin.restart_seconds, pod) for slot in slots)
+
+    def expect_gone(self, pod: Pod) -> None:
+        if pod.uid in self._cache.by_uid:
+            grace = pod.shape.spec.termination_grace_period_seconds
+            self.due[pod.uid] = self.now() + grace + _OVERDUE_SECONDS
+
+    def gone(self, uid: str) -> None:
+        self.due.pop(uid, None)
+        self._refusals.pop(uid, None)
+
+    def obstacle(
+        self, victims: Iterable[Pod], force: bool, spent: Counter[str] | None = None
+    ) -> Obstacle | None:
+        """The first victim that cannot go. If all can, they are added to `spent`, a count by budget."""
+        drawn: Counter[str] = Counter()
+        for pod in victims:
+            if pod.deleting or self.leaving(pod):
+                continue
+            if pod.shape.spec.scheduler_name not in self._names:
+                return Obstacle(pod, f"pod {pod.key} belongs to another scheduler")
+            if pod.uid in self._cache.assumed:
+                return Obstacle(pod, f"pod {pod.key} is being bound", (pod.uid,))
+            refusal = self._refusals.get(pod.uid)
+            if refusal and refusal.until > self.now() and (refusal.forced or not force):
+                return Obstacle(pod, refusal.message, (pod.uid,))
+            if force or not (budgets := self.budgets.charged_for(pod)):
+                continue
+            allowances = tuple(map(self.budgets.allowance, budgets))
+            if len(budgets) > 1:
+                names = ", ".join(sorted(allowance.key for allowance in allowances))
+                message = (
+                    f"pod {pod.key} cannot be evicted while several PodDisruptionBudgets cover it ({names})"
+                )
+                return Obstacle(pod, message, allowances)
+            key, _, left, _ = allowances[0]
+            drawn[key] += 1
+            if drawn[key] + (spent[key] if spent else 0) > left:
+                allows = f"only {left} eviction(s)" if left else "no more evictions"
+                return Obstacle(pod, f"PodDisruptionBudget {key} allows {allows}", allowances)
+        if spent is not None:
+            spent.update(drawn)
+        return None
+
+    def begin(
+        self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]
+    ) -> Coroutine[Any, Any, str | None]:
+        """From now on the victims are leaving and their budgets are spent. The result does the rest."""
+        by_cause: dict[Cause, list[Pod]] = {}
+        for pod in victims:
+            if not pod.deleting and not self.leaving(pod):
+                by_cause.setdefault(cause if isinstance(cause, Cause) else cause(pod), []).append(pod)
+        stops = [(stop, why) for why, pods in by_cause.items() for stop in self._stops(pods, why)]
+        for stop, _ in stops:
+            for pod in stop.pods:
+                self.budgets.spend(pod)
+                self.expect_gone(pod)
+        return self._run(stops)
+
+    async def remove(self, pod: Pod, cause: Cause) -> str | None:
+        for slot in self._plugins.with_hook["prepare_eviction"]:
+            try:
+                await slot.plugin.prepare_eviction(pod)
+            except Exception as error:
+                return str(self._faults.report(slot.name, "prepare_eviction", error))
+        if not cause.force:
+            return await self._evict(pod)
+        message = f"{pod.shape.spec.scheduler_name}: {cause.message}"
+        return await self._binder.revoke([pod], "PreemptionByScheduler", message)
+
+    def _stops(self, pods: Sequence[Pod], cause: Cause) -> list[Stop]:
+        plugins = self._plugins
+        left = {pod.uid: pod for pod in pods}
+        stops: list[Stop] = []
+        for slot in plugins.with_hook["stop"]:
+            for stop in plugins.call(slot, slot.plugin.stop, list(left.values()), cause) if left else ():
+                stops.append(stop)
+                for pod in stop.pods:
+                    left.pop(pod.uid, None)
+
+        def alone(pod: Pod) -> Stop:
+            return Stop((pod,), lambda: self.remove(pod, cause))
+
+        return [*stops, *map(alone, left.values())]
+
+    async def _run(self, stops: Sequence[tuple[Stop, Cause]]) -> str | None:
+        gather = self._tasks.gather
+        if len(stops) > 1:
+            # One refusal would make the other evictions pointless, so ask about all before making any.
+            asked = [pod for stop, cause in stops if not cause.force for pod in stop.pods if pod.node]
+            answers = await gather(self._evict(pod, dry_run=True) for pod in asked)
+            if any(answers):
+                for pod, problem in zip(asked, answers, strict=True):
+                    if problem:
+                        self._refused(pod, problem, forced=False)
+                self._spare([pod for stop, _ in stops for pod in stop.pods])
+                return next(filter(None, answers))
+        return next(filter(None, await gather(self._stop(*stop) for stop in stops)), None)
+
+    async def _stop(self, stop: Stop, cause: Cause) -> str | None:
+        try:
+            problem = await stop.run()
+        except Exception as error:
+            problem = str(self._faults.report("disruption", "Stop.run", error))
+        for pod in stop.pods:
+            if problem:
+                self._refused(pod, problem, forced=cause.force)
+            else:
+                self._stopped.labels(cause.reason).inc()
+                self.recent.append(Disrupted(self.now(), pod.key, pod.node, cause))
+                reason = "Moved" if cause.reason == "Move" else "Preempted"
+                self._outbox.announce(self._names[0], POD, pod, reason, cause.message)
+        if problem:
+            self._spare(stop.pods)
+        return problem
+
+    async def _evict(self, pod: Pod, *, dry_run: bool = False) -> str | None:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        call = Call("POST", POD, pod.namespace, pod.name, "eviction", body, dry_run=dry_run)
+
+        def going() -> bool:
+            return pod.uid not in self._pods or self._pods[pod.uid].deleting
+
+        reply = await insist(self._tasks, call, going)
+        return None if reply.ok or reply.status == 404 or going() else reply.message
+
+    def _refused(self, pod: Pod, problem: str, *, forced: bool) -> None:
+        if pod.uid not in self._cache.by_uid:
+            return
+        last = self._refusals.get(pod.uid)
+        times = last.times + 1 if last else 1
+        until = self.now() + backoff(times, _FIRST_REFUSAL_SECONDS, _LAST_REFUSAL_SECONDS)
+        message = f"the eviction of pod {pod.key} was refused: {problem.rstrip('.')}"
+        refusal = self._refusals[pod.uid] = _Refusal(message, forced, times, until)
+        self._timers.at(refusal.until, lambda: self._queue.notify(PodChanged, PodChanged(pod, pod)))
+
+    def _spare(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            now = self._pods.get(pod.uid)
+            if now is not None and not now.deleting:
+                self.due.pop(pod.uid, None)
+                self.budgets.give_back(pod)

@@ -1,0 +1,1 @@
+"""The units that wait: their order, and what wakes them."""

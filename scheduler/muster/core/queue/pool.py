@@ -1,0 +1,377 @@
+"""The unschedulable pool: units that wait for an event which can help them.
+
+Units that failed for the same reasons form an equivalence class. An event wakes only the first of a
+class, its representative. Unless that fails in the same way again, the next is woken, and so on. So one
+freed slot costs two attempts, not one for each of 50,000 waiting pods.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from enum import Enum
+from functools import cache, partial
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from muster.core.holds.timeline import Timeline
+from muster.core.runtime.faults import Faults
+from muster.core.runtime.timers import Timer
+from muster.core.state.nodes import NodeTable
+from muster.core.state.plugin_set import Ask, Slot
+from muster.framework.demands import Demands
+from muster.framework.events import Event, HoldChanged, NodeChanged, PlacementChanged, Topic
+from muster.framework.holds import Hold
+from muster.framework.units import Failure, Unit
+from muster.model.node import Node
+
+_ROOM_TOPICS = NodeChanged, PlacementChanged, HoldChanged
+
+
+class State(Enum):
+    GATED = "gated"
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    UNSCHEDULABLE = "unschedulable"
+    IN_FLIGHT = "in_flight"
+    COMMITTING = "committing"
+    GONE = "gone"
+
+
+class Rank(NamedTuple):
+    """A unit's place within its lane. The serial is unique, so entries are never compared."""
+
+    minus_priority: int
+    # What continues admitted work goes first, since the rest of its job may idle meanwhile.
+    not_admitted: bool
+    since: float
+    serial: int
+    entry: "Entry"
+
+
+class Entry:
+    __slots__ = (
+        "attempts", "backoff_until", "entered", "equivalence", "errors", "failure", "fits", "outdated",
+        "rank", "serial", "size", "state", "timer", "unit",
+    )  # fmt: skip
+
+    rank: Rank
+    # What it asks for, while it is in a tenant's lane.
+    size: Hashable
+
+    def __init__(self, unit: Unit, serial: int, now: float) -> None:
+        self.serial = serial
+        self.entered = now
+        self.state = State.GONE
+        self.attempts = 0
+        # Errors in a row. After one, the backoff is always served in full.
+        self.errors = 0
+        self.backoff_until = 0.0
+        self.timer: Timer | None = None
+        self.failure: Failure | None = None
+        # The class that it is in, or that it represents.
+        self.equivalence: EquivalenceClass | None = None
+        # The unit changed, or was woken, while it was in flight.
+        self.outdated = False
+        # It was tried ahead of its turn, and put back because it could start.
+        self.fits = False
+        self.take(unit)
+
+    def take(self, unit: Unit) -> None:
+        self.unit, standing = unit, unit.standing
+        self.rank = Rank(-standing.priority, unit.admission is None, standing.since, self.serial, self)
+
+
+class Cause(NamedTuple):
+    """Why a unit waits. If it fails for this again, so would all others with an equal cause."""
+
+    blockers: frozenset[Ask]
+    # Filters that every pod of the unit must pass, whatever is evicted.
+    screens: tuple[Ask, ...]
+    # No filter may have seen some nodes, so any new or relabelled node might help.
+    any_node: bool
+    key: Hashable
+
+
+class EquivalenceClass:
+    """Its units may differ in run time, so some may backfill where the first may not."""
+
+    __slots__ = ("cause", "entries", "lane", "lent", "priority", "representative", "timed", "tried")
+
+    def __init__(self, cause: Cause, unit: Unit) -> None:
+        self.cause = cause
+        self.lane, self.priority = unit.standing.lane, unit.standing.priority
+        self.entries: SortedList[Rank] = SortedList()
+        # Those that declare a run time, shortest first.
+        self.timed: SortedList[tuple[float, Rank]] = SortedList()
+        self.representative: Entry | None = None
+        # The owners of the holds that its representatives could backfill, since it was last woken.
+        self.lent: set[str] = set()
+        self.tried = 0.0
+
+    @property
+    def first(self) -> Entry:
+        ranks = [*self.entries[:1], *([self.representative.rank] if self.representative else ())]
+        return min(ranks).entry
+
+    @property
+    def samples(self) -> list[Unit]:
+        """If any of its units may use a hold, one of these may."""
+        return [rank.entry.unit for rank in (self.entries[0], *(rank for _, rank in self.timed[:1]))]
+
+    def add(self, entry: Entry) -> None:
+        self.entries.add(entry.rank)
+        if (seconds := entry.unit.standing.run_seconds) is not None:
+            self.timed.add((seconds, entry.rank))
+
+    def remove(self, entry: Entry) -> None:
+        self.entries.remove(entry.rank)
+        if (seconds := entry.unit.standing.run_seconds) is not None:
+            self.timed.remove((seconds, entry.rank))
+
+
+Classes = Iterable[EquivalenceClass]
+
+
+class _Blocked:
+    """The classes that one plugin has refused, by demand."""
+
+    __slots__ = ("classes", "demands", "local")
+
+    def __init__(self, slot: Slot) -> None:
+        self.demands: Demands[Hashable] = Demands()
+        self.classes: dict[Hashable, dict[EquivalenceClass, None]] = {}
+        # A local filter's hint is about the event's node alone, so that node must be of some use.
+        self.local = slot.log is not None and slot.hooks.isdisjoint(("admit", "remedy"))
+
+    def add(self, demand: Hashable, alike: EquivalenceClass) -> None:
+        self.demands.add(demand)
+        self.classes.setdefault(demand, {})[alike] = None
+
+    def remove(self, demand: Hashable, alike: EquivalenceClass) -> None:
+        del self.classes[demand][alike]
+        if not self.classes[demand]:
+            del self.classes[demand]
+            self.demands.remove(demand)
+
+    def idle(self, demands: Iterable[Hashable]) -> list[EquivalenceClass]:
+        """The classes of these demands of which no unit is being tried."""
+        return [c for demand in demands for c in self.classes.get(demand, ()) if c.representative is None]
+
+
+class Pool:
+    def __init__(
+        self, nodes: NodeTable, holds: Timeline, faults: Faults, wake: Callable[[Entry, str], None]
+    ) -> None:
+        self._nodes = nodes
+        self._holds = holds
+        self._faults = faults
+        self._wake = wake
+        # In the order in which they were last tried, for the flush.
+        self.classes: dict[Cause, EquivalenceClass] = {}
+        self.by_lane: dict[str, dict[EquivalenceClass, None]] = {}
+        self._blocked: dict[Slot, _Blocked] = {}
+        self._want_any_node: dict[EquivalenceClass, None] = {}
+        # The only topics that `notify` need be told of.
+        self.topics: set[Topic] = set()
+
+    def add(self, entry: Entry, cause: Cause, now: float) -> None:
+        alike = self.classes.pop(cause, None)
+        if alike is None:
+            alike = EquivalenceClass(cause, entry.unit)
+            self._index(alike)
+        self.classes[cause] = alike
+        alike.tried = now
+        again = entry.equivalence is alike
+        if again:
+            alike.representative = None
+        else:
+            self.leave(entry)
+        entry.equivalence = alike
+        alike.add(entry)
+        if again and alike.timed:
+            self._try_shorter(alike, entry.unit)
+
+    def take(self, entry: Entry) -> None:
+        """Take a waiting entry out for a reason of its own."""
+        alike = entry.equivalence
+        assert alike is not None
+        alike.remove(entry)
+        entry.equivalence = None
+        self._drop_if_empty(alike)
+
+    def leave(self, entry: Entry) -> None:
+        """The retried unit left this class, so retry the next one."""
+        alike = entry.equivalence
+        if alike is not None:
+            entry.equivalence = alike.representative = None
+            self._retry(alike, "PassedOn")
+            self._drop_if_empty(alike)
+
+    def next_to_flush(self) -> EquivalenceClass | None:
+        return next((alike for alike in self.classes.values() if alike.representative is None), None)
+
+    def represent(self, alike: EquivalenceClass, entry: Entry | None = None) -> Entry:
+        if entry is None:
+            entry = alike.entries[0].entry
+            alike.lent.clear()
+        alike.remove(entry)
+        alike.representative = entry
+        return entry
+
+    def notify(self, topic: Topic, event: Event) -> None:
+        for alike in self._helped(topic, event, self._blocked, self.classes.values(), self._want_any_node):
+            self._retry(alike, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
+
+    def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
+        """Ask about what happened while a unit, now back in the pool, was in flight."""
+        alike, key = entry.equivalence, entry.unit.key
+        assert alike is not None
+        blocked: dict[Slot, _Blocked] = {}
+        _block(blocked, alike)
+        any_node = [alike] if alike.cause.any_node else []
+        for topic, event in events:
+            if not _about_hold_of(key, event) and self._helped(topic, event, blocked, [alike], any_node):
+                self._retry(alike, "InFlightEvent")
+                return
+
+    def _try_shorter(self, alike: EquivalenceClass, failed: Unit) -> None:
+        """Retry the first unit that may backfill a hold which none that was tried so far could."""
+        lends, shortest = self._holds.lends, alike.timed[0][1].entry.unit
+        holds = self._holds.timed.values()
+        alike.lent.update(hold.owner for hold in holds if lends(hold, failed))
+        if untried := [hold for hold in holds if hold.owner not in alike.lent and lends(hold, shortest)]:
+            entries = (rank.entry for rank in alike.entries)
+            if entry := next((e for e in entries if any(lends(hold, e.unit) for hold in untried)), None):
+                self._wake(self.represent(alike, entry), "Backfill")
+
+    def _helped(
+        self,
+        topic: Topic,
+        event: Event,
+        blocked: Mapping[Slot, _Blocked],
+        classes: Classes,
+        want_any_node: Classes,
+    ) -> list[EquivalenceClass]:
+        helped: list[EquivalenceClass] = []
+        node: Node | None = None
+        if type(event) is PlacementChanged:
+            if (gone := event.old) is not None:
+                node, holds = self._nodes.get(gone.node), self._holds.on_node.get(gone.node)
+                if holds and (event.new is None or event.new.pod.shape.requests != gone.pod.shape.requests):
+                    helped += self._users(holds.values(), classes)
+        elif type(event) is NodeChanged:
+            old, node = event.old, event.new
+            if node is not None and self._nodes.in_pool(node):
+                if old is not None and not self._nodes.in_pool(old):
+                    return list(classes)
+                if old is None or old.labels != node.labels:
+                    helped += want_any_node
+            if old is not None and (node is None or _room_differs(old, node)):
+                helped += self._users(self._holds.on_node.get(old.name, {}).values(), classes)
+        elif type(event) is HoldChanged:
+            helped += self._new_borrowers(event.old, event.new, classes)
+        for slot, refused in blocked.items():
+            if topic in slot.wakes_on:
+                try:
+                    demands = slot.plugin.hints(refused.demands, event)
+                    idle = refused.idle(demands) if demands else None
+                except Exception as error:
+                    self._faults.report(slot.name, "hint", error)
+                    idle = refused.idle(refused.demands)
+                if idle:
+                    helped += self._not_barred(idle, node) if refused.local and node else idle
+        return helped
+
+    def _new_borrowers(self, old: Hold | None, new: Hold | None, classes: Classes) -> list[EquivalenceClass]:
+        if old is None or new is None or old.lends_to is new.lends_to or not new.placements:
+            return []
+        lends, later = self._holds.lends, (new.start or 0) > (old.start or 0)
+        return [
+            alike
+            for alike in _idle(classes)
+            if any(lends(new, unit) and (later or not lends(old, unit)) for unit in alike.samples)
+        ]
+
+    def _not_barred(self, classes: list[EquivalenceClass], node: Node) -> list[EquivalenceClass]:
+        """A screen that bars the node is itself a blocker, so its own hint tells when that ends."""
+        if not self._nodes.in_pool(node):
+            return []
+        # Many classes may share a screen, such as one node selector.
+        bars = cache(partial(self._bars, node))
+        return [alike for alike in classes if not any(map(bars, alike.cause.screens))]
+
+    def _bars(self, node: Node, screen: Ask) -> bool:
+        try:
+            rejection = screen.slot.plugin.check(screen.demand, node)
+            return rejection is not None and not rejection.preemption_helps
+        except Exception as error:
+            self._faults.report(screen.slot.name, "check", error)
+            return False
+
+    def _users(self, holds: Iterable[Hold], classes: Classes) -> list[EquivalenceClass]:
+        """Hints count held room as used, so retry those who may use it whatever the hints say."""
+        users: list[EquivalenceClass] = []
+        for hold in holds:
+            likely = classes
+            if (rank := self._holds.lends_above(hold)) is not None and not hold.claim_key:
+                # Hundreds of preemptors may wait at once, each in a class of its own.
+                likely = [c for c in classes if c.priority > rank or c.cause.key == hold.owner]
+            users += (c for c in _idle(likely) if any(self._holds.open_to(hold, u) for u in c.samples))
+        return users
+
+    def _retry(self, alike: EquivalenceClass, label: str) -> None:
+        if alike.representative is None and alike.entries:
+            self._wake(self.represent(alike), label)
+
+    def _index(self, alike: EquivalenceClass) -> None:
+        _block(self._blocked, alike)
+        self.by_lane.setdefault(alike.lane, {})[alike] = None
+        if alike.cause.any_node:
+            self._want_any_node[alike] = None
+        self._list_topics()
+
+    def _drop_if_empty(self, alike: EquivalenceClass) -> None:
+        if alike.entries or alike.representative is not None:
+            return
+        del self.classes[alike.cause], self.by_lane[alike.lane][alike]
+        if not self.by_lane[alike.lane]:
+            del self.by_lane[alike.lane]
+        self._want_any_node.pop(alike, None)
+        for ask in alike.cause.blockers:
+            blocked = self._blocked[ask.slot]
+            blocked.remove(ask.demand, alike)
+            if not blocked.classes:
+                del self._blocked[ask.slot]
+        self._list_topics()
+
+    def _list_topics(self) -> None:
+        self.topics.clear()
+        if self._blocked or self._want_any_node:
+            self.topics.update(_ROOM_TOPICS, *(slot.wakes_on for slot in self._blocked))
+
+
+def _idle(classes: Classes) -> Classes:
+    return (alike for alike in classes if alike.representative is None and alike.entries)
+
+
+def _block(blocked: dict[Slot, _Blocked], alike: EquivalenceClass) -> None:
+    for ask in alike.cause.blockers:
+        if ask.slot not in blocked:
+            blocked[ask.slot] = _Blocked(ask.slot)
+        blocked[ask.slot].add(ask.demand, alike)
+
+
+def _room_differs(old: Node, new: Node) -> bool:
+    return (old.labels, old.taints, old.unschedulable, old.allocatable) != (
+        new.labels, new.taints, new.unschedulable, new.allocatable,
+    )  # fmt: skip
+
+
+def _about_hold_of(key: str, event: Event) -> bool:
+    """A unit's own remedies must not wake it."""
+    if isinstance(event, PlacementChanged):
+        placement = event.new or event.old
+        return placement is not None and placement.held_for == key
+    if isinstance(event, HoldChanged):
+        hold = event.new or event.old
+        return hold is not None and hold.owner == key
+    return False

@@ -1,0 +1,1 @@
+"""Time, tasks and calls: what the rest of the core runs on."""

@@ -1,0 +1,1 @@
+"""What is known of the cluster: objects, nodes, placements and running pods."""

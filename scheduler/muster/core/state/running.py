@@ -1,0 +1,254 @@
+"""Every placement as an entry in numpy arrays, for the searches that look at all running pods at once."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from muster.core.runtime.tasks import Tasks
+from muster.core.runtime.timers import Clock
+from muster.core.state.placements import Placements
+from muster.framework.events import Event, PlacementChanged
+from muster.framework.nodes import Mask
+from muster.framework.placement import Placement
+from muster.framework.units import QueueInfo
+from muster.framework.views import Ends, Needs, Room
+from muster.model.pod import Pod
+
+PODS = "pods"
+Array = NDArray[Any]
+
+_PER_TURN = 4096
+# The lane of held room, of other schedulers' pods and of unused slots.
+_NO_LANE = 0
+_COLUMNS = {
+    "row": np.intp,
+    "lane": np.intp,
+    "priority": float,
+    "created": float,
+    "started": float,
+    "ends": np.int8,
+}
+
+
+class Running:
+    """Implements `muster.framework.views.Running`. Changes are only noted until someone reads."""
+
+    def __init__(
+        self,
+        cache: Placements,
+        names: Collection[str],
+        tasks: Tasks,
+        now: Clock,
+        standing: Callable[[Pod], QueueInfo],
+    ) -> None:
+        self._cache = cache
+        self._nodes = cache.nodes
+        self._names = names
+        self._tasks = tasks
+        self._now = now
+        self._standing = standing
+        # By UID, when each pod that is on its way out should be gone.
+        self.due: dict[str, float] = {}
+        # By slot. An unused slot asks for nothing.
+        self.placements: list[Placement | None] = []
+        self.columns: dict[str, Array] = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
+        self.slots: dict[Placement, int] = {}
+        self._requests: dict[str, Array] = {}
+        self._unused: list[int] = []
+        self._lanes: dict[str, int] = {}
+        # Not entered yet: those that this process placed, whose priority it has given to `expect`; others.
+        self._placed: dict[Placement, None] = {}
+        self._found: dict[Placement, None] = {}
+        self._floor = math.inf
+        self._offered: Room = {}
+        self._capacity: dict[str, float] = {}
+        self._revision = -1
+
+    def observe(self, event: Event) -> None:
+        assert type(event) is PlacementChanged
+        if (old := event.old) is not None:
+            self._strike(old)
+        if (new := event.new) is not None:
+            (self._found if new.pod.node else self._placed)[new] = None
+
+    def expect(self, standing: QueueInfo) -> None:
+        if not standing.lane and standing.priority < self._floor:
+            self._floor = standing.priority
+
+    def review(self, placement: Placement | None) -> None:
+        """Its standing or start time may have changed."""
+        if placement is not None:
+            self._strike(placement)
+            self._found[placement] = None
+
+    @property
+    def floor(self) -> float:
+        if self._found:
+            self._enter(self._found)
+        return self._floor
+
+    async def catch_up(self) -> None:
+        for pending in (self._found, self._placed):
+            while len(pending) > _PER_TURN:
+                self._enter(pending, _PER_TURN)
+                await self._tasks.sleep(0)
+
+    def leaving(self, pod: Pod) -> bool:
+        return pod.uid in self.due and self.due[pod.uid] > self._now()
+
+    def leaving_slots(self) -> list[int]:
+        self._fold()
+        now, by_uid = self._now(), self._cache.by_uid
+        return [self.slots[by_uid[uid]] for uid, due in self.due.items() if due > now and uid in by_uid]
+
+    def below(self, priorities: Mapping[str, float]) -> Mask:
+        """By slot: the pods of these lanes that are below their lane's priority."""
+        self._fold()
+        bounds = np.full(len(self._lanes) + 1, -np.inf)
+        for lane, priority in priorities.items():
+            if lane in self._lanes:
+                bounds[self._lanes[lane]] = priority
+        return self.columns["priority"] < bounds[self.columns["lane"]]
+
+    def lane_names(self) -> list[str]:
+        """By the code in the column `lane`."""
+        return ["", *self._lanes]
+
+    def of(self, lane: str) -> list[Placement]:
+        slots = np.flatnonzero(self.below({lane: math.inf})).tolist()
+        return [placement for slot in slots if (placement := self.placements[slot])]
+
+    def lowest(self, lane: str) -> float:
+        in_lane = self.below({lane: math.inf})
+        return float(self.columns["priority"][in_lane].min(initial=math.inf))
+
+    def end(self, placement: Placement) -> tuple[Ends, float | None]:
+        if not placement.held_for and self.leaving(placement.pod):
+            return Ends.ON_TIME, self._now()
+        return self._end(placement, None if placement.held_for else self._standing(placement.pod))
+
+    def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
+        leaving = self.leaving_slots()
+        ends = self.columns["ends"].copy()
+        ends[leaving] = Ends.ON_TIME
+        rooms = [self.free(dict(needs), without)]
+        for level in (Ends.ON_TIME, Ends.SOME_TIME, Ends.IF_STOPPED):
+            slots = np.flatnonzero(ends == level)
+            rooms.append({name: room + self.by_row(name, slots) for name, room in rooms[-1].items()})
+        return rooms
+
+    def free(self, names: Iterable[str], without: Iterable[Placement] = ()) -> Room:
+        gone, offered = self.slots_of(set(without)), self._offers()
+        return {
+            name: offered.get(name, 0) - self.by_row(name, slice(None)) + self.by_row(name, gone)
+            for name in names
+        }
+
+    def slots_of(self, placements: Iterable[Placement]) -> Array:
+        self._fold()
+        return np.array([self.slots[placement] for placement in placements], np.intp)
+
+    def by_row(self, name: str, slots: Any) -> Array:
+        """What the pods in these slots take of a resource, on each row."""
+        taken = np.bincount(self.columns["row"][slots], self.requests(name)[slots], self._nodes.size)
+        return taken.astype(float, copy=False)
+
+    def requests(self, name: str) -> Array:
+        """By slot."""
+        if name not in self._requests:
+            if name not in self._offers():
+                # No column is kept for it, since users can make up such names without end.
+                return np.zeros(len(self.placements))
+            self._requests[name] = np.array([taken(p.pod, name) if p else 0 for p in self.placements], float)
+        return self._requests[name]
+
+    def sizes(self, slots: Array) -> Array:
+        """Each pod's share of the cluster, summed over resources. No pod counts as nothing."""
+        sizes = np.full(len(slots), 1e-12)
+        self._offers()
+        for name, total in self._capacity.items():
+            sizes += self.requests(name)[slots] / total
+        return sizes
+
+    def share(self, requests: Mapping[str, float]) -> float:
+        """Like `sizes`, which must have been called, for any requests."""
+        return sum(requests.get(name, 0) / total for name, total in self._capacity.items())
+
+    def _offers(self) -> Room:
+        nodes = self._nodes
+        if self._revision != nodes.revision:
+            self._revision, self._offered = nodes.revision, {}
+            # Nodes of one size share their mapping.
+            rows: dict[int, tuple[Mapping[str, int], list[int]]] = {}
+            for node in nodes:
+                rows.setdefault(id(node.allocatable), (node.allocatable, []))[1].append(nodes.row(node.name))
+            for allocatable, alike in rows.values():
+                for name, amount in allocatable.items():
+                    if amount:
+                        self._offered.setdefault(name, np.zeros(nodes.size))[alike] = amount
+            self._capacity = {name: float(row.sum()) for name, row in self._offered.items() if name != PODS}
+        return self._offered
+
+    def _end(self, placement: Placement, standing: QueueInfo | None) -> tuple[Ends, float | None]:
+        shape = placement.pod.shape
+        if standing is None or (shape.owner and shape.owner.kind in ("DaemonSet", "Node")):
+            return Ends.NEVER, None
+        if standing.run_seconds is not None and not placement.pod.deleting:
+            started = self._now() if standing.started is None else standing.started
+            return Ends.ON_TIME, started + standing.run_seconds
+        return Ends.IF_STOPPED if shape.spec.restart_policy == "Always" else Ends.SOME_TIME, None
+
+    def _fold(self) -> None:
+        for pending in (self._found, self._placed):
+            if pending:
+                self._enter(pending)
+
+    def _enter(self, pending: dict[Placement, None], most: int | None = None) -> None:
+        columns = self.columns
+        for placement in list(islice(pending, most)):
+            pod, lane = placement.pod, _NO_LANE
+            standing = None if placement.held_for else self._standing(pod)
+            if not self._unused:
+                self._grow()
+            slot = self.slots[placement] = self._unused.pop()
+            self.placements[slot] = placement
+            del pending[placement]
+            if standing and pod.shape.spec.scheduler_name in self._names and not pod.deleting:
+                lane = self._lanes.setdefault(standing.lane, len(self._lanes) + 1)
+                columns["priority"][slot] = standing.priority
+                self.expect(standing)
+            columns["row"][slot], columns["lane"][slot] = placement.row, lane
+            columns["created"][slot] = pod.created
+            columns["started"][slot] = math.inf if pod.started is None else pod.started
+            columns["ends"][slot] = self._end(placement, standing)[0]
+            for name, column in self._requests.items():
+                column[slot] = taken(pod, name)
+
+    def _strike(self, placement: Placement) -> None:
+        slot = self.slots.pop(placement, None)
+        if slot is None:
+            self._placed.pop(placement, None)
+            self._found.pop(placement, None)
+            return
+        self.placements[slot] = None
+        self._unused.append(slot)
+        self.columns["lane"][slot] = _NO_LANE
+        for column in self._requests.values():
+            column[slot] = 0
+
+    def _grow(self) -> None:
+        size = len(self.placements)
+        extra = 16 + size // 8
+        self.placements += [None] * extra
+        self._unused += reversed(range(size, size + extra))
+        for arrays in (self.columns, self._requests):
+            for name, column in arrays.items():
+                arrays[name] = np.pad(column, (0, extra))
+
+
+def taken(pod: Pod, name: str) -> int:
+    return 1 if name == PODS else pod.shape.requests.get(name, 0)

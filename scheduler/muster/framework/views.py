@@ -1,0 +1,71 @@
+"""The waiting units in their order, and the running pods by queue and by when they end."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from muster.framework.placement import Placement
+from muster.framework.units import Tier, Unit
+
+# What one pod takes, `pods` included; and by resource, what each row has free.
+Needs = tuple[tuple[str, int], ...]
+Room = dict[str, NDArray[Any]]
+
+
+class Line(Protocol):
+    """Within a lane: by priority, then admitted work, then by age. Gated units are not in line."""
+
+    def heads(self, lane: str) -> Sequence[Unit]:
+        """The first unit of each LocalQueue of the lane, in order."""
+
+    def counts(self, lane: str) -> Mapping[str, int]:
+        """How many wait, by the LocalQueue's `namespace/name`."""
+
+    def position(self, key: str) -> int | None:
+        """A unit's place in its lane, from 1."""
+
+    def in_namespace(self, namespace: str) -> Collection[Unit]:
+        """Gated units too."""
+
+    def tier(self, unit: Unit) -> Tier: ...
+
+    def starving(self, wanted: Callable[[Unit], bool], lane: str | None = None) -> Unit | None:
+        """The first wanted unit that failed and has waited `gangs.reserveAfterSeconds`.
+
+        Of units that failed alike, only the first is considered.
+        """
+
+
+class Ends(IntEnum):
+    """How sure a pod's end is."""
+
+    ON_TIME = 0
+    SOME_TIME = 1
+    # A service: only its owner can end it.
+    IF_STOPPED = 2
+    # A DaemonSet's or static pod, or held room.
+    NEVER = 3
+
+
+class Running(Protocol):
+    """The placements as they really are: what-ifs do not show here."""
+
+    @property
+    def floor(self) -> float:
+        """No pod of this scheduler that is under no quota has run with a lower priority. It is cheap."""
+
+    async def catch_up(self) -> None:
+        """Await this before other reads, of which the first could take a second."""
+
+    def of(self, lane: str) -> Sequence[Placement]:
+        """This scheduler's pods in a lane."""
+
+    def lowest(self, lane: str) -> float:
+        """The lowest priority among those, or infinity."""
+
+    def end(self, placement: Placement) -> tuple[Ends, float | None]: ...
+
+    def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
+        """The room now, and then with the pods of each `Ends` gone in turn, up to services."""
