@@ -1,17 +1,32 @@
 """Every feature at once, through faults and restarts. MUSTER_SEEDS=100:200 plays other seeds."""
 
 import random
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from datetime import datetime
 from math import inf
 
 import pytest
 
+from muster.framework import Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
+from tests.support import scenarios
+from tests.support.builders import GPU
 from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
-from tests.support.mixed_load import FOREIGN, Judge, app_of, machine, setting, work
+from tests.support.mixed_load import (
+    FOREIGN,
+    TEAM,
+    TENANTS,
+    Judge,
+    add_sidecar,
+    app_of,
+    machine,
+    setting,
+    work,
+)
+from tests.support.scenarios import usage
 
 # In 48 and 380 waiters once took turns for ever, in 64 a Job evicted for room that it was then refused,
 # and in 223 two preemptors moved their holds without end.
@@ -23,6 +38,28 @@ class Dead:
     """Stands where the core was, from a crash until the lease has passed to the next leader."""
 
     step = next_call = next_deadline = staticmethod(lambda: None)
+
+
+class FirstRefusal:
+    """A waiter may evict a pod that has only just been bound if it was tried then, and found no way.
+
+    That happens when the end of a hold, or another bind, then makes a victim of work that was none.
+    """
+
+    def __init__(self, sim):
+        self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
+        sim.core.plugins.observers[UnitTried][self._observe] = "test"
+
+    def _observe(self, event):
+        app = event.unit.pods[0].name.partition("-")[0]
+        if isinstance(event.outcome, Plan):
+            self._started[app].append(self._sim.now)
+        elif not re.search("being (bound|stopped)", event.outcome.message):
+            self._failed[app].append(self._sim.now)
+
+    def had_its_turn(self, waiter, victim):
+        starts = self._started[victim.partition("-")[0]]
+        return any(start - 1 < failed < start + 5 for start in starts for failed in self._failed[waiter])
 
 
 class Run:
@@ -43,6 +80,7 @@ class Run:
         sim.check_when_settled = False
         self.judge = Judge(sim)
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
+        sim.set_webhook(add_sidecar)
         sim.apply(*setting(rng))
         sim.settle()
 
@@ -166,17 +204,56 @@ class Run:
             whole = phases["Running"] + phases["Succeeded"] + gone >= need
             assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
 
-    def probe(self):
-        """Whoever is stopped in a cluster at rest is stopped for the newcomer."""
-        self.judge.stopped.clear()
-        name = self.submit()
-        self.sim.advance(19)
-        # A round of defragmentation may fall due, and moves pods for nobody.
-        moves = self.sim.events(reason="Moved")
-        tidied = {each["regarding"]["name"] for each in moves if "to make room for" not in each["note"]}
-        stopped = [each for each in self.judge.stopped if each not in tidied]
+    def check_usage(self):
+        for resource in ("cpu", GPU):
+            used, unit = self.judge.used(resource), 1000 if resource == "cpu" else 1
+            shown = {queue: usage(self.sim, queue, resource) * unit for queue in TENANTS}
+            assert shown == {queue: used[queue] for queue in TENANTS}
+
+    def after_one_change(self, change):
+        """In a cluster at rest, all that follows is muster's doing."""
+        sim, judge = self.sim, self.judge
+        judge.stopped.clear()
+        judge.started.clear()
+        seen = len(sim.events(reason="Preempted"))
+        passed_over = FirstRefusal(sim)
+        change()
+        sim.advance(19)
         self.come_to_rest()
-        assert not stopped or name in self.judge.started, f"{stopped} were stopped in vain for {name}"
+        for event in sim.events(reason="Preempted")[seen:]:
+            victim, note = event["regarding"]["name"], event["note"]
+            [preemptor] = re.findall(r"\bu\d+\b", note)
+            # Nothing tells beforehand of a hidden sidecar, or that no pod will come for minResources.
+            misled = "min-resources" in note or (
+                sim.find(f"Job/{preemptor}") and sim.events(f"Job/{preemptor}", reason="Requeued")
+            )
+            assert preemptor in judge.started or misled, f"{victim} went in vain: {note}"
+            if preemptor in judge.short_lived.get(victim, ()):
+                assert passed_over.had_its_turn(preemptor, victim), f"{victim} was only just bound: {note}"
+        self.check_gangs()
+        self.check_usage()
+
+    def finish_one(self):
+        if running := self.running():
+            self.finish(app_of(self.rng.choice(running)))
+
+    def claim_a_guarantee(self):
+        sim, rng = self.sim, self.rng
+        count, cpu, form = rng.randint(1, 3), rng.randint(1, 4), rng.choice(["gang", "job"])
+        for queue in rng.sample("abc", 3):
+            reclaims = sim.get(f"ClusterQueue/{queue}")["spec"]["preemption"]["reclaimWithinCohort"] == "Any"
+            # Earlier work of its own queue has first call on the guarantee.
+            if (
+                reclaims
+                and not sim.cluster.waiting(queue)
+                and self.judge.could_reclaim(queue, count, cpu * 1000)
+            ):
+                self.units += 1
+                name = f"u{self.units}"
+                marks = {"labels": {"app": name, TEAM: queue}, "restartPolicy": "Never"}
+                sim.apply(*scenarios.work(form, name, count, cpu, queue, spec={"backoffLimit": 9}, **marks))
+                assert sim.advance(90, until=lambda: name in self.judge.started), f"{name} waits for {queue}"  # noqa: B023
+                return
 
     def drain(self):
         sim, idle = self.sim, 0
@@ -219,8 +296,9 @@ def test_everything_together(seed):
     run.come_to_rest()
     run.check_gangs()
     assert_sound(run.sim.list("ResourceClaim"), [p for p in run.sim.list("Pod") if values.is_active(p)])
-    for _ in range(2):
-        run.probe()
+    run.check_usage()
+    for change in (run.submit, run.claim_a_guarantee, run.finish_one) * 2:
+        run.after_one_change(change)
     run.drain()
     run.come_to_rest()
     run.check_the_end()

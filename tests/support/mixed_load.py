@@ -17,6 +17,8 @@ QUEUE = "muster.dev/queue"
 # Nominal quota and borrowing limit, in CPUs. The first three share a cohort.
 TENANTS = {"a": (6, 6), "b": (6, 12), "c": (6, 2), "solo": (6, None)}
 FOREIGN = "foreign"
+# The queue that a pod must be charged to, wherever its queue label is.
+TEAM = "team"
 _MOST_STOPS = 20
 
 
@@ -48,7 +50,11 @@ def work(rng, name):
     """The manifests of one unit that an empty cluster has room and quota for."""
     queue, size = rng.choice([*TENANTS, "a", "b", None, None]), rng.randint(2, 3)
     named = {QUEUE: queue} if queue else {}
-    labels = {"app": name, **({"guarded": "yes"} if rng.random() < 0.2 else {})}
+    labels = {
+        "app": name,
+        **({TEAM: queue} if queue else {}),
+        **({"guarded": "yes"} if rng.random() < 0.2 else {}),
+    }
     options = {"cpu": rng.choice([1, 2]), "priority": rng.choice([0, 0, 10, 100]), "restartPolicy": "Never"}
     options["terminationGracePeriodSeconds"] = rng.choice([0, 3, 10])
     options |= rng.choice(
@@ -78,7 +84,13 @@ def work(rng, name):
     def service():
         of = one(annotations={"muster.dev/movable": "true"}, restartPolicy="Always")
         of["spec"].pop("activeDeadlineSeconds", None)
-        return [deployment(name, size, of)]
+        if rng.random() < 0.5:
+            return [deployment(name, size, of)]
+        of["metadata"]["labels"].pop(QUEUE, None)
+        return [deployment(name, size, of, labels=named)]
+
+    def with_sidecar():
+        return [batch(one(more={"sidecar": rng.choice(["shown", "hidden"])}, cpu=1), suspend=bool(queue))]
 
     policy = {"memberFailurePolicy": rng.choice(["RestartMember", "RestartGroup"])}
     policy |= rng.choice([{}, {}, {"maxRunSeconds": 150}])
@@ -105,16 +117,30 @@ def work(rng, name):
         lambda: [batch(one(annotations=counted), suspend=bool(queue))],
         lambda: [pod_group(name, size), batch(one(more={GROUP: name}), suspend=bool(queue))],
         service,
+        with_sidecar,
     ]
     return rng.choice(kinds)()
+
+
+def add_sidecar(new, dry_run):
+    """A webhook. A hidden sidecar is one that a dry run does not show."""
+    kind = new["metadata"].get("labels", {}).get("sidecar")
+    if kind == "shown" or (kind and not dry_run):
+        added = {"name": "sidecar", "image": "sidecar", "resources": {"requests": {"cpu": "500m"}}}
+        new["spec"]["containers"].append(added)
+
+
+def team_of(stored):
+    return stored["metadata"].get("labels", {}).get(TEAM)
 
 
 def app_of(stored):
     return stored["metadata"].get("labels", {}).get("app")
 
 
-def _requests(stored):
-    return Counter(to_amounts(stored["spec"]["containers"][0]["resources"].get("requests", {})))
+def requests(stored):
+    each = (to_amounts(one["resources"].get("requests", {})) for one in stored["spec"]["containers"])
+    return sum(map(Counter, each), Counter())
 
 
 class Judge:
@@ -125,6 +151,10 @@ class Judge:
         self.live = {}
         self.started = set()
         self.stopped = []
+        # By name, those that went within seconds of their bind: the apps that were waiting at that bind.
+        self.short_lived = {}
+        self._created_at = {}
+        self._bound_at = {}
         # By app, when each pod that has since been deleted succeeded.
         self.succeeded_and_gone = defaultdict(list)
         self._succeeded = {}
@@ -132,12 +162,20 @@ class Judge:
         sim._observers.append(self._observe)
 
     def _observe(self, change):
+        if change.kind == "Job.batch" and change.old is None:
+            self._created_at[change.new["metadata"]["name"]] = self.sim.now
         if change.kind != "Pod":
             return
         old, new, uid = change.old, change.new, change.last["metadata"]["uid"]
+        if old is None:
+            self._created_at[app_of(new)] = self.sim.now
         was_running = uid in self.live and not values.is_deleting(old)
         if was_running and (new is None or values.is_deleting(new)):
             self.stopped.append(old["metadata"]["name"])
+            if (bound := self._bound_at[uid]) > self.sim.now - 5:
+                self.short_lived[old["metadata"]["name"]] = {
+                    a for a, at in self._created_at.items() if at < bound
+                }
             self._stops[app_of(old)] += 1
             assert self._stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
         if was_running and new is not None and new["status"]["phase"] == "Succeeded":
@@ -149,27 +187,77 @@ class Judge:
             return
         arrived = uid not in self.live
         self.live[uid] = new
+        self._bound_at.setdefault(uid, self.sim.now)
         if arrived and new["metadata"]["name"] != FOREIGN:
             self.started.add(app_of(new))
             self._check_node(new)
             self._check_quota(new)
             dra.assert_none_twice(self.sim.list("ResourceClaim"))
 
+    def used(self, resource="cpu"):
+        used = Counter()
+        for each in self.live.values():
+            used[team_of(each)] += requests(each)[resource]
+        return used
+
+    def could_reclaim(self, queue, count, cpu):
+        """Whether such pods are within the queue's guarantee, and a greedy choice of nodes makes room."""
+        used, nominal = self.used(), 6000
+        if used[queue] + count * cpu > nominal:
+            return False
+        pods = sorted(self.live.values(), key=lambda each: requests(each)["cpu"])
+        nodes = {each["metadata"]["name"] for each in self.sim.list("Node")}
+
+        def borrows(team):
+            # Between `left` and `c`, the cohort must be the borrower, and must not become one.
+            left = used["a"] + used["b"]
+            if team == "c":
+                return queue != "c" and used["c"] > nominal and left + count * cpu <= 2 * nominal
+            return team in ("a", "b") and used[team] > nominal and (queue != "c" or left > 2 * nominal)
+
+        def take(victim):
+            for each in [p for p in pods if p is victim or app_of(p) == app_of(victim) in self.indivisible]:
+                pods.remove(each)
+                used[team_of(each)] -= requests(each)["cpu"]
+
+        def free(where):
+            return nominal - sum(requests(p)["cpu"] for p in pods if p["spec"]["nodeName"] == where)
+
+        def copies():
+            return sum(free(where) // cpu for where in nodes)
+
+        for where in sorted(nodes):
+            for each in [p for p in pods if p["spec"]["nodeName"] == where]:
+                if copies() < count and each in pods and borrows(team_of(each)):
+                    take(each)
+        for each in list(pods):
+            if (
+                used["a"] + used["b"] + used["c"] + count * cpu > 18000
+                and each in pods
+                and borrows(team_of(each))
+            ):
+                take(each)
+        return copies() >= count and used["a"] + used["b"] + used["c"] + count * cpu <= 18000
+
+    @property
+    def indivisible(self):
+        """The apps that may lose all their pods with one."""
+        groups = (each["metadata"]["name"] for each in self.sim.list("PodGroup.muster.dev"))
+        return {part for name in groups for part in name.split("-")}
+
     def _check_node(self, new):
         where = new["spec"]["nodeName"]
         there = [each for each in self.live.values() if each["spec"]["nodeName"] == where]
         room = to_amounts(machine(0)[0]["status"]["allocatable"])
-        for name, amount in sum(map(_requests, there), Counter()).items():
+        for name, amount in sum(map(requests, there), Counter()).items():
             assert amount <= room[name], f"{new['metadata']['name']} overfills {where} with {name}"
         if "affinity" in new["spec"]:
             assert [app_of(each) for each in there].count(app_of(new)) == 1, f"anti-affinity fails on {where}"
 
     def _check_quota(self, new):
-        name, queue = new["metadata"]["name"], new["metadata"]["labels"].get(QUEUE)
+        name, queue = new["metadata"]["name"], team_of(new)
         assert (quotas.charge(new) or {}).get("clusterQueue") == queue, f"{name} is charged wrongly"
-        used = Counter()
-        for each in self.live.values():
-            used[each["metadata"].get("labels", {}).get(QUEUE)] += _requests(each)["cpu"]
+        used = self.used()
         cpu = to_amounts({"cpu": "1"})["cpu"]
         for tenant, (nominal, borrowed) in TENANTS.items():
             assert used[tenant] <= (nominal + (borrowed or 0)) * cpu, f"{name} takes {tenant} over its limit"

@@ -138,7 +138,7 @@ class Defrag(Plugin[Requests]):
             attempt.retry_at(hold.expires)
             return False
         found = await disruption.search(attempt, tuple, explain=False)
-        # A clearance with no victims: the pods that are on their way out leave room enough.
+        # A plan with no victims: the pods that are on their way out leave room enough.
         if isinstance(found, PreemptionPlan) or not attempt.current:
             return False
         search = Search(cluster, self._survey, self._rules, partial(disruption.objection, attempt=attempt))

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.framework import Call, Cluster, Fields, Kind, Object, OwnerReference, Pod, Reply, format_amount
+from muster_plugins.defrag.movable import replacement
 
 # A Lease, since muster may write those in its own namespace already.
 _LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", Object)
@@ -96,7 +97,7 @@ class Journal:
             }
             metadata = {"namespace": entry.namespace, "ownerReferences": [entry.controller]}
             pod = cluster.imagine({"metadata": metadata, "spec": spec})
-        return replace(pod, uid=f"{entry.uid}/next", name=entry.name, node="", deleting=False, started=None)
+        return replace(replacement(cluster, pod), uid=f"{entry.uid}/next", name=entry.name)
 
     def _lease(self, stored: Object | None) -> dict[str, Any]:
         metadata = {"name": self._name, "annotations": {_MOVES: msgspec.json.encode(self.entries).decode()}}

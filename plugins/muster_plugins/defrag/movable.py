@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from muster.framework import JOB, Cluster, Pod, Shape, labels, object_key
 
-MOVABLE = "muster.dev/movable"
+MOVABLE = labels.MOVABLE
 # On a moved pod's replacement: when it was moved, in seconds since the epoch.
 MOVED_AT = "muster.dev/moved-at"
 # By API version and kind. Any other controller might take an eviction for the end of its work.
@@ -61,7 +63,7 @@ class Rules:
         now = self._cluster.now()
         return 0 < moved_at(pod.shape, now) > now - self.cooldown
 
-    def rests_until(self, owner: str) -> float:
+    def cooldown_ends(self, owner: str) -> float:
         """When the workload's cool-down ends."""
         now, last = self._cluster.now(), self._moved.get(owner, 0.0)
         for shape in {pod.shape for pod in self._cluster.pods_of(owner)}:
@@ -83,6 +85,16 @@ class Rules:
     def pin(self, owner: str) -> None:
         """Its pods name their node, so an eviction achieves nothing."""
         self._pinned = {owner, *filter(self._cluster.pods_of, self._pinned)}
+
+
+def replacement(cluster: Cluster, pod: Pod) -> Pod:
+    """The pod that its controller will make. Owners of running pods are not read, so it names the queue."""
+    standing = cluster.standing(pod)
+    marks = {labels.QUEUE: standing.queue, labels.PRIORITY_CLASS: standing.priority_class}
+    if named := {key: value for key, value in marks.items() if value}:
+        pod = cluster.vary(pod, annotations=named)
+    fresh = replace(pod, uid=f"{pod.uid}/next", node="", nominated_node="", deleting=False)
+    return replace(fresh, phase="Pending", started=None)
 
 
 def moved_at(shape: Shape, now: float) -> float:

@@ -9,10 +9,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from muster.framework import Cluster, Mask, Placement, Plan, Pod, Rejection
-from muster_plugins.defrag.movable import Rules, controller
+from muster_plugins.defrag.movable import Rules, controller, replacement
 from muster_plugins.defrag.survey import Survey, covers
 
 # How many destinations may be tried for one set of movers, beyond one for each.
@@ -58,7 +57,7 @@ class Search:
             return False
         owner = controller(pod)
         if owner not in self._at_ease:
-            now, until = cluster.now(), self._rules.rests_until(owner)
+            now, until = cluster.now(), self._rules.cooldown_ends(owner)
             if until <= now and self._rules.short_of_pods(owner):
                 until = now + cluster.config.defrag.interval_seconds
             self._at_ease[owner] = until <= now
@@ -108,9 +107,8 @@ class Search:
         return None
 
     def _destinations(self, mover: Placement, tiers: Sequence[Mask]) -> Iterator[Placement]:
-        cluster, old = self.cluster, mover.pod
-        fresh = replace(old, uid=f"{old.uid}/next", node="", nominated_node="", phase="Pending", started=None)
-        unit = cluster.alone(fresh)
+        cluster = self.cluster
+        unit = cluster.alone(replacement(cluster, mover.pod))
         for tier in tiers:
             left = tier.copy()
             while self._tries > 0 and left.any():

@@ -16,6 +16,7 @@ from muster.framework import (
     Rank,
     Reply,
     Retry,
+    backoff,
     timestamp,
 )
 from muster_plugins.devices import protobuf
@@ -41,7 +42,6 @@ class Writer:
         self._account = account
         self._claims = cluster.objects(CLAIM)
         self._tidying = cluster.reconciler(self._tidy)
-        self._leading = False
         # By claim key. Pods that share a claim write for each other, or most of their writes would conflict.
         self._joining: dict[str, dict[str, Pod]] = {}
         self._leaving: dict[str, set[str]] = {}
@@ -52,7 +52,6 @@ class Writer:
 
     def begin(self, foreign: Collection[str]) -> None:
         """Clear up after an earlier leader. `foreign` has the claims of other schedulers' waiting pods."""
-        self._leading = True
         self._suspect_until = self._cluster.now() + _ADRIFT_SECONDS
         for key, claim in self._claims.items():
             if claim.protected and claim.status.allocation is None and key not in foreign:
@@ -66,7 +65,7 @@ class Writer:
         claim = self._claims.get(key)
         if key in self._suspect and (claim is None or claim.version > self._suspect[key]):
             del self._suspect[key]
-        if self._leading and claim and self._stranded(claim):
+        if self._cluster.leading and claim and self._stranded(claim):
             self._tidying.mark(key, _STRANDED_SECONDS)
 
     def came_to_nothing(self, grant: Grant) -> None:
@@ -131,9 +130,9 @@ class Writer:
                 continue
             if reply.status != 409:
                 problem, failures = reply.message, failures + 1
-                if failures == _FAILURES or not (reply.uncertain or reply.status == 429):
+                if failures == _FAILURES or not reply.transient:
                     break
-                await self._cluster.sleep(_PAUSE_SECONDS * 2**failures)
+                await self._cluster.sleep(backoff(failures, 2 * _PAUSE_SECONDS, _WAIT_SECONDS))
             reply = await self._send(_call("GET", grant.key))
             if reply.ok:
                 read = reply.decode(Claim)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from muster.framework import POD, Cluster, Controller, OpenEviction, Pod, PodGroupStatus, Retry
+from muster.framework import POD, Cluster, Controller, OpenEviction, Pod, PodGroupStatus, Retry, backoff
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import MinResources, release_vacated
@@ -98,7 +98,7 @@ class Lifecycle(Controller[str]):
         if not old.phase and new.reason == WAITING_FOR_MEMBERS:
             due = group.written_at + _GRACE_SECONDS
         elif _gist(old) == _gist(new):
-            pause = min(_QUIET_SECONDS * 2**group.quiet_writes, _QUIETEST_SECONDS)
+            pause = backoff(group.quiet_writes + 1, _QUIET_SECONDS, _QUIETEST_SECONDS)
             due = group.written_at + pause
             if now >= due:
                 group.quiet_writes = min(group.quiet_writes + 1, 10) if now < due + pause else 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
-from muster.framework import POD, Call, Cause, Cluster, Pod, PodGroupStatus, Stop
+from muster.framework import Cause, Cluster, Pod, PodGroupStatus, Stop
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.status import Writer, stopping
 
@@ -42,11 +42,10 @@ class Victims:
 
     async def _evict_whole(self, group: Group, pods: list[Pod], cause: Cause) -> str | None:
         cluster, attempt = self._cluster, group.attempt
-        if not cause.force:
-            # Once begun it is finished whatever the budgets say, so they are asked first.
-            for problem in await cluster.gather(map(self._may_evict, pods)):
-                if problem:
-                    return problem
+        # Once begun it is finished whatever the budgets say, so they are asked first.
+        answers = await cluster.gather(cluster.disruption.remove(pod, cause, dry_run=True) for pod in pods)
+        if any(answers):
+            return next(filter(None, answers))
 
         def change() -> PodGroupStatus | str | None:
             if group.attempt != attempt or group.ended:
@@ -65,13 +64,6 @@ class Victims:
         finally:
             group.evicting = False
             self._done(group)
-
-    async def _may_evict(self, pod: Pod) -> str | None:
-        metadata = {"name": pod.name, "namespace": pod.namespace}
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata}
-        call = Call("POST", POD, pod.namespace, pod.name, "eviction", body, dry_run=True)
-        reply = await self._cluster.send(call)
-        return None if reply.ok or reply.status == 404 else reply.message
 
 
 def _breaks(group: Group, victims: list[Pod]) -> bool:

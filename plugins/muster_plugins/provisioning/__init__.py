@@ -1,6 +1,6 @@
 """Asks the cluster autoscaler for a whole gang's nodes at once, with one ProvisioningRequest."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -10,9 +10,11 @@ from prometheus_client import Counter
 from muster.framework import (
     MERGE_PATCH,
     POD,
+    POD_GROUP,
     AnyKind,
     Call,
     Cluster,
+    Controller,
     Event,
     Failure,
     Metadata,
@@ -31,7 +33,6 @@ from muster.framework import (
 from muster_plugins.provisioning.manifests import (
     CLASS,
     CONSUMES,
-    GROUP,
     GROUP_ANNOTATION,
     MAX_POD_SETS,
     REQUEST,
@@ -69,11 +70,12 @@ class _Gang:
     reported: set[str] = field(default_factory=set)
 
 
-class Provisioning(Plugin[None]):
+class Provisioning(Plugin[None], Controller[str]):
     Args = ProvisioningArgs
 
     def __init__(self, name: str, cluster: Cluster, args: ProvisioningArgs) -> None:
         super().__init__(name, cluster, args)
+        Controller.__init__(self, cluster)
         self._outcomes = Counter(
             "muster_scale_up_requests",
             "ProvisioningRequests for gangs: created, refused by the API server, or failed by the autoscaler",
@@ -83,18 +85,14 @@ class Provisioning(Plugin[None]):
         for outcome in ("created", "refused", "failed"):
             self._outcomes.labels(outcome)
         if args.enabled:
-            self.watches = (REQUEST, TEMPLATE, GROUP)
+            self.watches = (REQUEST, TEMPLATE, POD_GROUP)
             self.observes = (REQUEST, TEMPLATE, UnitChanged, UnitTried)
         # Both by the `namespace/name` of the PodGroup.
         self._gangs: dict[str, _Gang] = {}
         self._made: dict[str, dict[tuple[AnyKind, str], Metadata]] = {}
-        self._queue = cluster.reconciler(self._reconcile)
-        self._leading = False
 
-    async def start(self) -> None:
-        self._leading = True
-        for key in self._made:
-            self._queue.mark(key)
+    def keys(self) -> Iterable[str]:
+        return self._made
 
     def observe(self, event: Event) -> None:
         key = None
@@ -104,8 +102,8 @@ class Provisioning(Plugin[None]):
             key = self._unit_tried(event)
         elif type(event) is ObjectChanged:
             key = self._object_changed(event)
-        if key and self._leading:
-            self._queue.mark(key)
+        if key:
+            self.mark(key)
 
     def _unit_changed(self, old: Unit | None, new: Unit | None) -> str | None:
         unit = new or old
@@ -144,8 +142,8 @@ class Provisioning(Plugin[None]):
                 del self._made[key]
         return key
 
-    async def _reconcile(self, key: str) -> None:
-        gang, found = self._gangs.get(key), self.cluster.objects(GROUP).get(key)
+    async def reconcile(self, key: str) -> None:
+        gang, found = self._gangs.get(key), self.cluster.objects(POD_GROUP).get(key)
         if gang is None or found is None or gang.short is False:
             await self._delete_all_but(key, ())
             return
@@ -161,7 +159,7 @@ class Provisioning(Plugin[None]):
             return
         if not self.cluster.serves(REQUEST):
             self._report(gang, group, f"the cluster has no {REQUEST}")
-            self._queue.mark(key, args.retry_seconds)
+            self.mark(key, args.retry_seconds)
             return
         spec = request_spec(sets, args.class_name, args.parameters)
         request = self.cluster.objects(REQUEST).get(object_key(group.namespace, name))
@@ -181,11 +179,11 @@ class Provisioning(Plugin[None]):
             gang.reported = {request.metadata.uid}
             self._outcomes.labels("failed").inc()
             note = f"ProvisioningRequest {request.metadata.name}: {setback.type}: {setback.message}"
-            self.cluster.record(GROUP, group, "ScaleUpFailed", note, warning=True)
+            self.cluster.record(POD_GROUP, group, "ScaleUpFailed", note, warning=True)
         since = epoch(setback.last_transition_time) or request.metadata.created
         left: float = since + self.args.retry_seconds - self.cluster.now()
         if left > 0:
-            self._queue.mark(key, left)
+            self.mark(key, left)
         return left <= 0
 
     async def _create(
@@ -206,7 +204,7 @@ class Provisioning(Plugin[None]):
         if reply.ok:
             self._outcomes.labels("created").inc()
             note = f"ProvisioningRequest {name} asks for room for {sum(map(len, sets.values()))} pods"
-            self.cluster.record(GROUP, group, "ScaleUpRequested", note)
+            self.cluster.record(POD_GROUP, group, "ScaleUpRequested", note)
 
     async def _template(self, pod: Pod, unit: Unit) -> dict[str, Any]:
         """Room for minResources is imagined pods. They go where the group's first real pod may."""
@@ -261,7 +259,7 @@ class Provisioning(Plugin[None]):
             gang.reported = {problem}
             self._outcomes.labels("refused").inc()
             self.cluster.record(
-                GROUP, group, "ScaleUpRefused", f"no ProvisioningRequest: {problem}", warning=True
+                POD_GROUP, group, "ScaleUpRefused", f"no ProvisioningRequest: {problem}", warning=True
             )
 
 

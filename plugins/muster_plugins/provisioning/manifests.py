@@ -4,10 +4,21 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from muster.framework import Condition, Fields, Kind, Metadata, Object, Pod, format_amount
+from muster.framework import (
+    GROUP_LABEL,
+    POD_GROUP,
+    Condition,
+    Fields,
+    Kind,
+    Metadata,
+    Object,
+    Pod,
+    format_amount,
+    labels,
+)
 
-GROUP_ANNOTATION = "muster.dev/pod-group"
-SCHEDULER_ANNOTATION = "muster.dev/scheduler"
+GROUP_ANNOTATION = GROUP_LABEL
+SCHEDULER_ANNOTATION = labels.SCHEDULER
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 CLASS = "autoscaling.x-k8s.io/provisioning-class-name"
 MAX_POD_SETS = 32
@@ -32,7 +43,6 @@ class Request(Object, frozen=True):
 
 REQUEST = Kind("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests", Request)
 TEMPLATE = Kind("v1", "PodTemplate", "podtemplates", Object)
-GROUP = Kind("muster.dev/v1alpha1", "PodGroup", "podgroups", Object)
 
 
 def request_name(group: Metadata) -> str:
@@ -81,7 +91,12 @@ def template_for_room(room: Pod, like: Mapping[str, Any] | None) -> dict[str, An
 
 
 def manifest(kind: Kind[Any], name: str, group: Metadata, scheduler: str, **fields: Any) -> dict[str, Any]:
-    owner = {"apiVersion": GROUP.api_version, "kind": GROUP.name, "name": group.name, "uid": group.uid}
+    owner = {
+        "apiVersion": POD_GROUP.api_version,
+        "kind": POD_GROUP.name,
+        "name": group.name,
+        "uid": group.uid,
+    }
     annotations = {GROUP_ANNOTATION: group.name, SCHEDULER_ANNOTATION: scheduler}
     metadata = {"name": name, "annotations": annotations, "ownerReferences": [owner]}
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}

@@ -247,9 +247,9 @@ class Quota(Plugin[Any]):
         queue = self._catalog.forest.queues.get(lane) if strict else None
         former = self._heads.pop(lane, None)
         if queue and (head := self._admission.head(queue)):
-            self._heads[lane] = head
-            if head != former:
-                self.cluster.wake(head)
+            self._heads[lane] = head.key
+            if head.key != former:
+                self.cluster.wake(head.key)
 
     def _refresh(self, namespace: str) -> None:
         for unit in self.cluster.line.in_namespace(namespace):

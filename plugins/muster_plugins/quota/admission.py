@@ -64,18 +64,25 @@ class Admission:
             and unit.admission
         ):
             return _refusal(problem, Setup(namespace, standing.queue))
-        if queue.strict and not unit.admission and self._waits(unit) and self.head(queue) != unit.key:
+        if queue.strict and not unit.admission and self._waits(unit) and self._is_behind(unit, queue):
             message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
             return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
         return queue
 
-    def head(self, queue: Queue) -> str | None:
-        """The key of the first unit in any LocalQueue that is open."""
+    def head(self, queue: Queue) -> Unit | None:
+        """The first unit in any LocalQueue that is open."""
         for unit in self._cluster.line.heads(queue.name):
             local = unit.pods[0].namespace, unit.standing.queue
             if self._catalog.route(*local) is queue and not self._catalog.stop(queue, *local):
-                return unit.key
+                return unit
         return None
+
+    def _is_behind(self, unit: Unit, queue: Queue) -> bool:
+        head, hold = self.head(queue), self._cluster.holds.get(unit.key)
+        # A replacement pod is at the head only briefly, which must not cost a preemptor its room.
+        if head and head.admission and hold and hold.purpose == "preemption":
+            return False
+        return head is None or head.key != unit.key
 
     def _waits(self, unit: Unit) -> bool:
         """False for a unit that is only tried in a what-if."""

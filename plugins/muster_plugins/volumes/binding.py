@@ -1,13 +1,15 @@
 """The writes that give a claim its volume before the pod is bound, and the wait for their effect."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from muster.framework import MERGE_PATCH, AnyKind, Call, Cluster, Metadata, Rank, Reply, Retry
+from muster.framework import MERGE_PATCH, AnyKind, Call, Cluster, Kind, Metadata, Rank, Reply, Retry
 from muster_plugins.volumes.mounts import Choice, Mounted, Mounts
 from muster_plugins.volumes.objects import CLAIM, SELECTED_NODE, VOLUME, Claim, PersistentVolume
 from muster_plugins.volumes.storage import Storage
 
-_TRIES = 4
+T = TypeVar("T", Claim, PersistentVolume)
+
 _WATCH_LAG_SECONDS = 5
 _REMEMBERED_FAILURES = 64
 
@@ -86,64 +88,52 @@ class Binding:
 
     async def _reserve(self, choice: Choice) -> str | None:
         """Points the volume at the claim. Its version is a precondition, so it is never given out twice."""
-        problem = None
-        for _ in range(_TRIES):
-            claim, volume = self._storage.claims.get(choice.claim), self._storage.volumes.get(choice.volume)
-            if claim is None or claim.bound or (volume and volume.points_at(claim)):
+        lost = Reply(409, f'persistentvolume "{choice.volume}" was taken or deleted'.encode())
+
+        def change(volume: PersistentVolume) -> Call | Reply | None:
+            claim = self._storage.claims.get(choice.claim)
+            if claim is None or claim.bound or volume.points_at(claim):
                 return None
-            if volume is None or volume.spec.claim_ref is not None:
-                return f'persistentvolume "{choice.volume}" was taken or deleted'
+            if volume.spec.claim_ref is not None:
+                return lost
             own = claim.metadata
-            ref = {
-                "apiVersion": "v1",
-                "kind": CLAIM.name,
-                "namespace": own.namespace,
-                "name": own.name,
-                "uid": own.uid,
-            }
+            ref = {"apiVersion": "v1", "kind": CLAIM.name, "namespace": own.namespace, "name": own.name}
             annotations = {"pv.kubernetes.io/bound-by-controller": "yes"}
-            reply = await self._patch(VOLUME, volume.metadata, annotations, spec={"claimRef": ref})
-            problem = None if reply.ok else reply.message
-            if not _worth_repeating(reply):
-                break
-        return problem
+            return _patch(VOLUME, volume.metadata, annotations, spec={"claimRef": {**ref, "uid": own.uid}})
+
+        return await self._update(VOLUME, choice.volume, change, if_gone=lost.message)
 
     async def _select(self, choice: Choice) -> str | None:
-        problem = None
-        for _ in range(_TRIES):
-            claim = self._storage.claims.get(choice.claim)
-            if claim is None or claim.spec.volume_name or claim.selected_node:
-                return None
-            reply = await self._patch(CLAIM, claim.metadata, {SELECTED_NODE: choice.node})
-            problem = None if reply.ok else reply.message
-            if not _worth_repeating(reply):
-                break
-        return problem
+        def change(claim: Claim) -> Call | None:
+            done = claim.spec.volume_name or claim.selected_node
+            return None if done else _patch(CLAIM, claim.metadata, {SELECTED_NODE: choice.node})
+
+        return await self._update(CLAIM, choice.claim, change)
 
     async def _deselect(self, key: str, node: str) -> bool:
-        for _ in range(_TRIES):
-            claim = self._storage.claims.get(key)
-            if claim is None or claim.spec.volume_name or claim.selected_node != node:
-                return True
-            await self._patch(CLAIM, claim.metadata, {SELECTED_NODE: None})
-        return False
+        def change(claim: Claim) -> Call | None:
+            done = claim.spec.volume_name or claim.selected_node != node
+            return None if done else _patch(CLAIM, claim.metadata, {SELECTED_NODE: None})
 
-    async def _patch(self, kind: AnyKind, of: Metadata, annotations: dict[str, Any], **rest: object) -> Reply:
-        """Returns once the watch has moved past this version, so that the next look at it is not stale."""
-        body = {"metadata": {"resourceVersion": of.resource_version, "annotations": annotations}, **rest}
-        reply = await self._cluster.send(
-            Call("PATCH", kind, of.namespace, of.name, "", body, MERGE_PATCH, rank=Rank.BIND)
-        )
+        return await self._update(CLAIM, key, change) is None
+
+    async def _update(
+        self, kind: Kind[T], key: str, change: Callable[[T], Call | Reply | None], if_gone: str | None = None
+    ) -> str | None:
+        """Returns once the watch has shown the outcome, so that the next look at the object is not stale."""
         objects = self._cluster.objects(kind)
+        stored = await self._cluster.update(kind, objects[key], change) if key in objects else Reply(404)
+        if isinstance(stored, Reply):
+            return if_gone if stored.status == 404 else stored.message
+        version = int(stored.metadata.resource_version)
 
-        def moved_on() -> bool:
-            now: Claim | PersistentVolume | None = objects.get(of.key)
-            return now is None or now.metadata.resource_version != of.resource_version
+        def shown() -> bool:
+            return key not in objects or int(objects[key].metadata.resource_version) >= version
 
-        if reply.ok or _worth_repeating(reply):
-            await self._cluster.until(moved_on, kind, of.key, timeout=self._timeout if reply.ok else 1)
-        return reply
+        await self._cluster.until(shown, kind, key, timeout=self._timeout)
+        return None
 
 
-def _worth_repeating(reply: Reply) -> bool:
-    return reply.uncertain or reply.status in (409, 429)
+def _patch(kind: AnyKind, of: Metadata, annotations: dict[str, Any], **rest: object) -> Call:
+    body = {"metadata": {"resourceVersion": of.resource_version, "annotations": annotations}, **rest}
+    return Call("PATCH", kind, of.namespace, of.name, "", body, MERGE_PATCH, rank=Rank.BIND)

@@ -16,16 +16,18 @@ from muster.core.queue.queue import Queue
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.runtime.metrics import Metrics
 from muster.core.runtime.tasks import Tasks
-from muster.core.runtime.timers import Clock
+from muster.core.runtime.timers import Timer, Timers
 from muster.core.state.placements import Emit, Placements
 from muster.core.state.plugin_set import PluginSet
 from muster.core.state.running import Running
 from muster.framework.events import UnitTried
 from muster.framework.plugin import Reads
-from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Unit
+from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Tier, Unit
 
 # A search that ran out of budget is repeated ever more rarely, as well as on hints.
 _LONGEST_SEARCH_BACKOFF_SECONDS = 120
+# A slow remedy holds up the line for no longer than this.
+_LONGEST_PAUSE_SECONDS = 1
 
 
 class Cycle:
@@ -44,7 +46,7 @@ class Cycle:
         tasks: Tasks,
         metrics: Metrics,
         faults: Faults,
-        now: Clock,
+        timers: Timers,
         emit: Emit,
     ) -> None:
         self._queue = queue
@@ -59,11 +61,15 @@ class Cycle:
         self._tasks = tasks
         self._metrics = metrics
         self._faults = faults
-        self._now = now
+        self._timers, self._now = timers, timers.now
         self._emit = emit
         self.open_commits = 0
         # Remedies run for one unit at a time, so that two never count on the same victims.
         self._awaiting_remedy: deque[Entry] = deque()
+        # The unit whose remedies run, for as long as those behind it in line are to wait for them.
+        self._ahead: Unit | None = None
+        self._paused = False
+        self._pause_ends: Timer | None = None
 
     @property
     def remedying(self) -> bool:
@@ -75,6 +81,8 @@ class Cycle:
 
     def run(self) -> bool:
         """Try the next unit. False if there is none."""
+        if self._paused:
+            return False
         if self._awaiting_remedy and not self.remedying:
             entry = self._awaiting_remedy.popleft()
             if entry.state is State.IN_FLIGHT:
@@ -103,7 +111,10 @@ class Cycle:
             return started
         self._metrics.planning.observe(self._now() - started)
         if found is not None and out_of_turn:
-            self._queue.put_back(entry)
+            self._queue.put_back(entry, fits=True)
+        elif self._ahead and (found is None or self._might_be_evicted(entry.unit, self._ahead)):
+            self._queue.put_back(entry, fits=False)
+            self._paused = True
         elif found is not None:
             entry.attempts += 1
             if flushed:
@@ -115,7 +126,21 @@ class Cycle:
             entry.attempts += 1
             attempt = OpenAttempt(entry, findings, self._planner, self._plugins)
             self._tasks.start(self._reject(entry, attempt, started), _reraise)
+            if self.remedying:
+                self._ahead = entry.unit
+                self._pause_ends = self._timers.at(started + _LONGEST_PAUSE_SECONDS, self._go_on)
         return started
+
+    def _might_be_evicted(self, unit: Unit, ahead: Unit) -> bool:
+        """Whether it would take room from under a search for victims, only to become one."""
+        ours, theirs = unit.standing, ahead.standing
+        if ours.lane == theirs.lane:
+            return ours.priority < theirs.priority
+        return bool(theirs.lane) and self._queue.line.tier(unit) is not Tier.NOMINAL
+
+    def _go_on(self) -> None:
+        self._timers.cancel(self._pause_ends)
+        self._ahead, self._paused, self._pause_ends = None, False, None
 
     def _commit(self, entry: Entry, found: Found, started: float) -> None:
         plan, unit = found.plan, entry.unit
@@ -164,6 +189,7 @@ class Cycle:
                 except Exception as error:
                     attempt.notes[str(self._faults.report(slot.name, "remedy", error))] = None
                     attempt.retry_at(self._now() + self._queue.backoff(entry.attempts))
+        self._go_on()
         unit, failure = attempt.unit, attempt.failure
         self._metrics.attempt("unschedulable", _scheduler(unit), self._now() - started)
         if entry.state is State.GONE:

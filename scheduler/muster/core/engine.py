@@ -113,7 +113,7 @@ class Engine:
             tasks=tasks,
             metrics=metrics,
             faults=faults,
-            now=clock,
+            timers=timers,
             emit=self._emit,
         )
         evictions = Evictions(

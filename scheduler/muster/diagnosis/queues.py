@@ -8,6 +8,7 @@ from muster.core.engine import Engine
 from muster.diagnosis.installs import installed_config
 from muster.diagnosis.lookup import Json, try_list
 from muster.diagnosis.quota_tree import quota_tree
+from muster.framework import labels
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import load_snapshot
@@ -50,5 +51,5 @@ def _of_other_schedulers(engine: Engine, namespace: str | None) -> Counter[str]:
         if pod.shape.spec.scheduler_name not in known
         and not pod.finished
         and namespace in (None, pod.namespace)
-        and (pod.shape.annotations.get("muster.dev/charge") or "muster.dev/queue" in pod.shape.labels)
+        and (pod.shape.annotations.get(labels.CHARGE) or labels.QUEUE in pod.shape.labels)
     )

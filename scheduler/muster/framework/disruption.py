@@ -158,5 +158,5 @@ class Disruption(Protocol):
         They are leaving, and their budgets are spent, from the call on. Await or spawn the result.
         """
 
-    async def remove(self, pod: Pod, cause: Cause) -> str | None:
+    async def remove(self, pod: Pod, cause: Cause, *, dry_run: bool = False) -> str | None:
         """Evict one pod, or if forced mark and delete it. It asks for no `Stop`, so one may use it."""

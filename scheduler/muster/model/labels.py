@@ -11,6 +11,8 @@ IMAGE_HOLDER = "muster.dev/image-holder"
 
 # Annotations.
 CHARGE = "muster.dev/charge"
+MIN_COUNT = "muster.dev/min-count"
+MOVABLE = "muster.dev/movable"
 NOTES = "muster.dev/notes"
 # Which of several installs looks after an object.
 SCHEDULER = "muster.dev/scheduler"

@@ -106,7 +106,8 @@ class PodDecoder:
         old = pod.shape
         shared = old.derived[_SharedSpec] if spec is None else self._share(spec)
         merged = {**old.annotations, **annotations} if annotations else old.annotations
-        parts = (old.namespace, old.labels, merged, old.owner, old.claimant, old.extra, None, old.error)
+        claimant = (old.claimant or Claimant(pod.name, pod.uid, ())) if shared.has_own_claims else None
+        parts = (old.namespace, old.labels, merged, old.owner, claimant, old.extra, None, old.error)
         return replace(pod, shape=self._shape(shared, *parts))
 
     def _pod(self, wire: _WirePod, extra: Mapping[str, Any], error: str = "") -> Pod:

@@ -59,13 +59,15 @@ class Dialects:
     def spec_for(self, template: Pod) -> PodGroupSpec | Rejection:
         """The PodGroup that muster would make for pods like this one."""
         try:
-            wish = self._directory.wish(
+            desired = self._directory.desired(
                 object_key(template.namespace, self.group_name(template) or ""), template
             )
         except Untranslatable as problem:
             return Rejection(str(problem), reason=_WAITING_FOR_GROUP)
         served = self._cluster.serves(POD_GROUP)
-        return msgspec.convert(wish.spec, PodGroupSpec) if wish and served else self.why_missing(template)
+        return (
+            msgspec.convert(desired.spec, PodGroupSpec) if desired and served else self.why_missing(template)
+        )
 
     def why_missing(self, pod: Pod) -> Rejection:
         key = object_key(pod.namespace, self.group_name(pod) or "")

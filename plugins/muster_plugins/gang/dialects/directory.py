@@ -13,7 +13,7 @@ from muster_plugins.gang.dialects.markers import (
     read_marker,
 )
 from muster_plugins.gang.dialects.members import Members
-from muster_plugins.gang.dialects.translation import Untranslatable, Wish, from_members, from_source
+from muster_plugins.gang.dialects.translation import DesiredGroup, Untranslatable, from_members, from_source
 
 _FOREIGN_ENDS = ("Completed", "Finished", "Failed")
 
@@ -64,7 +64,7 @@ class Directory:
                 return kind, found
         return None
 
-    def wish(self, key: str, template: Pod | None = None) -> Wish | None:
+    def desired(self, key: str, template: Pod | None = None) -> DesiredGroup | None:
         """None if nothing that is muster's to schedule asks for this group. Raises `Untranslatable`.
 
         With a template, it is the group that such pods would call for.
@@ -91,10 +91,10 @@ class Directory:
             members.theirs or not self._is_managed(namespace) or source.status.get("phase") in _FOREIGN_ENDS
         ):
             return None
-        wish = from_source(origin, kind, source, members)
+        desired = from_source(origin, kind, source, members)
         if members.theirs:
-            wish.notes.append("some members name another scheduler, and do not count towards the gang")
-        return wish
+            desired.notes.append("some members name another scheduler, and do not count towards the gang")
+        return desired
 
     def _is_ours(self, pod: Pod) -> bool:
         return pod.shape.spec.scheduler_name in self._scheduler_names

@@ -22,7 +22,7 @@ from muster_plugins.gang.dialects.directory import Directory, source_kinds
 from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
 from muster_plugins.gang.dialects.members import Members
 from muster_plugins.gang.dialects.mirror import ENDED, status_changes, status_patch
-from muster_plugins.gang.dialects.translation import SPEC_FIELDS, Untranslatable, Wish, overruled
+from muster_plugins.gang.dialects.translation import SPEC_FIELDS, DesiredGroup, Untranslatable, overruled
 
 DIALECT_LABEL = "muster.dev/dialect"
 # A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
@@ -61,12 +61,12 @@ class Keeper(Controller[str]):
     def why_missing(self, key: str) -> str:
         name = key.partition("/")[2]
         try:
-            wish = self._directory.wish(key)
+            desired = self._directory.desired(key)
         except Untranslatable as problem:
             return str(problem)
         if not self.cluster.serves(POD_GROUP):
             return f"gangs need the CRD {POD_GROUP}, which is not installed"
-        if wish is None:
+        if desired is None:
             return f"PodGroup {name!r} does not exist"
         if (memory := self._memories.get(key)) and memory.refusal:
             return f"PodGroup {name!r} could not be created: {memory.refusal}"
@@ -77,10 +77,10 @@ class Keeper(Controller[str]):
         if group is None or DIALECT_LABEL not in group.metadata.labels or not self._is_ours(group):
             return None
         try:
-            wish = self._directory.wish(key)
+            desired = self._directory.desired(key)
         except Untranslatable as problem:
             return str(problem)
-        if wish is None or not (_spec_patch(group, wish) or _is_superseded(group, wish)):
+        if desired is None or not (_spec_patch(group, desired) or _is_superseded(group, desired)):
             return None
         stale = f"PodGroup {group.metadata.name!r} is not yet in step with its source"
         memory = self._memories.get(key)
@@ -116,38 +116,38 @@ class Keeper(Controller[str]):
 
     async def _create(self, key: str, members: Members, memory: _Memory) -> None:
         try:
-            wish = self._directory.wish(key)
+            desired = self._directory.desired(key)
         except Untranslatable:
             return
-        if wish is None or (wish.subject and wish.subject[1].deleting):
+        if desired is None or (desired.subject and desired.subject[1].deleting):
             return
         # If the owners are gone and the watch has yet to say so, the garbage collector undoes each creation.
         pause = memory.created_at + _RECREATE_SECONDS - self.cluster.now()
-        if pause > 0 and wish.owners and wish.owners == memory.created_for:
+        if pause > 0 and desired.owners and desired.owners == memory.created_for:
             self.mark(key, pause)
             return
         namespace, _, name = key.partition("/")
         metadata: dict[str, Any] = {
             "name": name,
-            "labels": {DIALECT_LABEL: wish.dialect.value},
-            **_metadata(wish),
+            "labels": {DIALECT_LABEL: desired.dialect.value},
+            **_metadata(desired),
         }
         metadata["annotations"][labels.SCHEDULER] = self.cluster.config.scheduler_names[0]
         body = {
             "apiVersion": POD_GROUP.api_version,
             "kind": "PodGroup",
             "metadata": metadata,
-            "spec": wish.spec,
+            "spec": desired.spec,
         }
         reply = await self.cluster.send(Call("POST", POD_GROUP, namespace, body=body))
         if reply.ok:
-            memory.created_for, memory.created_at = wish.owners, self.cluster.now()
-            self._announce(wish, reply.decode(Plain).metadata)
+            memory.created_for, memory.created_at = desired.owners, self.cluster.now()
+            self._announce(desired, reply.decode(Plain).metadata)
         elif reply.status != 409:
             if not reply.uncertain and memory.refusal != reply.message:
                 memory.refusal = reply.message
-                if wish.subject:
-                    self.cluster.record(*wish.subject, "PodGroupRefused", reply.message, warning=True)
+                if desired.subject:
+                    self.cluster.record(*desired.subject, "PodGroupRefused", reply.message, warning=True)
             raise Retry
         memory.refusal = ""
         if key not in self._groups:
@@ -158,32 +158,32 @@ class Keeper(Controller[str]):
         origin = self._directory.origin(key)
         source = self._directory.source(group.metadata.namespace, origin) if origin else None
         try:
-            wish = self._directory.wish(key)
+            desired = self._directory.desired(key)
         except Untranslatable:
             if origin and origin.source and source is None:
                 await self._delete_with_source(group, source_kinds(origin), origin.source)
             return
-        if wish is None:
+        if desired is None:
             await self._retire(key, group, members, memory)
             return
         memory.unwanted_since = None
-        if _is_superseded(group, wish):
+        if _is_superseded(group, desired):
             await self._delete(group)
             return
         if members.live or group.status.get("phase") not in ENDED:
-            await self._update(group, wish, memory)
+            await self._update(group, desired, memory)
         if source:
             await self._mirror(key, *source, group, members, memory)
 
-    async def _update(self, group: Plain, wish: Wish, memory: _Memory) -> None:
+    async def _update(self, group: Plain, desired: DesiredGroup, memory: _Memory) -> None:
         old = group.metadata
-        spec = _spec_patch(group, wish)
-        wanted = _metadata(wish)
+        spec = _spec_patch(group, desired)
+        wanted = _metadata(desired)
         metadata: dict[str, Any] = {}
         if old.annotations.get(labels.NOTES) != (notes := wanted["annotations"].get(labels.NOTES)):
             metadata["annotations"] = {labels.NOTES: notes}
         owners = {owner.uid for owner in old.owner_references}
-        if any(owner.uid not in owners for owner in wish.owners) or (owners and not wish.owners):
+        if any(owner.uid not in owners for owner in desired.owners) or (owners and not desired.owners):
             metadata["ownerReferences"] = wanted["ownerReferences"]
         if not spec and not metadata:
             return
@@ -193,7 +193,7 @@ class Keeper(Controller[str]):
         )
         memory.refusal = "" if _is_passing(reply) else reply.message
         if reply.ok and "annotations" in metadata:
-            self._announce(wish, old)
+            self._announce(desired, old)
         self._check(reply, memory, old, "could not be kept in step with its source")
 
     async def _mirror(
@@ -262,9 +262,9 @@ class Keeper(Controller[str]):
             self._report(memory, group, f"{what}: {reply.message}", "WriteRefused")
         raise Retry
 
-    def _announce(self, wish: Wish, group: Metadata) -> None:
-        kind, subject = wish.subject or (POD_GROUP, group)
-        for note in wish.notes:
+    def _announce(self, desired: DesiredGroup, group: Metadata) -> None:
+        kind, subject = desired.subject or (POD_GROUP, group)
+        for note in desired.notes:
             self.cluster.record(kind, subject, "GangSettings", note, warning=True)
 
     def _report(self, memory: _Memory, group: Metadata, note: str, reason: str = "GangSettings") -> None:
@@ -285,20 +285,20 @@ def _is_passing(reply: Reply) -> bool:
     return reply.ok or reply.uncertain or reply.status in (404, 409, 429)
 
 
-def _is_superseded(group: Plain, wish: Wish) -> bool:
+def _is_superseded(group: Plain, desired: DesiredGroup) -> bool:
     """Whether it was made for an earlier foreign object of the same name."""
     owner = group.metadata.controller
-    return owner is not None and any(each.controller and each.uid != owner.uid for each in wish.owners)
+    return owner is not None and any(each.controller and each.uid != owner.uid for each in desired.owners)
 
 
-def _spec_patch(group: Plain, wish: Wish) -> dict[str, Any]:
-    return _difference({key: group.spec[key] for key in SPEC_FIELDS if key in group.spec}, wish.spec)
+def _spec_patch(group: Plain, desired: DesiredGroup) -> dict[str, Any]:
+    return _difference({key: group.spec[key] for key in SPEC_FIELDS if key in group.spec}, desired.spec)
 
 
-def _metadata(wish: Wish) -> dict[str, Any]:
+def _metadata(desired: DesiredGroup) -> dict[str, Any]:
     return {
-        "annotations": {labels.NOTES: "; ".join(wish.notes)} if wish.notes else {},
-        "ownerReferences": msgspec.to_builtins(wish.owners),
+        "annotations": {labels.NOTES: "; ".join(desired.notes)} if desired.notes else {},
+        "ownerReferences": msgspec.to_builtins(desired.owners),
     }
 
 

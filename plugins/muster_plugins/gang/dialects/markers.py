@@ -6,9 +6,9 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from muster.framework import GROUP_LABEL, OwnerReference, Pod, Settings
+from muster.framework import GROUP_LABEL, OwnerReference, Pod, Settings, labels
 
-MIN_COUNT = "muster.dev/min-count"
+MIN_COUNT = labels.MIN_COUNT
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
 KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"

@@ -42,7 +42,7 @@ class Untranslatable(Exception):
 
 
 @dataclass(slots=True)
-class Wish:
+class DesiredGroup:
     """The PodGroup that there should be."""
 
     dialect: Dialect
@@ -100,34 +100,34 @@ class _NativePart(Fields, frozen=True):
     policy: _Policy = _Policy()
 
 
-def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) -> Wish:
+def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) -> DesiredGroup:
     """The group that a foreign object describes."""
     metadata = source.metadata
     owner = OwnerReference(kind.api_version, kind.name, metadata.name, metadata.uid, controller=True)
-    wish = Wish(origin.dialect, {}, [owner], subject=(kind, metadata))
+    desired = DesiredGroup(origin.dialect, {}, [owner], subject=(kind, metadata))
     try:
         if origin.dialect is Dialect.COSCHEDULING:
-            coscheduling = _read(source.spec, _Coscheduling, wish)
+            coscheduling = _read(source.spec, _Coscheduling, desired)
             size = coscheduling.min_member
-            _reserve(wish, coscheduling.min_resources)
+            _reserve(desired, coscheduling.min_resources)
         elif origin.dialect is Dialect.VOLCANO:
-            size = _volcano(source.spec, wish, members)
+            size = _volcano(source.spec, desired, members)
         elif origin.part is None:
-            size = _native(source.spec, wish, members)
+            size = _native(source.spec, desired, members)
         else:
-            size = _native_part(source.spec, origin.part, wish)
+            size = _native_part(source.spec, origin.part, desired)
     except ValueError as error:
         raise Untranslatable(f"{kind.name}.{kind.group} {metadata.name!r}: {error}") from error
-    wish.spec["schedulingPolicy"] = _policy(size)
+    desired.spec["schedulingPolicy"] = _policy(size)
     if queue := labels.queue_in(metadata.labels):
-        wish.spec["queueName"] = queue
+        desired.spec["queueName"] = queue
     if any(marker.size not in (None, str(size)) for marker in members.live):
-        wish.notes.append(f"{MIN_COUNT} has no effect: {kind.name} {metadata.name} gives the size")
-    _heed_annotations(wish, members.live)
-    return wish
+        desired.notes.append(f"{MIN_COUNT} has no effect: {kind.name} {metadata.name} gives the size")
+    _heed_annotations(desired, members.live)
+    return desired
 
 
-def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mapping[str, Job]) -> Wish:
+def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mapping[str, Job]) -> DesiredGroup:
     """The group that pods describe by themselves. At least one that is live must do so."""
     markers = [marker for marker in members.live if marker.origin]
     newest = max(markers, key=members.first_created.__getitem__)
@@ -139,22 +139,22 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
     owners = [msgspec.structs.replace(owner, controller=False) for owner in controllers if owner]
     if None in controllers or len(owners) > _MAX_OWNERS:
         owners = []
-    wish = Wish(dialect, {}, sorted(owners, key=lambda owner: owner.uid))
+    desired = DesiredGroup(dialect, {}, sorted(owners, key=lambda owner: owner.uid))
 
     job = jobs.get(object_key(namespace, controller.name)) if controller else None
     if job and controller and job.metadata.uid == controller.uid:
-        wish.subject = JOB, job.metadata
+        desired.subject = JOB, job.metadata
     else:
         job = None
     if any(marker.size is not None for marker in markers):
-        size = _declared_size(markers, wish)
+        size = _declared_size(markers, desired)
         if newest.by_controller and controller is None:
             raise Untranslatable(
                 f"the pod has {MIN_COUNT} but no controller: "
                 f"give all members of its gang the label {GROUP_LABEL}: NAME"
             )
         if job and job.pods_at_once < size:
-            wish.notes.append(
+            desired.notes.append(
                 f"Job {job.metadata.name} runs {job.pods_at_once} pod(s) at a time, fewer than {MIN_COUNT} "
                 f"{size}: raise its parallelism and completions, or lower the annotation"
             )
@@ -164,12 +164,12 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
         raise Untranslatable(f"waiting for Job {controller.name!r}, whose parallelism is the gang's size")
     else:
         size = 1
-        wish.notes.append(
+        desired.notes.append(
             f"the first pod alone chooses the topology domain: add {MIN_COUNT} to choose for all"
         )
-    wish.spec["schedulingPolicy"] = _policy(size)
-    _heed_annotations(wish, markers)
-    return wish
+    desired.spec["schedulingPolicy"] = _policy(size)
+    _heed_annotations(desired, markers)
+    return desired
 
 
 def overruled(group: Plain, members: Members) -> list[str]:
@@ -185,7 +185,7 @@ def overruled(group: Plain, members: Members) -> list[str]:
     return sorted(notes)
 
 
-def _declared_size(markers: list[Marker], wish: Wish) -> int:
+def _declared_size(markers: list[Marker], desired: DesiredGroup) -> int:
     said = [marker for marker in markers if marker.size is not None]
     sizes = sorted({size for marker in said if (size := parse_count(marker.size))})
     key = said[0].size_key
@@ -195,50 +195,52 @@ def _declared_size(markers: list[Marker], wish: Wish) -> int:
             problem = f'annotation {key} {found}; it must be a whole number from 1 up, as in {key}: "4"'
             if not sizes:
                 raise Untranslatable(problem)
-            wish.notes.append(f"on some members, {problem}")
+            desired.notes.append(f"on some members, {problem}")
             break
     if len(sizes) > 1:
-        wish.notes.append(f"members disagree on {key}, from {sizes[0]} to {sizes[-1]}: the largest is used")
+        desired.notes.append(
+            f"members disagree on {key}, from {sizes[0]} to {sizes[-1]}: the largest is used"
+        )
     return sizes[-1]
 
 
-def _volcano(spec: dict[str, Any], wish: Wish, members: Members) -> int:
-    volcano = _read(spec, _Volcano, wish)
-    _reserve(wish, volcano.min_resources)
+def _volcano(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> int:
+    volcano = _read(spec, _Volcano, desired)
+    _reserve(desired, volcano.min_resources)
     # Volcano's CRD fills in "default", so it says nothing of the author's wishes.
     if volcano.queue not in ("", "default"):
-        wish.spec["queueName"] = volcano.queue
-    _check_priority(wish, volcano.priority_class_name, members)
+        desired.spec["queueName"] = volcano.queue
+    _check_priority(desired, volcano.priority_class_name, members)
     return volcano.min_member
 
 
-def _native(spec: dict[str, Any], wish: Wish, members: Members) -> int:
-    native = _read(spec, _Native, wish)
+def _native(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> int:
+    native = _read(spec, _Native, desired)
     if levels := native.scheduling_constraints.topology:
-        wish.spec["topology"] = {"required": levels[0].key}
+        desired.spec["topology"] = {"required": levels[0].key}
     if len(levels) > 1:
-        wish.notes.append("muster acts only on the first of spec.schedulingConstraints.topology")
+        desired.notes.append("muster acts only on the first of spec.schedulingConstraints.topology")
     if native.disruption_mode not in ("Pod", {"single": {}}):
-        wish.notes.append(
+        desired.notes.append(
             "muster does not act on spec.disruptionMode: members above minCount are evicted singly"
         )
-    _check_priority(wish, native.priority_class_name, members)
+    _check_priority(desired, native.priority_class_name, members)
     gang = native.scheduling_policy.gang
     return gang.min_count if gang else 0
 
 
-def _native_part(spec: dict[str, Any], name: str, wish: Wish) -> int:
+def _native_part(spec: dict[str, Any], name: str, desired: DesiredGroup) -> int:
     for entry in msgspec.convert(spec.get("podGroups", []), list[dict[str, Any]]):
         if entry.get("name") == name:
-            gang = _read(entry, _NativePart, wish, "spec.podGroups[]").policy.gang
+            gang = _read(entry, _NativePart, desired, "spec.podGroups[]").policy.gang
             return gang.min_count if gang else 0
     raise ValueError(f"spec.podGroups has no entry named {name!r}")
 
 
-def _read(spec: dict[str, Any], known: type[F], wish: Wish, path: str = "spec") -> F:
+def _read(spec: dict[str, Any], known: type[F], desired: DesiredGroup, path: str = "spec") -> F:
     names = {entry.encode_name for entry in msgspec.structs.fields(known)}
     if others := sorted(f"{path}.{key}" for key, value in spec.items() if value and key not in names):
-        wish.notes.append(f"muster does not act on {', '.join(others)}")
+        desired.notes.append(f"muster does not act on {', '.join(others)}")
     return msgspec.convert(spec, known)
 
 
@@ -246,7 +248,7 @@ def _policy(size: int) -> dict[str, Any]:
     return {"gang": {"minCount": size}} if size else {"basic": {}}
 
 
-def _reserve(wish: Wish, stated: Mapping[str, Quantity]) -> None:
+def _reserve(desired: DesiredGroup, stated: Mapping[str, Quantity]) -> None:
     # Volcano's Job controller writes these as ResourceQuota usage, with keys that are no node's resources.
     resources = {
         key.removeprefix("requests."): value
@@ -255,12 +257,12 @@ def _reserve(wish: Wish, stated: Mapping[str, Quantity]) -> None:
     }
     amounts = to_amounts(resources)
     if wanted := {key: str(value) for key, value in resources.items() if amounts[key]}:
-        wish.spec["minResources"] = wanted
+        desired.spec["minResources"] = wanted
 
 
-def _check_priority(wish: Wish, priority_class: str, members: Members) -> None:
+def _check_priority(desired: DesiredGroup, priority_class: str, members: Members) -> None:
     if priority_class and any(marker.priority_class != priority_class for marker in members.live):
-        wish.notes.append(
+        desired.notes.append(
             "muster does not act on spec.priorityClassName: a group has the lowest priority of its pods"
         )
 
@@ -271,12 +273,12 @@ def _topology(markers: Iterable[Marker]) -> dict[str, str]:
     return {"required": min(required)} if required else {"preferred": min(preferred)} if preferred else {}
 
 
-def _heed_annotations(wish: Wish, markers: Iterable[Marker]) -> None:
+def _heed_annotations(desired: DesiredGroup, markers: Iterable[Marker]) -> None:
     markers = list(markers)
-    if topology := wish.spec.get("topology") or _topology(markers):
-        wish.spec["topology"] = topology
+    if topology := desired.spec.get("topology") or _topology(markers):
+        desired.spec["topology"] = topology
         if any(_topology([marker]) not in ({}, topology) for marker in markers):
             ((mode, key),) = topology.items()
-            wish.notes.append(f"members disagree on topology: {key[:317]} is {mode} for all")
+            desired.notes.append(f"members disagree on topology: {key[:317]} is {mode} for all")
     if unheeded := sorted({key for marker in markers for key in marker.unheeded}):
-        wish.notes.append(f"muster does not act on {', '.join(unheeded)}")
+        desired.notes.append(f"muster does not act on {', '.join(unheeded)}")

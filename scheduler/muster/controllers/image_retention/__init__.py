@@ -13,6 +13,7 @@ from muster.controllers.image_retention.kinds import DAEMON_SET, DEPLOYMENT, POL
 from muster.framework import (
     AnyKind,
     Cluster,
+    Controller,
     Event,
     Mask,
     Node,
@@ -38,7 +39,7 @@ class RetentionArgs(Settings, frozen=True):
     sleeper_image: Annotated[str, msgspec.Meta(pattern=r"^\S+$")] = "busybox:1.37.0-musl"
 
 
-class ImageRetention(Plugin[tuple[Held, ...]]):
+class ImageRetention(Plugin[tuple[Held, ...]], Controller[str]):
     Args = RetentionArgs
     position = 395
     weight = 0.5
@@ -48,13 +49,13 @@ class ImageRetention(Plugin[tuple[Held, ...]]):
 
     def __init__(self, name: str, cluster: Cluster, args: RetentionArgs) -> None:
         super().__init__(name, cluster, args)
+        Controller.__init__(self, cluster)
         self._held = self.ledger = HeldImages(cluster)
         self._pods = HolderPods(cluster)
         # By namespace, kind and name.
         self._objects: dict[str, dict[AnyKind, dict[str, Any]]] = {}
         # By namespace and the policy's key.
         self._memories: dict[str, dict[str, Memory]] = {}
-        self._queue = cluster.reconciler(self._reconcile)
         Gauge(
             "muster_image_retentions_unmet",
             "ImageRetention policies whose Retained condition is not true.",
@@ -98,7 +99,7 @@ class ImageRetention(Plugin[tuple[Held, ...]]):
                 ran = memory.ran.get(owner.uid)
                 if ran is not None and (not old or old.image_ids != new.image_ids):
                     # News is read at once, since the pod may be short-lived.
-                    self._queue.mark(key, _GATHER_SECONDS if new.image_ids in ran else 0)
+                    self.mark(key, _GATHER_SECONDS if new.image_ids in ran else 0)
                     ran.add(new.image_ids)
 
     def _object_changed(self, event: ObjectChanged[Any]) -> None:
@@ -112,7 +113,7 @@ class ImageRetention(Plugin[tuple[Held, ...]]):
                     del self._memories[namespace]
             else:
                 memories.setdefault(about.key, Memory())
-                self._queue.mark(about.key)
+                self.mark(about.key)
             return
         kinds = self._objects.setdefault(namespace, {})
         if event.new is None:
@@ -125,18 +126,20 @@ class ImageRetention(Plugin[tuple[Held, ...]]):
 
     def _mark(self, namespace: str, after: float = 0) -> None:
         for key in self._memories.get(namespace, ()):
-            self._queue.mark(key, after)
+            self.mark(key, after)
 
-    async def _reconcile(self, key: str) -> None:
+    def keys(self) -> Iterable[str]:
+        return self.cluster.objects(POLICY)
+
+    async def reconcile(self, key: str) -> float | None:
         policy = self.cluster.objects(POLICY).get(key)
         # Holders are owned by their policy, so the garbage collector removes them with it.
         if policy is None or policy.metadata.deleting:
-            return
+            return None
         namespace = policy.metadata.namespace
         neighbours = self._objects.get(namespace, {})
         keeper = Keeper(self.cluster, policy, neighbours, self._pods, self._memories[namespace][key])
-        if again := await keeper.run(self.args.sleeper_image):
-            self._queue.mark(key, again)
+        return await keeper.run(self.args.sleeper_image) or None
 
     def _unmet(self) -> float:
         return sum(

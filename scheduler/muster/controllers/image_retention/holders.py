@@ -20,10 +20,10 @@ from muster.controllers.image_retention.kinds import (
     Policy,
     Reach,
 )
-from muster.framework import Kind, Toleration
+from muster.framework import Kind, Toleration, labels
 
 # On a holder and its pods: the holder's name. Pods get no other label, so that no Service selects them.
-HOLDER = "muster.dev/image-holder"
+HOLDER = labels.IMAGE_HOLDER
 # On a holder: a hash of the image's name, by which a successor finds it.
 HELD_IMAGE = "muster.dev/held-image"
 # On a holder's pods: the extended resources that a node must have for the application to run there.
@@ -36,7 +36,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _DIRECTORY = "/.muster-holder"
 _NOBODY = 65534
 _POD_ANNOTATIONS = {
-    "muster.dev/movable": "false",
+    labels.MOVABLE: "false",
     # Its emptyDir would otherwise keep an idle node from being scaled down.
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
     "sidecar.istio.io/inject": "false",

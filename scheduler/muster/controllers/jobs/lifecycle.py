@@ -138,6 +138,10 @@ class Lifecycle(Controller[str]):
         elif tracked.short_of_nodes_since is None:
             tracked.short_of_nodes_since = self.cluster.now()
         last, tracked.failure = tracked.failure, failure
+        if tracked.doubted_at(self.cluster.now()):
+            # It does not fit without the excess either, so it goes on waiting with it.
+            tracked.observed_until = self.cluster.now() + OBSERVED_SECONDS
+            self._regroup(tracked)
         if last is None or last.reason != failure.reason:
             tracked.said.pop("Waiting", None)
         if tracked.phase is Phase.REVEALED and (last is None or last.message != failure.message):
@@ -318,9 +322,10 @@ class Lifecycle(Controller[str]):
                 self.mark(tracked.uid, _FIRST_SETBACK_SECONDS)
             elif live or not tracked.job.status.failed:
                 why = "none of its pods has started" if live else "none of its pods was created"
-                tracked.setbacks += not live
+                tracked.setbacks += 1
                 pause = backoff(tracked.setbacks, _FIRST_SETBACK_SECONDS, _LONGEST_SETBACK_SECONDS)
-                tracked.not_before = 0 if live else now + pause
+                # Once may be bad luck, such as a node that was lost.
+                tracked.not_before = 0 if live and tracked.setbacks == 1 else now + pause
         if why:
             _check(await self._suspend(tracked))
             self._events.did(

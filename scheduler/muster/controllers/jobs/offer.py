@@ -32,7 +32,7 @@ class Offer:
     largest: SizeStep
     # Of its pod set, all but the template, which the queue compares by itself.
     terms: object
-    # Whether others may be stopped for it: not if it waits for someone's gates, or cannot have all its pods.
+    # Whether others may be stopped for it: not if it may fail to start for another reason than room.
     may_preempt: bool
     pod_set: PodSet = field(compare=False)
     sizes: SizeRange = field(compare=False)
@@ -96,7 +96,7 @@ class Offers:
             raise CannotStart(f"its gang needs {pod_set.min_count} members, and with its pods has {members}")
         sizes.fewest = min(sizes.pods, max(sizes.fewest, pod_set.min_count))
         most = self._namespaces.most_pods(job.metadata.namespace, template.pod.shape.spec)
-        may_preempt = not template.pod.shape.spec.scheduling_gates
+        may_preempt = not (template.pod.shape.spec.scheduling_gates or tracked.doubted_at(cluster.now()))
         if most is not None and pod_set.min_count <= most < sizes.fewest:
             # The Job controller will make only as many as a ResourceQuota lets it, and the Job gets done.
             sizes.pods = sizes.fewest = most

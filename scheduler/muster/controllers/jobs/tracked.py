@@ -136,6 +136,10 @@ class Tracked:
             self._seen_running or has_run or (late and job.metadata.generation > 1) or job.answers_to_another
         )
 
+    def doubted_at(self, now: float) -> bool:
+        """Whether it is due a try without what its real pods once asked for beyond the plan."""
+        return bool(self.record and self.record.excess) and now >= self.observed_until
+
     def update(self, job: Job) -> None:
         self.job, self.record = job, record_of(job)
         self.phase = self._phase(job, self.record)

@@ -7,13 +7,11 @@ from typing import Any
 import msgspec
 
 from muster.controllers.workloads import manifests
-from muster.controllers.workloads.manifests import Seat
+from muster.controllers.workloads.manifests import Replica
 from muster.controllers.workloads.objects import (
     API_VERSION,
     ENDED,
-    GROUP,
     WORKLOAD,
-    Group,
     Workload,
     WorkloadStatus,
     from_ranges,
@@ -27,11 +25,14 @@ from muster.controllers.workloads.progress import (
     is_excused,
 )
 from muster.framework import (
+    ATTEMPT_LABEL,
     MERGE_PATCH,
     POD,
+    POD_GROUP,
     AnyKind,
     Call,
     Cluster,
+    Controller,
     Event,
     Metadata,
     ObjectChanged,
@@ -39,8 +40,10 @@ from muster.framework import (
     Plugin,
     Pod,
     PodChanged,
+    PodGroup,
     QueueInfo,
     Retry,
+    backoff,
     object_key,
 )
 
@@ -71,27 +74,24 @@ class _Memory:
     lost_since: float | None = None
 
 
-class Workloads(Plugin[None]):
+class Workloads(Plugin[None], Controller[str]):
     Args = WorkloadArgs
     position = 425  # after the gang plugin, which dates members by their group
-    watches = (WORKLOAD, GROUP)
-    observes = (WORKLOAD, GROUP, PodChanged)
+    watches = (WORKLOAD, POD_GROUP)
+    observes = (WORKLOAD, POD_GROUP, PodChanged)
 
     def __init__(self, name: str, cluster: Cluster, args: WorkloadArgs) -> None:
         super().__init__(name, cluster, args)
+        Controller.__init__(self, cluster)
         self._workloads = cluster.objects(WORKLOAD)
-        self._groups = cluster.objects(GROUP)
+        self._groups = cluster.objects(POD_GROUP)
         # By Workload UID, the keys of its groups.
         self._groups_of: dict[str, set[str]] = {}
         self._memories: dict[str, _Memory] = {}
-        self._queue = cluster.reconciler(self._reconcile)
         self._removals = cluster.reconciler(self._remove)
-        self._leading = False
 
-    async def start(self) -> None:
-        self._leading = True
-        for key in self._workloads:
-            self._queue.mark(key)
+    def keys(self) -> Iterable[str]:
+        return self._workloads
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         """Each attempt has a new group and new pods, but keeps the Workload's place in line."""
@@ -109,9 +109,9 @@ class Workloads(Plugin[None]):
             pod = new or old
             if pod and _is_workload(pod.shape.owner) and not (old and new and _state(old) == _state(new)):
                 self._pod_changed(pod)
-        elif type(event) is ObjectChanged and event.kind is GROUP:
+        elif type(event) is ObjectChanged and event.kind is POD_GROUP:
             self._group_changed(event.old, event.new)
-        elif type(event) is ObjectChanged and self._leading:
+        elif type(event) is ObjectChanged and self.cluster.leading:
             self._workload_changed(event.old, event.new)
 
     def _pod_changed(self, pod: Pod) -> None:
@@ -119,11 +119,11 @@ class Workloads(Plugin[None]):
         key = object_key(pod.namespace, pod.shape.owner.name)
         if memory := self._memories.get(key):
             memory.unseen.pop(pod.name, None)
-        if self._leading and (workload := self._workloads.get(key)):
+        if workload := self._workloads.get(key):
             size = workload.spec.size
-            self._queue.mark(key, size * _SECONDS_PER_POD if size > _SMALL else 0)
+            self.mark(key, size * _SECONDS_PER_POD if size > _SMALL else 0)
 
-    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         for group in (old, new):
             if group is None or not _is_workload(owner := group.metadata.controller) or owner is None:
                 continue
@@ -131,14 +131,13 @@ class Workloads(Plugin[None]):
             (keys.add if group is new else keys.discard)(group.metadata.key)
             if not keys:
                 del self._groups_of[owner.uid]
-            if self._leading:
-                self._queue.mark(object_key(group.metadata.namespace, owner.name))
+            self.mark(object_key(group.metadata.namespace, owner.name))
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if new:
-            self._queue.mark(new.metadata.key)
+            self.mark(new.metadata.key)
         elif old and self._is_ours(old):
-            self._queue.mark(old.metadata.key)
+            self.mark(old.metadata.key)
             # Every object seems to go when its API stops being served, which may be a passing fault.
             if self.cluster.serves(WORKLOAD):
                 status = old.status
@@ -155,7 +154,7 @@ class Workloads(Plugin[None]):
         # The garbage collector would do this too, but slowly, and only once it has learnt of the CRD.
         await self._delete(self.cluster.pods_of(uid), self._own_groups(uid))
 
-    async def _reconcile(self, key: str) -> None:
+    async def reconcile(self, key: str) -> None:
         workload = self._workloads.get(key)
         if workload is None or workload.metadata.deleting or not self._is_ours(workload):
             self._memories.pop(key, None)
@@ -183,7 +182,7 @@ class Workloads(Plugin[None]):
             await self._delete((pod for pod in pods if not pod.finished), self._own_groups(uid))
             due = progress.next_attempt_due(pods)
             if now < due:
-                self._queue.mark(key, due - now)
+                self.mark(key, due - now)
             else:
                 await self._write(workload, memory, progress.next_attempt())
         else:
@@ -191,7 +190,7 @@ class Workloads(Plugin[None]):
 
     async def _run(self, workload: Workload, memory: _Memory, progress: Progress, pods: list[Pod]) -> None:
         metadata, status = workload.metadata, workload.status
-        seats = manifests.seats(workload)
+        replicas = manifests.replicas(workload)
         name = manifests.group_name(workload, status.attempt)
         groups = self._own_groups(metadata.uid)
         await self._delete(
@@ -202,15 +201,17 @@ class Workloads(Plugin[None]):
         if group is None:
             await self._make_group(workload, memory, progress, name)
             return
-        current = [pod for pod in pods if pod.name in seats]
-        if await self._write(workload, memory, progress.follow(group, current, seats, memory.refusal)):
+        current = [pod for pod in pods if pod.name in replicas]
+        if await self._write(workload, memory, progress.follow(group, current, replicas, memory.refusal)):
             return
 
         now = self.cluster.now()
-        succeeded = from_ranges(status.succeeded_indexes, len(seats))
+        succeeded = from_ranges(status.succeeded_indexes, len(replicas))
         present = {pod.name for pod in current}
         missing = {
-            name: seat for name, seat in seats.items() if name not in present and seat.rank not in succeeded
+            name: replica
+            for name, replica in replicas.items()
+            if name not in present and replica.rank not in succeeded
         }
         failed = [pod for pod in current if pod.phase == "Failed" and not pod.deleting]
         if not missing and not failed:
@@ -223,7 +224,7 @@ class Workloads(Plugin[None]):
                 memory.lost_since = now
             due = max(due, memory.lost_since + _VERDICT_SECONDS)
         if now < due:
-            self._queue.mark(metadata.key, due - now)
+            self.mark(metadata.key, due - now)
         elif settled := [pod for pod in failed if is_excused(pod, status)]:
             await self._delete(settled, ())
         elif missing:
@@ -234,21 +235,21 @@ class Workloads(Plugin[None]):
     async def _make_group(self, workload: Workload, memory: _Memory, progress: Progress, name: str) -> None:
         namespace = workload.metadata.namespace
         if workload.status.start_time:
-            reply = await self.cluster.send(Call("GET", GROUP, namespace, name))
+            reply = await self.cluster.send(Call("GET", POD_GROUP, namespace, name))
             if reply.status != 404:
                 raise Retry
             await self._write(workload, memory, progress.interrupted(f"PodGroup {name} was deleted"))
             return
         await self._confirm(workload)
         reply = await self.cluster.send(
-            Call("POST", GROUP, namespace, body=manifests.group_manifest(workload))
+            Call("POST", POD_GROUP, namespace, body=manifests.group_manifest(workload))
         )
         if reply.ok or (reply.status == 409 and not self._is_taken(workload, name)):
             if object_key(namespace, name) not in self._groups:
-                self._queue.mark(workload.metadata.key, _WATCH_PATIENCE_SECONDS)
+                self.mark(workload.metadata.key, _WATCH_PATIENCE_SECONDS)
             return
         if not reply.uncertain and reply.status != 429:
-            why = reply.message if self.cluster.serves(GROUP) else f"the CRD {GROUP} is not installed"
+            why = reply.message if self.cluster.serves(POD_GROUP) else f"the CRD {POD_GROUP} is not installed"
             await self._write(
                 workload, memory, progress.become(workload.status.phase, "PodGroupRefused", why)
             )
@@ -258,7 +259,7 @@ class Workloads(Plugin[None]):
         key = object_key(workload.metadata.namespace, name)
         return key in self._groups and key not in self._groups_of.get(workload.metadata.uid, ())
 
-    async def _make_pods(self, workload: Workload, memory: _Memory, missing: dict[str, Seat]) -> None:
+    async def _make_pods(self, workload: Workload, memory: _Memory, missing: dict[str, Replica]) -> None:
         metadata, now = workload.metadata, self.cluster.now()
         memory.unseen = {name: at for name, at in memory.unseen.items() if now < at + _WATCH_PATIENCE_SECONDS}
         names = [name for name in missing if name not in memory.unseen]
@@ -273,24 +274,22 @@ class Workloads(Plugin[None]):
             )
             if failures := [refusal for refusal in refusals if refusal is not None]:
                 self._set_refusal(workload, memory, next(filter(None, failures), memory.refusal))
-                delay = min(0.25 * 2**memory.refusals, _LONGEST_REFUSAL_SECONDS)
-                memory.refusals, memory.refused_until = (
-                    min(memory.refusals + 1, 10),
-                    self.cluster.now() + delay,
-                )
-                self._queue.mark(metadata.key, delay)
+                memory.refusals += 1
+                delay = backoff(memory.refusals, 0.25, _LONGEST_REFUSAL_SECONDS)
+                memory.refused_until = self.cluster.now() + delay
+                self.mark(metadata.key, delay)
                 return
         memory.refusals = 0
         self._set_refusal(workload, memory, "")
         if memory.unseen:
-            self._queue.mark(metadata.key, _WATCH_PATIENCE_SECONDS)
+            self.mark(metadata.key, _WATCH_PATIENCE_SECONDS)
 
-    async def _make_pod(self, workload: Workload, memory: _Memory, name: str, seat: Seat) -> str | None:
+    async def _make_pod(self, workload: Workload, memory: _Memory, name: str, replica: Replica) -> str | None:
         """None if the pod exists. Otherwise the refusal, or nothing if the fault may pass by itself."""
         namespace = workload.metadata.namespace
         # Noted beforehand, since the watch may be quicker than the reply.
         memory.unseen[name] = self.cluster.now()
-        body = manifests.pod_manifest(workload, name, seat)
+        body = manifests.pod_manifest(workload, name, replica)
         reply = await self.cluster.send(Call("POST", POD, namespace, body=body))
         if reply.ok:
             return None
@@ -303,7 +302,7 @@ class Workloads(Plugin[None]):
 
     def _set_refusal(self, workload: Workload, memory: _Memory, refusal: str) -> None:
         if refusal != memory.refusal:
-            self._queue.mark(workload.metadata.key)
+            self.mark(workload.metadata.key)
             memory.refusal = refusal
 
     async def _confirm(self, workload: Workload) -> None:
@@ -333,12 +332,12 @@ class Workloads(Plugin[None]):
             self.cluster.record(WORKLOAD, metadata, reason, status.message, warning=warning)
         return True
 
-    def _own_groups(self, uid: str) -> list[Group]:
+    def _own_groups(self, uid: str) -> list[PodGroup]:
         return [self._groups[key] for key in sorted(self._groups_of.get(uid, ()))]
 
-    async def _delete(self, pods: Iterable[Pod], groups: Iterable[Group]) -> None:
+    async def _delete(self, pods: Iterable[Pod], groups: Iterable[PodGroup]) -> None:
         calls = [_deletion(POD, pod) for pod in pods if not pod.deleting]
-        calls += [_deletion(GROUP, group.metadata) for group in groups if not group.metadata.deleting]
+        calls += [_deletion(POD_GROUP, group.metadata) for group in groups if not group.metadata.deleting]
         done = True
         for start in range(0, len(calls), _BATCH):
             replies = await self.cluster.gather(map(self.cluster.send, calls[start : start + _BATCH]))
@@ -363,5 +362,5 @@ def _state(pod: Pod) -> tuple[bool, bool]:
 
 def _attempt_of(labels: Mapping[str, str]) -> float:
     """What has lost its label is left alone."""
-    text = labels.get(manifests.ATTEMPT_LABEL, "")
+    text = labels.get(ATTEMPT_LABEL, "")
     return int(text) if text.isdecimal() else float("inf")

@@ -7,16 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muster.controllers.workloads.objects import API_VERSION, PodSet, Workload
-from muster.framework import Fields, Metadata
+from muster.framework import ATTEMPT_LABEL, GROUP_LABEL, Fields, Metadata, labels
 
 WORKLOAD_LABEL = "muster.dev/workload"
-ATTEMPT_LABEL = "muster.dev/attempt"
-_GROUP_LABEL = "muster.dev/pod-group"
-_QUEUE_LABELS = ("muster.dev/queue", "kueue.x-k8s.io/queue-name")
+_QUEUE_LABELS = (labels.QUEUE, labels.KUEUE_QUEUE)
 # muster's account creates the pods, and may be trusted with keys that the author is not.
-_RESERVED = frozenset(
-    {_GROUP_LABEL, ATTEMPT_LABEL, WORKLOAD_LABEL, "muster.dev/min-count", "muster.dev/charge"}
-)
+_RESERVED = frozenset({GROUP_LABEL, ATTEMPT_LABEL, WORKLOAD_LABEL, labels.MIN_COUNT, labels.CHARGE})
 _POD_SET_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,28}[a-z0-9])?")
 
 
@@ -39,7 +35,7 @@ class _Template(Fields, frozen=True):
     spec: _Spec = _Spec()
 
 
-class Seat(NamedTuple):
+class Replica(NamedTuple):
     """One pod of a Workload, in whichever attempt."""
 
     pod_set: PodSet
@@ -77,13 +73,13 @@ def group_name(workload: Workload, attempt: int) -> str:
     return f"{_stem(metadata.name, 45)}-{sha256(metadata.uid.encode()).hexdigest()[:6]}-{attempt}"
 
 
-def seats(workload: Workload) -> dict[str, Seat]:
+def replicas(workload: Workload) -> dict[str, Replica]:
     """By pod name, for the current attempt."""
     group = group_name(workload, workload.status.attempt)
-    found: dict[str, Seat] = {}
+    found: dict[str, Replica] = {}
     for pod_set in workload.spec.pod_sets:
         for index in range(pod_set.count):
-            found[f"{group}-{pod_set.name}-{index}"] = Seat(pod_set, index, len(found))
+            found[f"{group}-{pod_set.name}-{index}"] = Replica(pod_set, index, len(found))
     return found
 
 
@@ -103,23 +99,23 @@ def group_manifest(workload: Workload) -> dict[str, Any]:
     return {"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": metadata, "spec": spec}
 
 
-def pod_manifest(workload: Workload, name: str, seat: Seat) -> dict[str, Any]:
-    attempt, template = workload.status.attempt, seat.pod_set.template
+def pod_manifest(workload: Workload, name: str, replica: Replica) -> dict[str, Any]:
+    attempt, template = workload.status.attempt, replica.pod_set.template
     given = template.get("metadata", {})
     metadata = _metadata(
-        workload, name, {**given.get("labels", {}), _GROUP_LABEL: group_name(workload, attempt)}
+        workload, name, {**given.get("labels", {}), GROUP_LABEL: group_name(workload, attempt)}
     )
     metadata["annotations"] = given.get("annotations", {})
     spec = {"restartPolicy": "Never", **template["spec"], "schedulerName": scheduler_name(workload)}
     if spec.get("subdomain") and not spec.get("hostname"):
-        suffix = f"-{seat.pod_set.name}-{seat.index_in_set}"
+        suffix = f"-{replica.pod_set.name}-{replica.index_in_set}"
         spec["hostname"] = _stem(workload.metadata.name, 63 - len(suffix)) + suffix
     # Variables rather than labels, so that a set's pods stay alike to the scheduler.
     variables = {
         "MUSTER_ATTEMPT": attempt,
-        "MUSTER_POD_SET": seat.pod_set.name,
-        "MUSTER_INDEX": seat.index_in_set,
-        "MUSTER_RANK": seat.rank,
+        "MUSTER_POD_SET": replica.pod_set.name,
+        "MUSTER_INDEX": replica.index_in_set,
+        "MUSTER_RANK": replica.rank,
         "MUSTER_SIZE": workload.spec.size,
     }
     for key in spec.keys() & {"containers", "initContainers"}:

@@ -49,19 +49,7 @@ class Workload(Object, frozen=True):
     status: WorkloadStatus = WorkloadStatus()
 
 
-class GroupStatus(Fields, frozen=True):
-    phase: str = ""
-    reason: str = ""
-    message: str = ""
-    attempt: int = 0
-
-
-class Group(Object, frozen=True):
-    status: GroupStatus = GroupStatus()
-
-
 WORKLOAD = Kind(API_VERSION, "Workload", "workloads", Workload)
-GROUP = Kind(API_VERSION, "PodGroup", "podgroups", Group)
 
 
 def to_ranges(numbers: Iterable[int]) -> str:

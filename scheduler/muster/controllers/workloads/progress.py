@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from muster.controllers.workloads.manifests import Seat, group_name
-from muster.controllers.workloads.objects import Group, Workload, WorkloadStatus, from_ranges, to_ranges
-from muster.framework import Pod, Settings
+from muster.controllers.workloads.manifests import Replica, group_name
+from muster.controllers.workloads.objects import Workload, WorkloadStatus, from_ranges, to_ranges
+from muster.framework import Pod, PodGroup, Settings, backoff
 
 PENDING, RUNNING, BACKOFF = "Pending", "Running", "Backoff"
 # A pod on a lost node never finishes terminating, so the next attempt waits only so long past its grace.
@@ -52,16 +52,16 @@ class Progress:
         return due + max(graces) + _STOP_PATIENCE_SECONDS if graces else due
 
     def follow(
-        self, group: Group, pods: list[Pod], seats: Mapping[str, Seat], refusal: str
+        self, group: PodGroup, pods: list[Pod], replicas: Mapping[str, Replica], refusal: str
     ) -> WorkloadStatus:
         """The status of an attempt that is under way."""
         status, seen = self._status, group.status
-        succeeded = from_ranges(status.succeeded_indexes, len(seats))
-        succeeded.update(seats[pod.name].rank for pod in pods if pod.phase == "Succeeded")
+        succeeded = from_ranges(status.succeeded_indexes, len(replicas))
+        succeeded.update(replicas[pod.name].rank for pod in pods if pod.phase == "Succeeded")
         self._status = status = replace(status, succeeded_indexes=to_ranges(succeeded))
         said = seen.message or seen.reason
-        if len(succeeded) == len(seats):
-            return self.become("Succeeded", "Succeeded", f"all {len(seats)} pods succeeded")
+        if len(succeeded) == len(replicas):
+            return self.become("Succeeded", "Succeeded", f"all {len(replicas)} pods succeeded")
         if seen.phase == "Cancelled":
             return self.become("Cancelled", seen.reason or "Cancelled", said)
         if seen.phase == "Failed":
@@ -111,7 +111,7 @@ class Progress:
 
     def _with_retry_spent(self, status: WorkloadStatus) -> WorkloadStatus:
         args = self._args
-        delay = min(args.initial_backoff_seconds * 2 ** min(status.retries, 30), args.max_backoff_seconds)
+        delay = backoff(status.retries + 1, args.initial_backoff_seconds, args.max_backoff_seconds)
         return replace(status, retries=status.retries + 1, retry_time=_moment(ceil(self._now + delay)))
 
 

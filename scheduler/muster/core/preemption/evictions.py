@@ -24,6 +24,7 @@ from muster.framework.events import ObjectChanged, PodChanged
 from muster.framework.placement import Placement
 from muster.model.backoff import backoff
 from muster.model.calls import Call
+from muster.model.job import JOB
 from muster.model.kinds import POD
 from muster.model.pod import Pod
 
@@ -77,7 +78,7 @@ class Evictions:
         self._outbox = outbox
         self._faults = faults
         self.now = timers.now
-        self.group_of = intake.key_of
+        self._group_of = intake.key_of
         self.due, self.leaving = running.due, running.leaving
         self.budgets = Budgets(
             pods, timers, lambda budget: queue.notify(BUDGET, ObjectChanged(BUDGET, budget, budget))
@@ -87,6 +88,11 @@ class Evictions:
         self._stopped = prometheus_client.Counter(
             "muster_preempted_pods", "Pods stopped to make room.", ["reason"], registry=metrics.registry
         )
+
+    def job_of(self, pod: Pod) -> str:
+        """The key of its group or Job, which may be able to spare either of two pods but not both."""
+        owner = pod.shape.owner
+        return self._group_of(pod.uid) or (owner.uid if owner and owner.kind == JOB.name else "")
 
     def whole(self, victims: Iterable[Pod]) -> list[Pod]:
         plugins = self._plugins
@@ -165,7 +171,9 @@ class Evictions:
                 self.expect_gone(pod)
         return self._run(stops)
 
-    async def remove(self, pod: Pod, cause: Cause) -> str | None:
+    async def remove(self, pod: Pod, cause: Cause, *, dry_run: bool = False) -> str | None:
+        if dry_run:
+            return None if cause.force else await self._evict(pod, dry_run=True)
         for slot in self._plugins.with_hook["prepare_eviction"]:
             try:
                 await slot.plugin.prepare_eviction(pod)

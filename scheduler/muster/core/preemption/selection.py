@@ -83,7 +83,7 @@ class Selection:
         return True
 
     def _siblings(self, pod: Pod) -> Iterable[Pod]:
-        group_of, leaving = self._evictions.group_of, self._evictions.leaving
-        group = group_of(pod.uid)
-        pods = (victim.pod for victim in self.victims) if group else ()
-        return (other for other in pods if group_of(other.uid) == group and not leaving(other))
+        job_of, leaving = self._evictions.job_of, self._evictions.leaving
+        job = job_of(pod)
+        pods = (victim.pod for victim in self.victims) if job else ()
+        return (other for other in pods if job_of(other) == job and not leaving(other))

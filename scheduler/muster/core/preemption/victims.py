@@ -130,7 +130,7 @@ class VictimSearch:
             return chosen, plan
         self._too_few = len(chosen)
         seen = {pod.uid for pod in chosen} | self._banned
-        kin: dict[object, list[Pod]] = {}
+        by_job: dict[object, list[Pod]] = {}
         spent: Counter[str] | None = Counter() if rule is _Rule.SUM else None
         taken = tried = 0
         for pod in self._candidates():
@@ -138,21 +138,21 @@ class VictimSearch:
                 continue
             seen.add(pod.uid)
             if pod.uid in self._out:
-                # It fell with another, which may yet be spared.
+                # It goes with another, which may yet be spared.
                 chosen.append(pod)
                 continue
             if pod.uid not in by_uid or (pod.deleting and not evictions.leaving(pod)):
                 continue
-            group = evictions.group_of(pod.uid)
-            others = kin.setdefault(group, []) if group else []
-            fallen = [p for p in self._fallen([*others, pod]) if p.uid not in self._out]
-            obstacle = evictions.obstacle(fallen, self._force, spent)
+            job = evictions.job_of(pod)
+            others = by_job.setdefault(job, []) if job else []
+            going = [p for p in self._whole([*others, pod]) if p.uid not in self._out]
+            obstacle = evictions.obstacle(going, self._force, spent)
             if obstacle and (rule is not _Rule.NONE or not obstacle.subjects):
                 self.subjects.update(obstacle.subjects)
                 continue
             others.append(pod)
             chosen.append(pod)
-            self._remove(what_if, fallen)
+            self._remove(what_if, going)
             taken += 1
             if len(self._out) > _MAX_REMOVED:
                 self._attempt.failure.out_of_budget = True
@@ -199,7 +199,7 @@ class VictimSearch:
             if p and not p.held_for and (nodes is None or nodes[p.row]) and self._evictions.leaving(p.pod)
         ]
 
-    def _fallen(self, pods: Iterable[Pod]) -> list[Pod]:
+    def _whole(self, pods: Iterable[Pod]) -> list[Pod]:
         """A pod that is leaving takes nobody with it: what becomes of its group is not this plan's doing."""
         leaving: list[Pod] = []
         victims: list[Pod] = []
@@ -208,10 +208,10 @@ class VictimSearch:
         return leaving + self._evictions.whole(victims)
 
     def _without(self, what_if: Transaction, pods: Iterable[Pod]) -> Plan | None:
-        fallen = {pod.uid: pod for pod in self._fallen(pods)}
-        for uid in [uid for uid in self._out if uid not in fallen]:
+        going = {pod.uid: pod for pod in self._whole(pods)}
+        for uid in [uid for uid in self._out if uid not in going]:
             what_if.add(self._out.pop(uid))
-        self._remove(what_if, fallen.values())
+        self._remove(what_if, going.values())
         return self._attempt.place(self._nodes, self._notes)
 
     def _remove(self, what_if: Transaction, pods: Iterable[Pod]) -> None:
@@ -224,11 +224,9 @@ class VictimSearch:
 
     def _plan_without(self, plan: Plan, pods: Iterable[Pod]) -> PreemptionPlan:
         by_uid, leaving = self._cache.by_uid, self._evictions.leaving
-        fallen = [
-            by_uid[uid].pod for uid in dict.fromkeys(p.uid for p in self._fallen(pods)) if uid in by_uid
-        ]
-        victims = tuple(pod for pod in fallen if not pod.deleting and not leaving(pod))
-        return PreemptionPlan(plan, victims, tuple(filter(leaving, fallen)))
+        going = [by_uid[uid].pod for uid in dict.fromkeys(p.uid for p in self._whole(pods)) if uid in by_uid]
+        victims = tuple(pod for pod in going if not pod.deleting and not leaving(pod))
+        return PreemptionPlan(plan, victims, tuple(filter(leaving, going)))
 
 
 def _halves(pods: Sequence[Pod]) -> list[Sequence[Pod]]:

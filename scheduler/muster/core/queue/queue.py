@@ -156,9 +156,9 @@ class Queue:
         popped.entry.state = State.IN_FLIGHT
         return popped
 
-    def put_back(self, entry: Entry) -> None:
-        """It was tried ahead of its turn. It can start, so from now on its lane ranks by it."""
-        entry.fits = True
+    def put_back(self, entry: Entry, *, fits: bool) -> None:
+        """It was tried ahead of its turn. If it can start, from now on its lane ranks by it."""
+        entry.fits |= fits
         self._enqueue(entry)
 
     def spent_early(self, seconds: float) -> None:
