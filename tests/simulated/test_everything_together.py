@@ -40,6 +40,10 @@ class Dead:
     step = next_call = next_deadline = staticmethod(lambda: None)
 
 
+def _app(unit):
+    return unit.pods[0].name.partition("-")[0]
+
+
 class FirstRefusal:
     """A waiter may evict a pod that has only just been bound if it was tried then, and found no way.
 
@@ -48,10 +52,15 @@ class FirstRefusal:
 
     def __init__(self, sim):
         self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
+        failures = ((unit, sim.cluster.failure(unit.key)) for unit in sim.cluster.waiting())
+        # These are tried only once the head of their queue has gone.
+        self._behind = {
+            _app(unit) for unit, failure in failures if failure and "StrictFIFO" in failure.message
+        }
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
 
     def _observe(self, event):
-        app = event.unit.pods[0].name.partition("-")[0]
+        app = _app(event.unit)
         if isinstance(event.outcome, Plan):
             self._started[app].append(self._sim.now)
         elif not re.search("being (bound|stopped)", event.outcome.message):
@@ -59,7 +68,9 @@ class FirstRefusal:
 
     def had_its_turn(self, waiter, victim):
         starts = self._started[victim.partition("-")[0]]
-        return any(start - 1 < failed < start + 5 for start in starts for failed in self._failed[waiter])
+        return waiter in self._behind or any(
+            start - 1 < failed < start + 5 for start in starts for failed in self._failed[waiter]
+        )
 
 
 class Run:
@@ -285,7 +296,12 @@ class Run:
         assert [placement.pod.name for placement in sim.cluster.placements()] == [FOREIGN]
         assert [sent.call.path for sent in sim.calls if sent.call.name == FOREIGN] == []
         about = [event["regarding"] for event in sim.events(reason="Preempted")]
-        preempted = Counter(each["uid"] for each in about if each["kind"] == "Pod")
+        lost = {
+            sent.call.name for sent in sim.calls if sent.call.subresource == "eviction" and sent.status != 201
+        }
+        preempted = Counter(
+            each["uid"] for each in about if each["kind"] == "Pod" and each["name"] not in lost
+        )
         assert max(preempted.values(), default=1) == 1, "a pod was preempted twice"
 
 

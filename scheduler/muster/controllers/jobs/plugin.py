@@ -175,6 +175,9 @@ class Jobs(Plugin[Exceeded]):
         tracked = self._waiting(attempt.unit)
         if tracked is None:
             return False
+        if tracked.dry_run and tracked.dry_run.admitted:
+            # An answer that has only grown old is renewed here, or later work would evict in its place.
+            await self._lifecycle.verify(tracked)
         tracked.awaits_dry_run = not self._lifecycle.verified(tracked)
         return tracked.awaits_dry_run or not attempt.unit.detail.may_preempt
 
