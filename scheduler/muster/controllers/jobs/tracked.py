@@ -5,7 +5,7 @@ from enum import Enum, auto
 from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.controllers.jobs.record import Record, flavors_of, record_of
 from muster.controllers.jobs.template import DryRun, Template
-from muster.framework import Admission, Failure, Job, Pod, epoch, labels
+from muster.framework import Admission, Cluster, Failure, Job, Pod, epoch, labels
 
 # The Job controller reports a Job that was created suspended well within this time.
 _NOTICED_WITHIN_SECONDS = 30
@@ -135,6 +135,16 @@ class Tracked:
         return not (
             self._seen_running or has_run or (late and job.metadata.generation > 1) or job.answers_to_another
         )
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the pods of its last run have gone."""
+        status = self.job.status
+        stopped = self.job.suspended_at is not None or status.start_time is None
+        return self.phase is Phase.REVEALED or (stopped and not status.active and not self.placed)
+
+    def live_pods(self, cluster: Cluster) -> list[Pod]:
+        return [pod for pod in cluster.pods_of(self.uid) if not (pod.finished or pod.deleting)]
 
     def doubted_at(self, now: float) -> bool:
         """Whether it is due a try without what its real pods once asked for beyond the plan."""
