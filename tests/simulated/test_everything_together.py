@@ -28,9 +28,9 @@ from tests.support.mixed_load import (
 )
 from tests.support.scenarios import usage
 
-# In 48 and 380 waiters once took turns for ever, in 64 a Job evicted for room that it was then refused,
-# and in 223 two preemptors moved their holds without end.
-SEEDS = seeds((0, 2, 3, 48, 64, 223, 380))
+# These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
+# write that lands late (718), and work that passes a search for victims (7).
+SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175))
 STEPS = 24
 
 
@@ -40,36 +40,31 @@ class Dead:
     step = next_call = next_deadline = staticmethod(lambda: None)
 
 
-def _app(unit):
-    return unit.pods[0].name.partition("-")[0]
-
-
-class FirstRefusal:
-    """A waiter may evict a pod that has only just been bound if it was tried then, and found no way.
-
-    That happens when the end of a hold, or another bind, then makes a victim of work that was none.
-    """
+class Turns:
+    """Hears of every attempt, to tell whether a waiter was passed over by work that it then evicted."""
 
     def __init__(self, sim):
         self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
-        failures = ((unit, sim.cluster.failure(unit.key)) for unit in sim.cluster.waiting())
-        # These are tried only once the head of their queue has gone.
-        self._behind = {
-            _app(unit) for unit, failure in failures if failure and "StrictFIFO" in failure.message
-        }
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
 
     def _observe(self, event):
-        app = _app(event.unit)
+        cluster, name = self._sim.cluster, event.unit.pods[0].name
         if isinstance(event.outcome, Plan):
-            self._started[app].append(self._sim.now)
+            failures = {unit.pods[0].name: cluster.failure(unit.key) for unit in cluster.waiting()}
+            # Under StrictFIFO it cannot be tried until the head of its queue has gone.
+            waiting = {
+                name for name, failure in failures.items() if failure and "StrictFIFO" not in failure.message
+            }
+            self._started[name.partition("-")[0]].append((self._sim.now, waiting))
         elif not re.search("being (bound|stopped)", event.outcome.message):
-            self._failed[app].append(self._sim.now)
+            self._failed[name].append(self._sim.now)
 
-    def had_its_turn(self, waiter, victim):
+    def passed_over(self, waiter, victim):
+        """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
         starts = self._started[victim.partition("-")[0]]
-        return waiter in self._behind or any(
-            start - 1 < failed < start + 5 for start in starts for failed in self._failed[waiter]
+        return all(
+            waiter in waiting and not any(start - 1 < failed < start + 5 for failed in self._failed[waiter])
+            for start, waiting in starts
         )
 
 
@@ -219,7 +214,7 @@ class Run:
         for resource in ("cpu", GPU):
             used, unit = self.judge.used(resource), 1000 if resource == "cpu" else 1
             shown = {queue: usage(self.sim, queue, resource) * unit for queue in TENANTS}
-            assert shown == {queue: used[queue] for queue in TENANTS}
+            assert shown == {queue: used[queue] for queue in TENANTS}, (shown, used)
 
     def after_one_change(self, change):
         """In a cluster at rest, all that follows is muster's doing."""
@@ -227,20 +222,19 @@ class Run:
         judge.stopped.clear()
         judge.started.clear()
         seen = len(sim.events(reason="Preempted"))
-        passed_over = FirstRefusal(sim)
+        turns = Turns(sim)
         change()
         sim.advance(19)
         self.come_to_rest()
         for event in sim.events(reason="Preempted")[seen:]:
             victim, note = event["regarding"]["name"], event["note"]
-            [preemptor] = re.findall(r"\bu\d+\b", note)
+            [(waiter, app)] = re.findall(r"default/((u\d+)[-\w]*)", note)
             # Nothing tells beforehand of a hidden sidecar, or that no pod will come for minResources.
-            misled = "min-resources" in note or (
-                sim.find(f"Job/{preemptor}") and sim.events(f"Job/{preemptor}", reason="Requeued")
-            )
-            assert preemptor in judge.started or misled, f"{victim} went in vain: {note}"
-            if preemptor in judge.short_lived.get(victim, ()):
-                assert passed_over.had_its_turn(preemptor, victim), f"{victim} was only just bound: {note}"
+            requeued = sim.find(f"Job/{app}") and sim.events(f"Job/{app}", reason="Requeued")
+            in_vain = not (judge.room_was_used(app) or requeued or "min-resources" in waiter)
+            assert not in_vain, f"{victim} went in vain: {note}"
+            if victim in judge.short_lived:
+                assert not turns.passed_over(waiter, victim), f"{victim} was only just bound: {note}"
         self.check_gangs()
         self.check_usage()
 

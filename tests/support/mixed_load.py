@@ -151,9 +151,10 @@ class Judge:
         self.live = {}
         self.started = set()
         self.stopped = []
-        # By name, those that went within seconds of their bind: the apps that were waiting at that bind.
-        self.short_lived = {}
-        self._created_at = {}
+        # Those of them that went within seconds of their bind.
+        self.short_lived = set()
+        # By app, its queue and priority.
+        self._ranks = {}
         self._bound_at = {}
         # By app, when each pod that has since been deleted succeeded.
         self.succeeded_and_gone = defaultdict(list)
@@ -163,19 +164,17 @@ class Judge:
 
     def _observe(self, change):
         if change.kind == "Job.batch" and change.old is None:
-            self._created_at[change.new["metadata"]["name"]] = self.sim.now
+            self._note_rank(change.new["spec"]["template"])
         if change.kind != "Pod":
             return
         old, new, uid = change.old, change.new, change.last["metadata"]["uid"]
         if old is None:
-            self._created_at[app_of(new)] = self.sim.now
+            self._note_rank(new)
         was_running = uid in self.live and not values.is_deleting(old)
         if was_running and (new is None or values.is_deleting(new)):
             self.stopped.append(old["metadata"]["name"])
-            if (bound := self._bound_at[uid]) > self.sim.now - 5:
-                self.short_lived[old["metadata"]["name"]] = {
-                    a for a, at in self._created_at.items() if at < bound
-                }
+            if self._bound_at[uid] > self.sim.now - 5:
+                self.short_lived.add(old["metadata"]["name"])
             self._stops[app_of(old)] += 1
             assert self._stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
         if was_running and new is not None and new["status"]["phase"] == "Succeeded":
@@ -193,6 +192,16 @@ class Judge:
             self._check_node(new)
             self._check_quota(new)
             dra.assert_none_twice(self.sim.list("ResourceClaim"))
+
+    def _note_rank(self, stored):
+        priority = stored["spec"].get("priorityClassName", "0").removeprefix("priority-")
+        self._ranks[app_of(stored)] = team_of(stored), int(priority)
+
+    def room_was_used(self, app):
+        """Whether it has started, or a higher priority that may take the room which was cleared for it."""
+        team, priority = self._ranks[app]
+        others = (self._ranks[each] for each in self.started)
+        return app in self.started or any(team in (None, its) and higher > priority for its, higher in others)
 
     def used(self, resource="cpu"):
         used = Counter()

@@ -77,6 +77,7 @@ class Quota(Plugin[Any]):
         self.watches = (*kinds, CLAIM, TEMPLATE, POD_GROUP)
         self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged, HoldChanged)
         self.observes = (*kinds, CLAIM, NAMESPACE, PlacementChanged, UnitChanged)
+        self._with_status = kinds.cluster_queue, kinds.local_queue, kinds.cohort
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue
         self._catalog = catalog = Catalog(cluster, kinds, ledger, Selector.of(args.queue_selector))
@@ -177,6 +178,8 @@ class Quota(Plugin[Any]):
             self._placement_changed(event)
         elif type(event) is ObjectChanged and matters(event):
             self._object_changed(event)
+        elif type(event) is ObjectChanged and event.kind in self._with_status:
+            self._statuses.status_changed(event)
 
     def _unit_changed(self, event: UnitChanged) -> None:
         old, new = event.old, event.new

@@ -2,9 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from muster.framework import MERGE_PATCH, AnyKind, Call, Cluster, Controller, Retry, format_amount, timestamp
+from muster.framework import (
+    MERGE_PATCH,
+    AnyKind,
+    Call,
+    Cluster,
+    Controller,
+    ObjectChanged,
+    Retry,
+    format_amount,
+    timestamp,
+)
 from muster_plugins.quota.catalog import Catalog, Problem, Queue
 from muster_plugins.quota.ledger import Account
 from muster_plugins.quota.limits import Usage
@@ -13,6 +23,7 @@ from muster_plugins.quota.report import Json, Report, pairs_of, weighted_share
 
 # However many queues are busy, statuses cost the API server a bounded rate of writes.
 _ROUND_SECONDS = 1
+_ADRIFT_SECONDS = 90
 _WRITES_PER_ROUND = 100
 _QUEUES_PER_ROUND = 500
 
@@ -40,9 +51,11 @@ class Statuses(Controller[None]):
         self._in_namespace: dict[str, dict[str, None]] = {}
         # By UID, what was written that the watch may not have brought back yet.
         self._written: dict[str, Json] = {}
+        # Until then a write that got no reply, or one of the last leader's, may land on top of a later one.
+        self._adrift_until = 0.0
 
     def keys(self) -> Iterable[None]:
-        catalog = self._catalog
+        catalog, self._adrift_until = self._catalog, self.cluster.now() + _ADRIFT_SECONDS
         if catalog.cluster_queues or catalog.cohorts or catalog.local_queues:
             self.outdate_all()
         return ()
@@ -56,6 +69,20 @@ class Statuses(Controller[None]):
         if self._enabled:
             self._all_dirty = True
             self.mark(None, _ROUND_SECONDS)
+
+    def status_changed(self, event: ObjectChanged[Any]) -> None:
+        kinds, changed = self._catalog.kinds, event.new
+        if changed is None or not self._enabled or self.cluster.now() >= self._adrift_until:
+            return
+        if self._written.pop(changed.metadata.uid, None) == changed.status:
+            return
+        if event.kind == kinds.cohort:
+            self._dirty_cohorts[changed.metadata.name] = None
+            self.mark(None, _ROUND_SECONDS)
+        else:
+            self.outdate(
+                changed.spec.cluster_queue if event.kind == kinds.local_queue else changed.metadata.name
+            )
 
     def namespace_changed(self, namespace: str) -> None:
         for key in self._in_namespace.get(namespace, ()):
@@ -110,6 +137,8 @@ class Statuses(Controller[None]):
         )
         # After a failure nobody knows what is stored, and an empty status differs from any that is wanted.
         self._written[metadata.uid] = status if reply.ok else {}
+        if reply.uncertain:
+            self._adrift_until = self.cluster.now() + _ADRIFT_SECONDS
         return reply.ok or reply.status == 404
 
     def _changed(self, wanted: Wanted) -> Json | None:

@@ -15,6 +15,7 @@ from muster.framework.events import HoldChanged
 from muster.framework.holds import Hold, Lending
 from muster.framework.placement import Placement
 from muster.framework.units import Tier, Unit
+from muster.model import labels
 
 
 class Entitlement(NamedTuple):
@@ -111,16 +112,18 @@ class Timeline:
                 else:
                     self.release(owner)
 
-    def write_off(self, hold: Hold, borrowers: Sequence[Placement], leaving: Container[str]) -> None:
-        """Stop holding what these have borrowed. It would overbook their nodes, at other holders' cost."""
-        nodes = {each.node for each in hold.placements} & {each.node for each in borrowers}
+    def write_off(
+        self, holds: Sequence[Hold], borrowers: Sequence[Placement], leaving: Container[str]
+    ) -> None:
+        """Stop holding what these have borrowed. It would be booked twice, at other holders' cost."""
+        held = [placement for hold in holds for placement in hold.placements]
+        nodes = {each.node for each in held} & {each.node for each in borrowers}
         lost = {node: self._overdraft(node, borrowers, leaving) for node in nodes}
-        gone = []
-        for placement in hold.placements:
-            left, requests = lost.get(placement.node), placement.pod.shape.requests
-            if left and any(left[name] > 0 for name, amount in requests.items() if amount):
-                left.subtract(requests)
-                gone.append(placement)
+        gone = [each for each in held if _pays(each, lost.get(each.node))]
+        if not gone and any(map(_is_charged, borrowers)):
+            # No node is overbooked, so it is quota that was borrowed.
+            owed = _requests(borrowers)
+            gone = [each for each in held if _is_charged(each) and _pays(each, owed)]
         self.use_up(gone)
 
     def entitlement(self, unit: Unit) -> Entitlement:
@@ -260,6 +263,19 @@ class Timeline:
 
 def _terms(hold: Hold) -> object:
     return hold.lending, hold.rank, hold.standing, hold.start
+
+
+def _is_charged(placement: Placement) -> bool:
+    return bool(placement.pod.shape.annotations.get(labels.CHARGE))
+
+
+def _pays(placement: Placement, debt: Counter[str] | None) -> bool:
+    """Whether the placement has some of what is still owed. If so, the debt falls by it."""
+    requests = placement.pod.shape.requests
+    if not debt or not any(debt[name] > 0 for name, amount in requests.items() if amount):
+        return False
+    debt.subtract(requests)
+    return True
 
 
 def _requests(placements: Iterable[Placement]) -> Counter[str]:

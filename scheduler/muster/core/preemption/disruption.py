@@ -8,6 +8,7 @@ from prometheus_client import Counter, Histogram
 
 from muster.core.holds.timeline import Timeline
 from muster.core.planning.planner import Planner
+from muster.core.planning.search import Findings
 from muster.core.planning.verdicts import Verdicts
 from muster.core.preemption.budgets import BUDGET, Allowance
 from muster.core.preemption.evictions import Evictions, Obstacle
@@ -43,6 +44,7 @@ _PURPOSE = "preemption"
 # A hold outlasts the pods that it waits for by this much, so that its owner has time to take the room.
 _SPARE_SECONDS = 15
 _MAX_RESUMED = 64
+_SETTLING_SECONDS = 1
 _WAITING = "It waits for the pods that are being stopped to make room for it."
 
 
@@ -156,17 +158,28 @@ class Disruptions:
         nodes = dict.fromkeys(placement.node for placement in clearance.plan.placements)
         beside = {owner: hold for node in nodes for owner, hold in self._holds.on_node[node].items()}
         lenders = [h for h in beside.values() if h.owner != unit.key and self._holds.lends(h, unit)]
+        if unit.standing.lane and self._holds.lenders(unit):
+            # It may have borrowed only the quota, of a hold on any node.
+            with self._planner.without(self._still_leaving(self._awaited[unit.key])):
+                found = self._planner.find(unit, self._cache.nodes.mask(*nodes), Findings(explain=False))
+            lenders = list(found.borrowed) if found else lenders
         self._queue.settle_loans(lenders, clearance.plan, set(self._awaited[unit.key]))
 
     def under_way(self, attempt: Attempt) -> bool:
         unit = attempt.unit
         if unit.key not in self._awaited:
             return False
-        plan, leaving = self._replan(attempt)
-        if plan is None:
+        (plan, leaving), held = self._replan(attempt), self._holds.by_owner[unit.key].placements
+        if plan is not None:
+            # An elastic unit that changed size with each try would wake its rivals, and they it, for ever.
+            kept = len(held) >= unit.need and _where(held) <= _where(plan.placements)
+            self._hold(plan._replace(placements=held) if kept else plan, [each.pod for each in leaving])
+        elif self._queue.overdrawn and unit.key not in self._queue.overdrawn:
+            # It may be short only of what is counted twice, which is no reason to evict again.
+            attempt.retry_at(self._evictions.now() + _SETTLING_SECONDS)
+        else:
             self._holds.release(unit.key)
             return False
-        self._hold(plan, [placement.pod for placement in leaving])
         _opened(attempt).notes[_WAITING] = None
         return True
 

@@ -61,6 +61,8 @@ class Queue:
         # Only those that a hint woke. After an error an entry has its timer and nothing else.
         self._backoff = Lanes(self.line.order)
         self._serials = count()
+        # Units whose holds have been borrowed, and count twice until they are tried again.
+        self.overdrawn: set[str] = set()
         self.log: list[tuple[Topic, Event]] | None = None
         self._early_credit = _EARLY_BURST_SECONDS
         self._credited_at = timers.now()
@@ -101,6 +103,7 @@ class Queue:
         entry = self.entries.pop(key, None)
         if entry is None:
             return
+        self.overdrawn.discard(key)
         committing = entry.state is State.COMMITTING
         self._unlink(entry)
         self.pool.leave(entry)
@@ -123,14 +126,16 @@ class Queue:
 
     def settle_loans(self, lenders: Iterable[Hold], plan: Plan, leaving: Container[str] = ()) -> None:
         """A unit whose hold the plan has cut into is planned again. Any other hold shrinks."""
-        taken = {placement.node for placement in plan.placements}
+        taken, lane = {placement.node for placement in plan.placements}, plan.unit.standing.lane
+        unowned = []
         for hold in lenders:
-            if not any(placement.node in taken for placement in hold.placements):
-                continue
-            if hold.owner in self.entries:
+            entry = self.entries.get(hold.owner)
+            if entry is None:
+                unowned.append(hold)
+            elif any(each.node in taken for each in hold.placements) or (lane and entry.unit.standing.lane):
                 self.wake(hold.owner, "HoldBorrowed")
-            else:
-                self._holds.write_off(hold, plan.placements, leaving)
+                self.overdrawn.add(hold.owner)
+        self._holds.write_off(unowned, plan.placements, leaving)
 
     def notify(self, topic: Topic, event: Event) -> None:
         if self.log is not None:
@@ -198,6 +203,7 @@ class Queue:
             self.requeue(entry)
             return
         entry.state = State.UNSCHEDULABLE
+        self.overdrawn.discard(entry.unit.key)
         self.pool.add(entry, cause, now)
         if retry_at is not None:
             entry.timer = self._timers.at(retry_at, lambda: self.wake(entry.unit.key, "Timer"))
