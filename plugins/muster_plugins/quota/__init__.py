@@ -32,6 +32,8 @@ from muster.framework import (
     Share,
     Unit,
     UnitChanged,
+    UnitTried,
+    Waiting,
     labels,
     object_key,
 )
@@ -47,6 +49,7 @@ from muster_plugins.quota.order import Order
 from muster_plugins.quota.policy import Strategy
 from muster_plugins.quota.reclaim import Reclaim
 from muster_plugins.quota.report import Report
+from muster_plugins.quota.retries import Retries
 from muster_plugins.quota.stamp import holds_images, stamp_of
 from muster_plugins.quota.status import Statuses
 from muster_plugins.quota.subjects import Setup, helped, matters
@@ -76,7 +79,7 @@ class Quota(Plugin[Any]):
         kinds = kinds_of(cluster.config.quotas.api_group)
         self.watches = (*kinds, CLAIM, TEMPLATE, POD_GROUP)
         self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged, HoldChanged)
-        self.observes = (*kinds, CLAIM, NAMESPACE, PlacementChanged, UnitChanged)
+        self.observes = (*kinds, CLAIM, NAMESPACE, PlacementChanged, UnitChanged, UnitTried)
         self._with_status = kinds.cluster_queue, kinds.local_queue, kinds.cohort
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue
@@ -87,6 +90,7 @@ class Quota(Plugin[Any]):
         self._admission = Admission(name, cluster, catalog, self._flavors)
         self._order = Order(cluster, catalog, self._flavors, self._admission)
         self._reclaim = Reclaim(self, catalog, ledger, self._admission, args.preemption_strategies)
+        self._retries = Retries(cluster, catalog, ledger, self._admission, self._order)
         self._drain = Drain(cluster, catalog)
         self._uncharged = UnchargedPods(cluster, catalog, self._flavors)
         self.report = Report(catalog, ledger, cluster)
@@ -169,11 +173,24 @@ class Quota(Plugin[Any]):
         return bool(attempt.unit.standing.lane) and await self._reclaim.remedy(attempt)
 
     def hints(self, demands: Demands[Any], event: Event) -> Iterable[Any]:
-        return helped(self._catalog, demands, event)
+        if type(event) is ObjectChanged:
+            return helped(self._catalog, demands, event) if matters(event) else ()
+        if type(event) is PlacementChanged:
+            self._retries.placement_changed(event.old, event.new)
+        elif type(event) is NodeChanged:
+            self._retries.node_changed()
+        elif type(event) is HoldChanged and event.old:
+            self._retries.hold_changed(event.old)
+        return ()
+
+    def next_to_retry(self, waiting: Waiting[Any]) -> Unit | None:
+        return self._retries.next(waiting)
 
     def observe(self, event: Event) -> None:
         if type(event) is UnitChanged:
             self._unit_changed(event)
+        elif type(event) is UnitTried:
+            self._retries.outdate(event.unit.standing.lane)
         elif type(event) is PlacementChanged:
             self._placement_changed(event)
         elif type(event) is ObjectChanged and matters(event):
@@ -188,6 +205,7 @@ class Quota(Plugin[Any]):
             self._wake_head(new.standing.lane)
         if old is not None and old.standing.lane:
             self._statuses.outdate(old.standing.lane)
+            self._retries.outdate(old.standing.lane)
             self._wake_head(old.standing.lane)
             if new is None:
                 self._reclaim.forget(old.key)
@@ -207,6 +225,7 @@ class Quota(Plugin[Any]):
                     self._uncharged.forget(pod.uid)
                 continue
             self._statuses.outdate(stamp.cluster_queue)
+            self._retries.outdate(stamp.cluster_queue)
             if placement is event.new:
                 self._drain.check(stamp, pod.namespace)
             else:
@@ -235,6 +254,7 @@ class Quota(Plugin[Any]):
             self._drain.policy_changed(changed.spec.cluster_queue, changed.spec.stop_policy)
         else:
             self._heads.clear()
+            self._retries.outdate()
             self._catalog.outdate()
             self._flavors.outdate()
             self.cluster.reorder()

@@ -23,7 +23,7 @@ from muster_plugins.quota.flavors import FlavorOptions, Flavors
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
 from muster_plugins.quota.stamp import stamp_of
-from muster_plugins.quota.subjects import Claims, Kept, Setup, Shortage
+from muster_plugins.quota.subjects import Claims, Setup, Shortage
 
 WAITING = "WaitingForQuota"
 UNREACHABLE = "QuotaUnreachable"
@@ -138,7 +138,7 @@ class Admission:
         holds = timeline.against(unit) if timeline.quota_holds else ()
 
         def offer(assignment: Assignment) -> Option | Rejection:
-            kept = self._kept(queue, holds, assignment.request) if holds else None
+            kept = self._withheld(queue, unit, holds, assignment.request) if holds else None
             return kept or self._option(queue, unit, option, sets, assignment)
 
         borrows_last = queue.spec.flavor_fungibility.when_can_borrow == TRY_NEXT_FLAVOR
@@ -166,27 +166,32 @@ class Admission:
         if fitting.short:
             yield self._shortage(queue, unit, sets, option.need, fitting.short)
 
-    def _kept(self, queue: Queue, holds: Sequence[Hold], request: Usage) -> Rejection | None:
-        """Why quota that is unused is not to be had. Other queues' holds bear only on borrowing."""
-        queues = self._catalog.forest.queues
+    def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[int, int]:
+        """What these hold for the queue's own work, and for its lenders, which bears only on borrowing."""
+        queues, own, lent = self._catalog.forest.queues, 0, 0
+        for hold in holds:
+            owner = queues.get(hold.standing.lane) if hold.standing else None
+            if owner is queue:
+                own += hold.quota.get(pair, 0)
+            elif borrows and owner and owner.root is queue.root:
+                lent += hold.quota.get(pair, 0)
+        return own, lent
+
+    def _withheld(self, queue: Queue, unit: Unit, holds: Sequence[Hold], request: Usage) -> Rejection | None:
+        """Why quota that is unused is not to be had."""
         for pair, amount in request.items():
-            owners = [
-                (queues.get(h.standing.lane), h.quota[pair]) for h in holds if h.standing and pair in h.quota
-            ]
-            own = sum(held for owner, held in owners if owner is queue)
-            borrows = not queue.within_quota({pair: amount})
-            lent = sum(
-                n
-                for owner, n in owners
-                if borrows and owner and owner is not queue and owner.root is queue.root
-            )
+            own, lent = self.kept(queue, holds, pair, not queue.within_quota({pair: amount}))
             if (own or lent) and amount + own + lent > queue.available(pair):
                 message = "its queue's quota is kept for earlier work"
                 if not own:
                     message = f"it would borrow {pair[1]} in flavor {pair[0]}"
                     message += " that its lender has long been waiting for"
-                return Rejection(message, reason=WAITING, subject=Kept(queue.name, pair, amount, own + lent))
+                subject = Shortage(queue.name, ((pair, amount),), None, self._exempt(unit))
+                return Rejection(message, reason=WAITING, subject=subject)
         return None
+
+    def _exempt(self, unit: Unit) -> bool:
+        return unit.admission is not None or unit.key in self._cluster.holds
 
     def _may_withhold(self, queue: Queue, unit: Unit) -> bool:
         """Whether the unit's flavors may have been cut short, for a remedy to try preemption first."""
@@ -261,7 +266,7 @@ class Admission:
             f"ClusterQueue {queue.name} has too little unused quota for {wanted}",
             preemption_helps=True,
             reason=WAITING,
-            subject=Shortage(queue.name, amounts, demand),
+            subject=Shortage(queue.name, amounts, demand, self._exempt(unit)),
         )
 
     def _is_gang(self, key: str) -> bool:

@@ -24,8 +24,12 @@ class Order:
         if queue is None or queue.problem:
             return _NO_QUEUE
         request = self._request(queue, unit)
-        if request is None:
-            return _NOMINAL
+        return _NOMINAL if request is None else self._borrowing(queue, request)
+
+    def share_of(self, queue: Queue, request: Usage) -> Share:
+        return _NOMINAL if queue.within_quota(request) else self._borrowing(queue, request)
+
+    def _borrowing(self, queue: Queue, request: Usage) -> Share:
         if not self._fair:
             return Share(
                 Tier.BORROWING, (queue.path[min(queue.height_of(request), len(queue.path) - 1)].height,)

@@ -80,6 +80,17 @@ class QuotaPolicy(VictimPolicy):
         # By share from the root down, and on a tie the unit's own side last.
         return 1, *(n for tenant in reversed(queue.path) for n in (-self._share(tenant), tenant in ours.path))
 
+    def spent(self, lane: str) -> bool:
+        queue = self._queues.get(lane)
+        if queue is None or queue is self._queue:
+            return queue is None
+        if not self._still_borrows(queue, self.short):
+            return True
+        if not self._strategies or self._nominal(self.short):
+            return False
+        ours, theirs = rivals(self._queue, queue)
+        return self._share(ours) >= self._running_share(theirs)
+
     def allows(self, pods: Sequence[Pod], lacking: Collection[str] | None) -> bool:
         work = self._work_of(pods[0])
         reason = None if work in self._own_work else self._reason(pods, lacking)

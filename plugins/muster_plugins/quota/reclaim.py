@@ -99,7 +99,14 @@ class Reclaim:
             self._blocked_since.pop(unit.key, None)
         demand = unit.need, frozenset(Counter(frozenset(p.shape.requests.items()) for p in unit.pods).items())
         message = f"Preemption is blocked: {blocked.message}." if blocked else ""
-        attempt.note(self._plugin, Rejection(message, subject=Victims(queue.name, had_candidates, demand)))
+        within, lacks_nodes = queue.spec.preemption.within_cluster_queue, attempt.failure.helpable is not None
+        by_share = self._strategies and not lacks_nodes
+        if within != NEVER and cluster.running.lowest(queue.name) <= unit.standing.priority:
+            by_share = ()
+        asked = tuple(tuple(request.items()) for _, request in requests) if by_share else ()
+        attempt.note(
+            self._plugin, Rejection(message, subject=Victims(queue.name, had_candidates, demand, asked))
+        )
         return False
 
     def _policies(

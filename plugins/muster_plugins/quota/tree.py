@@ -20,6 +20,8 @@ class Tenant:
         self.quota: Usage = {}
         # The part of that which it does not lend.
         self.kept: Usage = {}
+        # Whether it or any descendant keeps some.
+        self.keeps = False
         # For a cohort, what its children use beyond what they keep.
         self.usage: Usage = {}
         # On a root, what holds charge in the whole tree.
@@ -46,6 +48,7 @@ class Tenant:
             for pair, amount in child.quota.items():
                 quota[pair] = quota.get(pair, 0) + amount - child.kept.get(pair, 0)
         self.kept = {pair: max(0, quota[pair] - limit) for pair, limit in self.limits.lending.items()}
+        self.keeps = any(self.kept.values()) or any(child.keeps for child in self.children)
 
     def below(self) -> Iterator["Tenant"]:
         """It and its descendants."""

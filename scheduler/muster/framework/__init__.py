@@ -40,7 +40,7 @@ from muster.framework.units import (
     Tier,
     Unit,
 )
-from muster.framework.views import Ends
+from muster.framework.views import Ends, Waiting
 from muster.model import labels
 from muster.model.backoff import backoff
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Rank, Reply
@@ -207,6 +207,7 @@ __all__ = [
     "UnitTried",
     "VictimPolicy",
     "Volume",
+    "Waiting",
     "backoff",
     "epoch",
     "format_amount",

@@ -62,6 +62,10 @@ class VictimPolicy:
         """Lanes lose pods in this order, before priorities count."""
         return ()
 
+    def spent(self, lane: str) -> bool:
+        """Whether no more of the lane's pods may go for their quota. It saves asking about each."""
+        return False
+
     def allows(self, pods: Sequence[Pod], lacking: Collection[str] | None) -> bool:
         """Whether the first may go, and with it the rest.
 

@@ -70,6 +70,9 @@ class Timeline(Protocol):
     def against(self, unit: Unit) -> Sequence[Hold]:
         """The holds on quota that the unit may not use."""
 
+    def usable(self, unit: Unit) -> Sequence[Hold]:
+        """The holds on nodes that the unit may use: its own, those that it claims, and those that lend."""
+
     def extend(self, hold: Hold) -> None:
         """Like `Cluster.hold`, but the owner also keeps what it has, and the later expiry."""
 

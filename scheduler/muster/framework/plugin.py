@@ -13,6 +13,7 @@ from muster.framework.ledger import Ledger
 from muster.framework.nodes import Counts, Mask, Scores
 from muster.framework.placement import Placement
 from muster.framework.units import Admission, Option, PodSet, QueueInfo, Rejection, Share, Unit
+from muster.framework.views import Waiting
 from muster.model.config import Settings
 from muster.model.node import Node
 from muster.model.objects import AnyKind
@@ -199,6 +200,13 @@ class Plugin(Generic[D]):
         Remedies run for one unit at a time, so `spawn` API calls instead of awaiting them.
         """
         return False
+
+    def next_to_retry(self, waiting: Waiting[D]) -> Unit | None:
+        """One of `waiting.untried`, for a plugin whose `hints` only take note. Asked again after its try.
+
+        Where one event could help many waiters but only a few of them in the end, this wakes just those.
+        """
+        return None
 
     def restore(self) -> None:
         """Hold again what an earlier leader held. Runs once every `start` has returned."""

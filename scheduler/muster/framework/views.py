@@ -1,15 +1,18 @@
 """The waiting units in their order, and the running pods by queue and by when they end."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
+from muster.framework.demands import Demands
 from muster.framework.placement import Placement
 from muster.framework.units import Tier, Unit
 
 # What one pod takes, `pods` included; and by resource, what each row has free.
+D = TypeVar("D", bound=Hashable)
+
 Needs = tuple[tuple[str, int], ...]
 Room = dict[str, NDArray[Any]]
 
@@ -69,3 +72,19 @@ class Running(Protocol):
 
     def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
         """The room now, and then with the pods of each `Ends` gone in turn, up to services."""
+
+
+class Waiting(Protocol[D]):
+    """The units that one plugin has refused."""
+
+    @property
+    def demands(self) -> Demands[D]: ...
+
+    def untried(self, demand: D) -> Iterable[Unit]:
+        """Of each equivalence class not tried since the plugin's last hint: its first, and its shortest."""
+
+    def best_rank(self, demand: D) -> Any:
+        """No unit that waits on this demand, tried or not, has a lower rank."""
+
+    def rank(self, unit: Unit) -> Any:
+        """Orders the units of a lane, and those of lanes with equal shares."""

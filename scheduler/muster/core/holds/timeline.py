@@ -170,6 +170,10 @@ class Timeline:
             if hold.owner != unit.key and self.lends(hold, unit)
         ]
 
+    def usable(self, unit: Unit) -> list[Hold]:
+        own = [self.by_owner[unit.key]] if unit.key in self.by_owner else []
+        return list(dict.fromkeys([*own, *self._claimed_by(unit), *self.lenders(unit)]))
+
     def lends(self, hold: Hold, unit: Unit) -> bool:
         try:
             return hold.lends(unit)

@@ -110,7 +110,7 @@ class Candidates:
         return float(running.sizes(slots) @ ages)
 
     def by_rank(self, key: Array) -> Iterator[int]:
-        """All, by level and then by the key. A lane's rank is asked again for each pod, as it may rise."""
+        """For their quota: by level, then by the key. A lane's rank may rise, so it is asked each time."""
         lines: dict[int, list[int]] = {}
         order = self.in_order(np.arange(len(self)), key)[::-1]
         for index, lane in zip(order, self._lanes[order].tolist(), strict=True):
@@ -125,6 +125,10 @@ class Candidates:
             first = heappop(heads)
             lane = first[-1]
             if head(lane) <= first:
+                if self._priorities[lines[lane][-1]] > -math.inf and self._policy.spent(
+                    self._lane_names[lane]
+                ):
+                    continue
                 yield lines[lane].pop()
             if lines[lane]:
                 heappush(heads, head(lane))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from heapq import heappop, heappush
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +80,8 @@ class RoomSearch:
         self._tasks = tasks
         # What the obstacles that were met depend on.
         self.subjects: set[Hashable] = set()
+        # Whether the policy has refused a set that made room.
+        self._refused = False
         self._estimates: dict[int, Estimate] = {}
 
     async def run(self) -> Outcome:
@@ -103,10 +105,17 @@ class RoomSearch:
                 proposals.append(victims)
             if not self._attempt.current:
                 return None
+        if (
+            not (proposals or self.subjects)
+            and len(self._option.members) == len(self._attempt.unit.pods) == 1
+        ):
+            return None  # for a lone pod, counting has missed nothing
         proposals.sort(key=_loss)
         for victims in proposals:
             if plan := self._confirm(victims):
                 return plan
+        if self._refused and not self.subjects:
+            return None  # room was not what was wrong with the cheapest sets
         return await self._in_order(proposals[0] if proposals else [])
 
     def _survey(self) -> bool:
@@ -203,20 +212,18 @@ class RoomSearch:
         return None
 
     def _free_quota(self, selection: Selection, key: Array) -> Iterator[bool | None]:
-        candidates, policy, refused = self._candidates, self._policy, list[int]()
+        candidates, policy = self._candidates, self._policy
         short = policy.shortfall()
-
-        def again() -> Iterator[int]:
-            """Victims of its own queue may have lowered the unit's share since these were refused."""
-            yield from list(refused) if selection.victims else ()
-
-        for index in chain(candidates.by_rank(key), again()) if short else ():
-            if any(map(policy.frees(candidates.placement(index).pod).get, short)):
-                if not selection.take(candidates.victim(index), None):
-                    refused.append(index)
-                elif not (short := policy.shortfall()):
-                    break
-                yield None
+        # Victims of its own queue may lower the unit's share, so that others who were refused may go.
+        for _ in range(2):
+            before = len(selection.victims)
+            for index in candidates.by_rank(key) if short else ():
+                if any(map(policy.frees(candidates.placement(index).pod).get, short)):
+                    if selection.take(candidates.victim(index), None) and not (short := policy.shortfall()):
+                        break
+                    yield None
+            if self._attempt.unit.standing.lane not in {each.lane for each in selection.victims[before:]}:
+                break
         yield not short
 
     def _clear_nodes(self, nodes: Mask, order: "_Order", selection: Selection) -> Iterator[bool | None]:
@@ -336,6 +343,8 @@ class RoomSearch:
             victims = needed
         if self._attempt.unit.need == 1 and not self._quota and len(victims) == len(needed):
             return victims  # the nodes were compared exactly
+        if not self._confirm(victims) and self._refused:
+            return victims
         fixed, dearest = victims[:-_EXCHANGED], victims[-_EXCHANGED:]
         stopped = [victim for victim in victims if victim.lost_work]
         balanced = self._policy.balances and len({victim.lane for victim in stopped}) > 1
@@ -381,7 +390,9 @@ class RoomSearch:
 
     def _confirm(self, victims: Sequence[Victim]) -> PreemptionPlan | None:
         plan, _ = self._try(victims)
-        return plan if plan and self._accepted(plan) else None
+        if plan and not self._accepted(plan):
+            plan, self._refused = None, True
+        return plan
 
     def _accepted(self, plan: PreemptionPlan) -> bool:
         with self._attempt.what_if():

@@ -90,11 +90,26 @@ class Cause(NamedTuple):
     any_node: bool
     key: Hashable
 
+    def is_blocked_by(self, slot: Slot) -> bool:
+        return any(ask.slot is slot for ask in self.blockers)
+
 
 class EquivalenceClass:
     """Its units may differ in run time, so some may backfill where the first may not."""
 
-    __slots__ = ("cause", "entries", "lane", "lent", "priority", "representative", "timed", "tried")
+    __slots__ = (
+        "cause",
+        "entries",
+        "lane",
+        "lent",
+        "passes_on",
+        "priority",
+        "representative",
+        "serial",
+        "timed",
+        "tried",
+        "wants_room",
+    )
 
     def __init__(self, cause: Cause, unit: Unit) -> None:
         self.cause = cause
@@ -105,17 +120,27 @@ class EquivalenceClass:
         self.representative: Entry | None = None
         # The owners of the holds that its representatives could backfill, since it was last woken.
         self.lent: set[str] = set()
-        self.tried = 0.0
+        # False if the representative was picked by a plugin, which will then pick the next one too.
+        self.passes_on = True
+        # When it was last tried: by the clock, and as a count of the hints that had been asked for.
+        self.tried, self.serial = 0.0, 0
+        # Whether nodes were in its way. Quota is for its plugin's hints alone, held or not.
+        self.wants_room = cause.any_node or not all(
+            "next_to_retry" in ask.slot.hooks for ask in cause.blockers
+        )
 
     @property
     def first(self) -> Entry:
-        ranks = [*self.entries[:1], *([self.representative.rank] if self.representative else ())]
-        return min(ranks).entry
+        tried = self.representative
+        return (
+            tried if tried and not (self.entries and self.entries[0] < tried.rank) else self.entries[0].entry
+        )
 
     @property
     def samples(self) -> list[Unit]:
         """If any of its units may use a hold, one of these may."""
-        return [rank.entry.unit for rank in (self.entries[0], *(rank for _, rank in self.timed[:1]))]
+        first = self.entries[0].entry.unit
+        return [first, self.timed[0][1].entry.unit] if self.timed and len(self.entries) > 1 else [first]
 
     def add(self, entry: Entry) -> None:
         self.entries.add(entry.rank)
@@ -132,11 +157,13 @@ Classes = Iterable[EquivalenceClass]
 
 
 class _Blocked:
-    """The classes that one plugin has refused, by demand."""
+    """The classes that one plugin has refused, by demand. Implements `framework.views.Waiting`."""
 
-    __slots__ = ("classes", "demands", "local")
+    __slots__ = ("_entries", "classes", "demands", "hinted", "local")
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: Slot, entries: Mapping[str, Entry]) -> None:
+        self._entries = entries
+        self.hinted = 0
         self.demands: Demands[Hashable] = Demands()
         self.classes: dict[Hashable, dict[EquivalenceClass, None]] = {}
         # A local filter's hint is about the event's node alone, so that node must be of some use.
@@ -156,11 +183,26 @@ class _Blocked:
         """The classes of these demands of which no unit is being tried."""
         return [c for demand in demands for c in self.classes.get(demand, ()) if c.representative is None]
 
+    def untried(self, demand: Hashable) -> list[Unit]:
+        return [unit for c in self.idle([demand]) if c.serial < self.hinted for unit in c.samples]
+
+    def best_rank(self, demand: Hashable) -> Rank:
+        return min(alike.first.rank for alike in self.classes[demand])
+
+    def rank(self, unit: Unit) -> Rank:
+        return self._entries[unit.key].rank
+
 
 class Pool:
     def __init__(
-        self, nodes: NodeTable, holds: Timeline, faults: Faults, wake: Callable[[Entry, str], None]
+        self,
+        entries: Mapping[str, Entry],
+        nodes: NodeTable,
+        holds: Timeline,
+        faults: Faults,
+        wake: Callable[[Entry, str], None],
     ) -> None:
+        self._entries = entries
         self._nodes = nodes
         self._holds = holds
         self._faults = faults
@@ -170,6 +212,10 @@ class Pool:
         self.by_lane: dict[str, dict[EquivalenceClass, None]] = {}
         self._blocked: dict[Slot, _Blocked] = {}
         self._want_any_node: dict[EquivalenceClass, None] = {}
+        self._want_room: dict[EquivalenceClass, None] = {}
+        self._hints_asked = 0
+        # The class whose representative a plugin has picked. It picks no other until that has been tried.
+        self._picked: EquivalenceClass | None = None
         # The only topics that `notify` need be told of.
         self.topics: set[Topic] = set()
 
@@ -179,7 +225,7 @@ class Pool:
             alike = EquivalenceClass(cause, entry.unit)
             self._index(alike)
         self.classes[cause] = alike
-        alike.tried = now
+        alike.tried, alike.serial = now, self._hints_asked
         again = entry.equivalence is alike
         if again:
             alike.representative = None
@@ -203,8 +249,29 @@ class Pool:
         alike = entry.equivalence
         if alike is not None:
             entry.equivalence = alike.representative = None
-            self._retry(alike, "PassedOn")
+            if alike.passes_on or alike.wants_room:
+                self._retry(alike, "PassedOn")
+            else:
+                alike.serial = 0
             self._drop_if_empty(alike)
+
+    def retry_next(self) -> None:
+        """Ask the plugins that wake their waiters one at a time."""
+        if self._picked and self._picked.representative:
+            return
+        self._picked = None
+        for slot, refused in self._blocked.items():
+            if "next_to_retry" in slot.hooks:
+                try:
+                    unit = slot.plugin.next_to_retry(refused)
+                    alike = self._entries[unit.key].equivalence if unit else None
+                except Exception as error:
+                    self._faults.report(slot.name, "next_to_retry", error)
+                    continue
+                if alike is not None and alike.representative is None:
+                    self._retry(alike, PlacementChanged.__name__)
+                    self._picked, alike.passes_on = alike, False
+                    return
 
     def next_to_flush(self) -> EquivalenceClass | None:
         return next((alike for alike in self.classes.values() if alike.representative is None), None)
@@ -213,12 +280,15 @@ class Pool:
         if entry is None:
             entry = alike.entries[0].entry
             alike.lent.clear()
+            alike.passes_on = True
         alike.remove(entry)
         alike.representative = entry
         return entry
 
     def notify(self, topic: Topic, event: Event) -> None:
-        for alike in self._helped(topic, event, self._blocked, self.classes.values(), self._want_any_node):
+        for alike in self._helped(
+            topic, event, self._blocked, self.classes.values(), self._want_room, self._want_any_node
+        ):
             self._retry(alike, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
 
     def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
@@ -226,10 +296,10 @@ class Pool:
         alike, key = entry.equivalence, entry.unit.key
         assert alike is not None
         blocked: dict[Slot, _Blocked] = {}
-        _block(blocked, alike)
-        any_node = [alike] if alike.cause.any_node else []
+        self._block(blocked, alike)
+        among = [alike], [alike] * alike.wants_room, [alike] * alike.cause.any_node
         for topic, event in events:
-            if not _about_hold_of(key, event) and self._helped(topic, event, blocked, [alike], any_node):
+            if not _about_hold_of(key, event) and self._helped(topic, event, blocked, *among):
                 self._retry(alike, "InFlightEvent")
                 return
 
@@ -249,6 +319,7 @@ class Pool:
         event: Event,
         blocked: Mapping[Slot, _Blocked],
         classes: Classes,
+        want_room: Classes,
         want_any_node: Classes,
     ) -> list[EquivalenceClass]:
         helped: list[EquivalenceClass] = []
@@ -257,7 +328,7 @@ class Pool:
             if (gone := event.old) is not None:
                 node, holds = self._nodes.get(gone.node), self._holds.on_node.get(gone.node)
                 if holds and (event.new is None or event.new.pod.shape.requests != gone.pod.shape.requests):
-                    helped += self._users(holds.values(), classes)
+                    helped += self._users(holds.values(), want_room)
         elif type(event) is NodeChanged:
             old, node = event.old, event.new
             if node is not None and self._nodes.in_pool(node):
@@ -266,13 +337,16 @@ class Pool:
                 if old is None or old.labels != node.labels:
                     helped += want_any_node
             if old is not None and (node is None or _room_differs(old, node)):
-                helped += self._users(self._holds.on_node.get(old.name, {}).values(), classes)
+                helped += self._users(self._holds.on_node.get(old.name, {}).values(), want_room)
         elif type(event) is HoldChanged:
-            helped += self._new_borrowers(event.old, event.new, classes)
+            helped += self._new_borrowers(event.old, event.new, want_room)
         for slot, refused in blocked.items():
             if topic in slot.wakes_on:
+                self._hints_asked = self._blocked[slot].hinted = self._hints_asked + 1
                 try:
                     demands = slot.plugin.hints(refused.demands, event)
+                    if demands and self._picked and self._picked.cause.is_blocked_by(slot):
+                        self._picked.passes_on = True
                     idle = refused.idle(demands) if demands else None
                 except Exception as error:
                     self._faults.report(slot.name, "hint", error)
@@ -323,11 +397,19 @@ class Pool:
             self._wake(self.represent(alike), label)
 
     def _index(self, alike: EquivalenceClass) -> None:
-        _block(self._blocked, alike)
+        self._block(self._blocked, alike)
+        if alike.wants_room:
+            self._want_room[alike] = None
         self.by_lane.setdefault(alike.lane, {})[alike] = None
         if alike.cause.any_node:
             self._want_any_node[alike] = None
         self._list_topics()
+
+    def _block(self, blocked: dict[Slot, _Blocked], alike: EquivalenceClass) -> None:
+        for ask in alike.cause.blockers:
+            if ask.slot not in blocked:
+                blocked[ask.slot] = _Blocked(ask.slot, self._entries)
+            blocked[ask.slot].add(ask.demand, alike)
 
     def _drop_if_empty(self, alike: EquivalenceClass) -> None:
         if alike.entries or alike.representative is not None:
@@ -336,6 +418,7 @@ class Pool:
         if not self.by_lane[alike.lane]:
             del self.by_lane[alike.lane]
         self._want_any_node.pop(alike, None)
+        self._want_room.pop(alike, None)
         for ask in alike.cause.blockers:
             blocked = self._blocked[ask.slot]
             blocked.remove(ask.demand, alike)
@@ -351,13 +434,6 @@ class Pool:
 
 def _idle(classes: Classes) -> Classes:
     return (alike for alike in classes if alike.representative is None and alike.entries)
-
-
-def _block(blocked: dict[Slot, _Blocked], alike: EquivalenceClass) -> None:
-    for ask in alike.cause.blockers:
-        if ask.slot not in blocked:
-            blocked[ask.slot] = _Blocked(ask.slot)
-        blocked[ask.slot].add(ask.demand, alike)
 
 
 def _room_differs(old: Node, new: Node) -> bool:

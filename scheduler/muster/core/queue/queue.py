@@ -55,7 +55,7 @@ class Queue:
         self._faults = faults
         self._emit = emit
         self.entries: dict[str, Entry] = {}
-        self.pool = Pool(nodes, holds, faults, self._woken)
+        self.pool = Pool(self.entries, nodes, holds, faults, self._woken)
         self.line = Line(self.pool, plugins, faults, timers.now, config.gangs.reserve_after_seconds)
         self._active = Lanes(self.line.order)
         # Only those that a hint woke. After an error an entry has its timer and nothing else.
@@ -145,6 +145,8 @@ class Queue:
 
     def pop(self) -> Popped | None:
         """The next entry, now in flight."""
+        if self.pool.classes:
+            self.pool.retry_next()
         lanes = self._active or self._backoff
         if not lanes:
             return None

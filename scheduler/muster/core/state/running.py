@@ -64,6 +64,8 @@ class Running:
         self._placed: dict[Placement, None] = {}
         self._found: dict[Placement, None] = {}
         self._floor = math.inf
+        # By lane, until the next change.
+        self._lowest: Array | None = None
         self._offered: Room = {}
         self._capacity: dict[str, float] = {}
         self._revision = -1
@@ -123,8 +125,11 @@ class Running:
         return [placement for slot in slots if (placement := self.placements[slot])]
 
     def lowest(self, lane: str) -> float:
-        in_lane = self.below({lane: math.inf})
-        return float(self.columns["priority"][in_lane].min(initial=math.inf))
+        self._fold()
+        if self._lowest is None:
+            self._lowest = np.full(len(self._lanes) + 1, math.inf)
+            np.minimum.at(self._lowest, self.columns["lane"], self.columns["priority"])
+        return float(self._lowest[self._lanes[lane]]) if lane in self._lanes else math.inf
 
     def end(self, placement: Placement) -> tuple[Ends, float | None]:
         if not placement.held_for and self.leaving(placement.pod):
@@ -208,7 +213,7 @@ class Running:
                 self._enter(pending)
 
     def _enter(self, pending: dict[Placement, None], most: int | None = None) -> None:
-        columns = self.columns
+        columns, self._lowest = self.columns, None
         for placement in list(islice(pending, most)):
             pod, lane = placement.pod, _NO_LANE
             standing = None if placement.held_for else self._standing(pod)
@@ -234,7 +239,7 @@ class Running:
             self._placed.pop(placement, None)
             self._found.pop(placement, None)
             return
-        self.placements[slot] = None
+        self.placements[slot] = self._lowest = None
         self._unused.append(slot)
         self.columns["lane"][slot] = _NO_LANE
         for column in self._requests.values():

@@ -1,0 +1,270 @@
+"""Which waiter is retried next, once quota has been freed.
+
+Freed quota goes down the line and stops when it is used up: waiters are picked one at a time, each by
+what is left after the last. So a departure costs a few attempts however many queues could have borrowed.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
+
+from muster.framework import Cluster, Demands, Hold, Lending, Placement, Tier, Unit, Waiting
+from muster_plugins.quota.admission import Admission
+from muster_plugins.quota.catalog import Catalog, Queue
+from muster_plugins.quota.ledger import QuotaLedger, usage_of
+from muster_plugins.quota.limits import Pair, Usage
+from muster_plugins.quota.objects import NEVER
+from muster_plugins.quota.order import Order
+from muster_plugins.quota.stamp import stamp_of
+from muster_plugins.quota.subjects import Shortage, Victims
+from muster_plugins.quota.tree import Tenant
+
+# A failed search for victims may succeed after a change to any other queue, but seldom does, and is dear.
+_SEARCHES_PER_SECOND, _SEARCH_BURST = 1, 64
+_LANES_COMPARED = _ROOMS_REMEMBERED = 16
+# A hold that lends in no other way keeps every other queue's new work from borrowing its quota.
+_AGAINST_BORROWERS = Lending.OWN_QUEUE | Lending.ADMITTED | Lending.ENDS_IN_TIME
+
+_QUEUE = attrgetter("queue")
+
+# Shortages' pairs, whether they are exempt, an index into the pairs, and the most that could be had of that one.
+_Room = tuple[tuple[Pair, ...], bool, int, int]
+
+
+class _Fit(NamedTuple):
+    """A queue's shortages that might be met. No unit of theirs comes before `bound` in line."""
+
+    bound: tuple[Any, ...]
+    queue: Queue
+    pair: Pair
+    amounts: dict[Shortage, int]
+
+
+class Retries:
+    def __init__(
+        self, cluster: Cluster, catalog: Catalog, ledger: QuotaLedger, admission: Admission, order: Order
+    ) -> None:
+        self._cluster = cluster
+        self._catalog = catalog
+        self._ledger = ledger
+        self._admission = admission
+        self._order = order
+        # The roots of the trees in which quota has been freed.
+        self._freed: dict[Tenant, None] = {}
+        # By queue, until its usage or its waiters change.
+        self._fits: dict[str, dict[_Room, _Fit | None]] = {}
+        # Searches that are due at once; those that wait for credit; and whether more may be due since.
+        self._own: dict[str, None] = {}
+        self._searches: deque[Victims] = deque()
+        self._eased = self._outgrown = False
+        self._credit, self._credited_at = float(_SEARCH_BURST), cluster.now()
+        self._alarm = cluster.reconciler(_ring)
+
+    def placement_changed(self, old: Placement | None, new: Placement | None) -> None:
+        if freed := self._queue_of(old):
+            self._freed[freed.root] = self._own[freed.name] = None
+        taker = self._queue_of(new)
+        self._eased |= old is not None
+        # Held room cannot be taken back, but the pod that has moved into it can. A newcomer takes only
+        # what was free, but may make its queue's older pods into borrowers.
+        self._outgrown |= bool(old and old.held_for) or bool(taker and taker.borrows(taker.usage))
+        # The share of a cohort above some waiter has fallen.
+        self._outgrown |= bool(freed and len(freed.path) > 2)
+
+    def outdate(self, lane: str | None = None) -> None:
+        if lane is None:
+            self._fits.clear()
+        elif self._fits:
+            self._fits.pop(lane, None)
+
+    def hold_changed(self, old: Hold) -> None:
+        queue = self._catalog.forest.queues.get(old.standing.lane) if old.standing else None
+        if queue := queue or next(filter(None, map(self._queue_of, old.placements)), None):
+            self._freed[queue.root] = None
+
+    def node_changed(self) -> None:
+        self._eased = True
+
+    def next(self, waiting: Waiting[Any]) -> Unit | None:
+        if not (self._freed or self._own or self._searches or self._eased or self._outgrown):
+            return None
+        by_type = waiting.demands.by(type)
+        for root in list(self._freed):
+            if Shortage in by_type and (unit := self._first_to_fit(root, by_type[Shortage], waiting)):
+                return unit
+            del self._freed[root]
+        return self._next_to_search(by_type.get(Victims) or Demands(), waiting)
+
+    def _first_to_fit(self, root: Tenant, shortages: Demands[Shortage], waiting: Waiting[Any]) -> Unit | None:
+        held, queues, by_queue = root.held, self._catalog.forest.queues, shortages.by(_QUEUE)
+        if not root.keeps and all(root.available(pair) + held.get(pair, 0) <= 0 for pair in root.quota):
+            return None
+        owed, owed_to = self._owed(root)
+        # Mostly a queue takes back its own quota, and then no borrower need be looked at.
+        for borrowing in (False, True):
+            lanes = []
+            for name, of_queue in by_queue.items():
+                queue = queues.get(name)
+                if queue is None or queue.root is not root:
+                    continue
+                running = account.running if (account := self._ledger.accounts.get(name)) else {}
+                for (pairs, exempt), alike in of_queue.by(_pairs).items():
+                    for index, pair in enumerate(pairs):
+                        own = queue.quota.get(pair, 0) - running.get(pair, 0)
+                        if own <= 0 and not borrowing:
+                            continue
+                        # As if all held room were open to its units.
+                        room = queue.available(pair) + held.get(pair, 0)
+                        if not exempt:
+                            room = max(
+                                min(room, own), room - owed.get(pair, 0) + owed_to.get((name, pair), 0)
+                            )
+                        if room > 0 and (
+                            fit := self._fitting(queue, alike, (pairs, exempt, index, room), waiting)
+                        ):
+                            lanes.append(fit)
+            best = self._best(sorted(lanes, key=itemgetter(0)), waiting)
+            if best and (borrowing or best[0][0] is Tier.NOMINAL):
+                return best[1]
+        return None
+
+    def _fitting(
+        self, queue: Queue, alike: Demands[Shortage], key: _Room, waiting: Waiting[Any]
+    ) -> _Fit | None:
+        known = self._fits.setdefault(queue.name, {})
+        if key not in known:
+            pairs, _, index, room = key
+            found = alike.fitting(_amount_at(index), {"amount": room}.__getitem__)
+            amounts = {each: each.amounts[index][1] for each in found}
+            fit = None
+            if amounts:
+                share = self._order.share_of(queue, {pairs[index]: min(amounts.values())})
+                fit = _Fit((*share[:2], min(map(waiting.best_rank, found))), queue, pairs[index], amounts)
+            # The shares of the cohorts above it change with other queues' usage.
+            if len(queue.path) > 2:
+                return fit
+            if len(known) >= _ROOMS_REMEMBERED:
+                known.clear()
+            known[key] = fit
+        return known[key]
+
+    def _best(self, lanes: Sequence[_Fit], waiting: Waiting[Any]) -> tuple[Any, Unit] | None:
+        """A lane has its turn for the unit that borrows least, and its first unit takes it."""
+        best, first, compared = None, dict[Queue, Unit](), 0
+        for bound, queue, pair, amounts in lanes:
+            if best and (best[0] <= bound or compared >= _LANES_COMPARED) and queue is not best[1]:
+                continue
+            units = ((unit, amount) for each, amount in amounts.items() for unit in waiting.untried(each))
+            if fit := [unit for unit, amount in units if self._has_quota(unit, queue, pair, amount)]:
+                first[queue] = min([*fit, first.get(queue, fit[0])], key=waiting.rank)
+                share = min(self._order.of(unit)[:2] for unit in fit[:_LANES_COMPARED])
+                key, compared = (*share, waiting.rank(first[queue])), compared + 1
+                if best is None or key < best[0]:
+                    best = key, queue
+        return (best[0], first[best[1]]) if best else None
+
+    def _owed(self, root: Tenant) -> tuple[Counter[Pair], Counter[tuple[str, Pair]]]:
+        """What is held for lenders: in all, and for each."""
+        queues, total, each = self._catalog.forest.queues, Counter[Pair](), Counter[tuple[str, Pair]]()
+        for hold in self._cluster.timeline.quota_holds.values():
+            if hold.standing and hold.start is None and _bars_borrowers(hold.lending):
+                queue = queues.get(hold.standing.lane)
+                for pair, amount in hold.quota.items() if queue and queue.root is root else ():
+                    total[pair] += amount
+                    each[hold.standing.lane, pair] += amount
+        return total, each
+
+    def _has_quota(self, unit: Unit, queue: Queue, pair: Pair, amount: int) -> bool:
+        timeline, room, own = self._cluster.timeline, queue.available(pair), 0
+        for hold in timeline.usable(unit) if queue.root.held else ():
+            lender = next(filter(None, map(self._queue_of, hold.placements)), None)
+            if lender and lender.root is queue.root:
+                lent = usage_of(placement.pod for placement in hold.placements).get(pair, 0)
+                room, own = room + lent, own + lent * (lender is queue)
+        if amount > room:
+            return False
+        borrows = not queue.within_quota({pair: amount - own})
+        return amount + sum(self._admission.kept(queue, timeline.against(unit), pair, borrows)) <= room
+
+    def _next_to_search(self, subjects: Demands[Victims], waiting: Waiting[Any]) -> Unit | None:
+        by_queue = subjects.by(_QUEUE)
+        for name in list(self._own):
+            if unit := self._hopeful(by_queue.get(name, ()), waiting):
+                return unit
+            del self._own[name]
+        now = self._cluster.now()
+        self._credit = min(self._credit + (now - self._credited_at) * _SEARCHES_PER_SECOND, _SEARCH_BURST)
+        self._credited_at = now
+        while self._searches or (subjects and (self._eased or self._outgrown)):
+            if self._credit < 1:
+                self._alarm.mark(None, 1 / _SEARCHES_PER_SECOND)
+                return None
+            if not self._searches:
+                due = (each for each in subjects if self._outgrown or each.had_candidates)
+                self._searches.extend(sorted(filter(self._may_find, due), key=self._borrows))
+                self._eased = self._outgrown = False
+                self._credit -= len(subjects) > _SEARCH_BURST
+            elif unit := self._hopeful([self._searches[0]], waiting):
+                self._credit -= 1
+                return unit
+            else:
+                self._searches.popleft()
+        self._eased = self._outgrown = False
+        return None
+
+    def _hopeful(self, subjects: Any, waiting: Waiting[Any]) -> Unit | None:
+        units = (unit for each in subjects if self._may_find(each) for unit in waiting.untried(each))
+        return min(units, key=waiting.rank, default=None)
+
+    def _borrows(self, subject: Victims) -> bool:
+        queue = self._catalog.forest.queues[subject.queue]
+        return not any(queue.within_quota(dict(request)) for request in subject.requests)
+
+    def _may_find(self, subject: Victims) -> bool:
+        """False if it could evict only other queues' work, and has too high a share for that."""
+        queue = self._catalog.forest.queues.get(subject.queue)
+        if queue is None:
+            return False
+        if not subject.requests:
+            return True
+        reclaims = queue.spec.preemption.reclaim_within_cohort != NEVER
+        # Its queue's held room may be open to it.
+        held = account.held if (account := self._ledger.accounts.get(queue.name)) else {}
+        least = ({pair: n - held.get(pair, 0) for pair, n in request} for request in subject.requests)
+        return reclaims and any(_outranks(queue, request) for request in least)
+
+    def _queue_of(self, placement: Placement | None) -> Queue | None:
+        stamp = stamp_of(placement.pod.shape) if placement else None
+        return self._catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
+
+
+def _outranks(queue: Queue, request: Usage) -> bool:
+    """Whether some rival in the tree may have a higher share, or the request is in part a guarantee."""
+    if any(queue.within_quota({pair: amount}) for pair, amount in request.items()):
+        return True
+    for tenant in queue.path[:-1]:
+        assert tenant.parent is not None
+        if tenant.share_after(request) < tenant.parent.highest_share():
+            return True
+        request = tenant.passed_up(request)
+    return False
+
+
+def _pairs(shortage: Shortage) -> tuple[tuple[Pair, ...], bool]:
+    return tuple(pair for pair, _ in shortage.amounts), shortage.exempt
+
+
+@cache
+def _amount_at(index: int) -> Callable[[Shortage], tuple[tuple[str, int]]]:
+    return lambda shortage: (("amount", shortage.amounts[index][1]),)
+
+
+@cache
+def _bars_borrowers(lending: Lending | None) -> bool:
+    return lending is not None and lending in _AGAINST_BORROWERS
+
+
+async def _ring(_: None) -> None:
+    """The core asks for the next retry whenever it has been woken."""
