@@ -112,7 +112,7 @@ def unharmed(sim, name="j"):
 
 
 def usage(sim, queue, resource="cpu"):
-    """From the ClusterQueue's status, which lags by a second. CPU is in cores."""
+    """From the ClusterQueue's status, which lags by a few seconds. CPU is in cores."""
     flavors = sim.get(f"ClusterQueue/{queue}")["status"].get("flavorsUsage", ())
     totals = (each["total"] for found in flavors for each in found["resources"] if each["name"] == resource)
     return sum(to_amount(resource, total) for total in totals) / (1000 if resource == "cpu" else 1)

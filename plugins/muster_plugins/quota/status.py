@@ -23,6 +23,8 @@ from muster_plugins.quota.report import Json, Report, pairs_of, weighted_share
 
 # However many queues are busy, statuses cost the API server a bounded rate of writes.
 _ROUND_SECONDS = 1
+# A departure, the start that it allows and the next arrival then share a write, or cancel out.
+_GATHER_SECONDS = 3
 _ADRIFT_SECONDS = 90
 _WRITES_PER_ROUND = 100
 _QUEUES_PER_ROUND = 500
@@ -42,9 +44,9 @@ class Statuses(Controller[None]):
         self._catalog = catalog
         self._report = report
         self._enabled = cluster.config.quotas.api_group == OWN_GROUP
-        # The ClusterQueues, existing or not, whose status or whose LocalQueues' may have changed.
-        self._dirty: dict[str, None] = {}
-        self._dirty_cohorts: dict[str, None] = {}
+        # By ClusterQueue, existing or not: when to see whether its status or its LocalQueues' has changed.
+        self._dirty: dict[str, float] = {}
+        self._dirty_cohorts: dict[str, float] = {}
         self._all_dirty = False
         # The keys of LocalQueues, by the ClusterQueue that they name and by namespace.
         self._leading_to: dict[str, dict[str, None]] = {}
@@ -62,7 +64,7 @@ class Statuses(Controller[None]):
 
     def outdate(self, lane: str) -> None:
         if self._enabled and self.cluster.leading and lane not in self._dirty:
-            self._dirty[lane] = None
+            self._dirty[lane] = self.cluster.now() + _GATHER_SECONDS
             self.mark(None, _ROUND_SECONDS)
 
     def outdate_all(self) -> None:
@@ -77,7 +79,7 @@ class Statuses(Controller[None]):
         if self._written.pop(changed.metadata.uid, None) == changed.status:
             return
         if event.kind == kinds.cohort:
-            self._dirty_cohorts[changed.metadata.name] = None
+            self._dirty_cohorts[changed.metadata.name] = 0
             self.mark(None, _ROUND_SECONDS)
         else:
             self.outdate(
@@ -104,18 +106,18 @@ class Statuses(Controller[None]):
             self.outdate(target)
 
     async def reconcile(self, key: None) -> None:
-        catalog = self._catalog
+        catalog, now = self._catalog, self.cluster.now()
         if self._all_dirty:
             self._all_dirty = False
-            self._dirty |= dict.fromkeys([*catalog.cluster_queues, *self._leading_to])
-            self._dirty_cohorts |= dict.fromkeys(catalog.cohorts)
+            self._dirty |= dict.fromkeys([*catalog.cluster_queues, *self._leading_to], 0)
+            self._dirty_cohorts |= dict.fromkeys(catalog.cohorts, 0)
             kinds = catalog.cluster_queues, catalog.cohorts, catalog.local_queues
             alive = {each.metadata.uid for objects in kinds for each in objects.values()}
             self._written = {uid: status for uid, status in self._written.items() if uid in alive}
-        writes: list[tuple[dict[str, None], str, Wanted, Json]] = []
+        writes: list[tuple[dict[str, float], str, Wanted, Json]] = []
         for dirty, wanted_of in ((self._dirty, self._of_queue), (self._dirty_cohorts, self._of_cohort)):
             limit = len(writes) + _WRITES_PER_ROUND
-            for name in list(islice(dirty, _QUEUES_PER_ROUND)):
+            for name in list(islice((name for name, due in dirty.items() if due <= now), _QUEUES_PER_ROUND)):
                 if len(writes) >= limit:
                     break
                 del dirty[name]
@@ -123,7 +125,7 @@ class Statuses(Controller[None]):
         done = await self.cluster.gather([self._write(wanted, status) for _, _, wanted, status in writes])
         for (dirty, name, _wanted, _status), ok in zip(writes, done, strict=True):
             if not ok:
-                dirty[name] = None
+                dirty[name] = 0
         if done and not any(done):
             raise Retry
         if self._dirty or self._dirty_cohorts:
@@ -181,7 +183,7 @@ class Statuses(Controller[None]):
             return  # another install's
         pending = report.pending(name)
         if queue is not None:
-            self._dirty_cohorts |= {cohort.name: None for cohort in queue.path[1:]}
+            self._dirty_cohorts |= {cohort.name: 0 for cohort in queue.path[1:]}
             fields = self._figures(queue, report.account(name), sum(pending.values()), borrowed=True)
             fields["fairSharing"] = {"weightedShare": weighted_share(queue)}
             source = catalog.cluster_queues[name]
