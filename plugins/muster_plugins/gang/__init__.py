@@ -301,6 +301,7 @@ class Gang(Plugin[None]):
         elif group is not None:
             del self._groups[key]
             group.deleted = True
+            group.pace.done()
             self._positions.leave(group)
             self._min_resources.hold(group, ())
             release_vacated(group)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from muster.framework import (
     ATTEMPT_LABEL,
     JOB,
+    POD_GROUP,
     Cluster,
     Failure,
     OwnerReference,
@@ -81,6 +82,7 @@ class Group:
         self.dismissed: dict[str, float] = {}
         # The member that a dry run last refused, which goes last when there is a choice.
         self.refused = ""
+        self.pace = cluster.pace(POD_GROUP)
         self.quiet_writes = 0
         self.written_at = cluster.now()
         self.evicting_pods = _evicting(stored)

@@ -16,7 +16,8 @@ from muster_plugins.gang.units import INVALID_GROUP, MEMBERS_GATED, WAITING_FOR_
 
 # Members usually follow their group at once, which then needs no PendingGroup status.
 _GRACE_SECONDS = 0.2
-# Writes that change only counts or wording are spaced ever further apart, up to this.
+_WAITING = ("PendingGroup", "WaitingCapacity")
+# A started group's writes that change only counts or wording are spaced ever further apart, up to this.
 _QUIET_SECONDS = 0.5
 _QUIETEST_SECONDS = 15
 # Changes to a larger group are gathered for a moment, since each look at it visits every member.
@@ -85,10 +86,14 @@ class Lifecycle(Controller[str]):
             new = await self._health.review(group, lambda when: self._look_at(group, when))
         else:
             new = self._before_the_start(group, group.census())
-        if new is None or new == status or group.stored is not before or self._can_wait(group, new):
-            return
-        if await self._writer.write(group, new) and group.stored is before:
-            raise Retry
+        if new is not None and new != status:
+            if group.stored is not before or self._can_wait(group, new):
+                return
+            if await self._writer.write(group, new):
+                if group.stored is before:
+                    raise Retry
+                return
+        group.pace.done()
 
     def _look_at(self, group: Group, when: float) -> None:
         self.mark(group.key, max(when - self.cluster.now(), 0.001))
@@ -97,7 +102,9 @@ class Lifecycle(Controller[str]):
         old, now = group.status, self.cluster.now()
         if not old.phase and new.reason == WAITING_FOR_MEMBERS:
             due = group.written_at + _GRACE_SECONDS
-        elif _gist(old) == _gist(new):
+        elif _gist(old) == _gist(new) and new.phase in _WAITING:
+            return not group.pace.allows(lambda: self.mark(group.key), new_reason=new.reason != old.reason)
+        elif _gist(old) == _gist(new) and new.reason == old.reason:
             pause = backoff(group.quiet_writes + 1, _QUIET_SECONDS, _QUIETEST_SECONDS)
             due = group.written_at + pause
             if now >= due:
@@ -188,6 +195,7 @@ def _staying(cluster: Cluster, uids: Iterable[str]) -> list[Pod]:
 def _gist(status: PodGroupStatus) -> object:
     conditions = [(condition.status, condition.reason) for condition in status.conditions]
     return (
-        (status.phase, status.attempt, status.reason, status.observed_generation, conditions),
-        (status.eviction, status.degraded_since, status.position is None, status.projected_start is None),
+        (status.phase, status.attempt, status.observed_generation, conditions),
+        # Whether it has members decides which install has it.
+        (status.eviction, status.degraded_since, bool(status.members)),
     )

@@ -9,7 +9,6 @@ _PERIOD_SECONDS = 2
 _GROUPS_PER_SECOND = 2000
 _EXACT_PLACES = 10
 _TOLERANCE = 0.2
-_MOVES_PER_PASS = 20
 
 
 class Positions(Controller[None]):
@@ -25,6 +24,7 @@ class Positions(Controller[None]):
     def join(self, group: Group) -> None:
         if self.waiting.get(group.key) is not group:
             self.waiting[group.key] = group
+            group.position = self.cluster.line.position(group.key)
             self.changed()
 
     def leave(self, group: Group) -> None:
@@ -39,11 +39,9 @@ class Positions(Controller[None]):
         moves = [(place, group) for place, group in places if place and _differs(group.position, place)]
         self._next_pass = self.cluster.now() + _PERIOD_SECONDS + len(self.waiting) / _GROUPS_PER_SECOND
         moves.sort(key=lambda move: move[0])
-        for place, group in moves[:_MOVES_PER_PASS]:
+        for place, group in moves:
             group.position = place
             self._moved(group)
-        if len(moves) > _MOVES_PER_PASS:
-            self.changed()
 
 
 def _differs(shown: int | None, place: int) -> bool:

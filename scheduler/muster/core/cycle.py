@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from muster.core.binding.binder import PodBinder
-from muster.core.binding.conditions import Conditions
+from muster.core.binding.conditions import Conditions, pod_message
 from muster.core.holds.timeline import Timeline
 from muster.core.planning.planner import Found, Planner
 from muster.core.planning.search import Findings
@@ -217,7 +217,7 @@ class Cycle:
         failure.helpable = None
         entry.failure = failure
         if entry.unit.waits is None:
-            self._conditions.show(entry.unit.pods, failure.reason, failure.message)
+            self._conditions.show(entry.unit.pods, failure.reason, pod_message(entry.unit, failure))
 
     def _cause(self, unit: Unit, findings: Findings) -> Cause:
         blockers = findings.blockers

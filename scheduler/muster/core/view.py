@@ -79,7 +79,7 @@ class ClusterView:
             tasks.sleep,
             tasks.until,
         )
-        self.in_turn = tasks.in_turn
+        self.in_turn, self.pace = tasks.in_turn, outbox.pacer.pace
         self.placements, self.what_if = cache.placements, cache.what_if
         self.place, self.fits = planner.place, planner.fits
         self.standing, self.alone, self.group_of = intake.standing, intake.alone, intake.key_of

@@ -3,7 +3,7 @@
 from muster.framework.attempt import Attempt, Transaction
 from muster.framework.binding import Binder, BindResult, Ending, Fate, Intent, Journal
 from muster.framework.census import Census, Domains, Tally
-from muster.framework.cluster import Cluster, Reconciler, Retry
+from muster.framework.cluster import Cluster, Pace, Reconciler, Retry
 from muster.framework.controller import Controller
 from muster.framework.demands import Demands
 from muster.framework.disruption import Cause, Disrupted, Disruption, PreemptionPlan, Stop, VictimPolicy
@@ -157,6 +157,7 @@ __all__ = [
     "OpenEviction",
     "Option",
     "OwnerReference",
+    "Pace",
     "Phase",
     "Placement",
     "PlacementChanged",

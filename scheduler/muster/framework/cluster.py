@@ -30,6 +30,19 @@ class Reconciler(Protocol[K_contra]):
         """Run for this key, now or in `after` seconds. Of several times, the earliest counts."""
 
 
+class Pace(Protocol):
+    """When one waiting object is next told why it waits."""
+
+    def allows(self, again: Callable[[], object], *, new_reason: bool) -> bool:
+        """Whether to write now. If not, `again` is called when it is time to ask again.
+
+        A new reason goes at once, unless it flaps. A rewording waits its turn in a cluster-wide budget.
+        """
+
+    def done(self) -> None:
+        """The write is made, or is needed no more."""
+
+
 class Retry(Exception):
     """Raise it in a reconciler to be run again after a backoff, with no error logged."""
 
@@ -137,6 +150,9 @@ class Cluster(Protocol):
 
     async def in_turn(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Run it once all earlier work with this key has ended."""
+
+    def pace(self, kind: AnyKind) -> Pace:
+        """A new one, to keep for one object of this kind."""
 
     def what_if(self) -> AbstractContextManager[Transaction]: ...
 

@@ -37,7 +37,7 @@ async def test_a_gang_waits_whole_and_starts_whole(cluster, start_muster, proxy)
     await cluster.wait_phase("PodGroup/g", "PendingGroup")
     await cluster.add(*members[1:])
     for index in range(3):
-        await cluster.wait_unschedulable(f"g-{index}", "2 of 3 members fit", reason="Unschedulable")
+        await cluster.wait_unschedulable(f"g-{index}", "Insufficient cpu", reason="Unschedulable")
     await cluster.wait_phase("PodGroup/g", "WaitingCapacity")
     assert not proxy.seen("POST", "/binding")
     await cluster.remove("Pod/a")

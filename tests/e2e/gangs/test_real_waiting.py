@@ -17,7 +17,7 @@ async def test_gangs_neither_deadlock_nor_hoard_nor_slip_through_in_part(cluster
     # One slot is free, which b does not take, and nor does a gang whose names keep coming back.
     for _ in range(10):
         await cluster.add(*gang("c", 2))
-        await cluster.wait_unschedulable("c-1", "1 of 2 members fit")
+        await cluster.wait_unschedulable("c-1", "does not fit")
         for each in gang("c", 2):
             await cluster.remove(each)
     await cluster.create(pod("small"))

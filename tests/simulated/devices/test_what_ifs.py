@@ -51,8 +51,9 @@ def test_a_gang_takes_all_of_its_devices_or_none(sim):
     machines = [each for i in range(9) for each in machine(f"n{i}", 3)]
     run(sim, *machines, *gang("g", 10, templates=["two"]))
     assert (sim.placed(), allocated(sim)) == ({}, [])
-    assert "9 of 10 members fit" in sim.pending()["g0"]
-    assert "cut short" not in sim.pending()["g0"]
+    (group,) = sim.list("PodGroup")
+    assert "9 of 10 members fit" in group["status"]["message"]
+    assert "cut short" not in group["status"]["message"]
     run(sim, resource_slice("n0", 4))
     assert (len(sim.placed()), len(allocated(sim))) == (10, 20)
 

@@ -133,8 +133,6 @@ class Lifecycle(Controller[str]):
             # It does not fit without the excess either, so it goes on waiting with it.
             tracked.observed_until = self.cluster.now() + OBSERVED_SECONDS
             self._regroup(tracked)
-        if last is None or last.reason != failure.reason:
-            tracked.said.pop("Waiting", None)
         if tracked.phase is Phase.REVEALED and (last is None or last.message != failure.message):
             self._regroup(tracked)
         self.mark(tracked.uid)
@@ -261,8 +259,8 @@ class Lifecycle(Controller[str]):
                 self.mark(tracked.uid, until - now)
             elif until > tracked.composed_at:
                 self._regroup(tracked)
-        if tracked.queued and (again := self._events.waiting(tracked)):
-            self.mark(tracked.uid, again)
+        if tracked.queued:
+            self._events.waiting(tracked, lambda: self.mark(tracked.uid))
 
     async def _keep_record(self, tracked: Tracked) -> None:
         job, record = tracked.job, tracked.record

@@ -274,6 +274,7 @@ class Jobs(Plugin[Exceeded]):
         if new is None or not self._is_ours(new):
             if tracked is not None:
                 del self._jobs[uid]
+                tracked.end_wait()
                 self._lifecycle.offers.join(tracked, "")
                 tracked.phase, tracked.admission = Phase.ENDED, None
                 self._lifecycle.room.trim(tracked)

@@ -1,6 +1,6 @@
 """What has become of a Job: in events, in a metric, and in a line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,8 +10,6 @@ from muster.controllers.jobs.offer import Offers
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import JOB, Cluster, Job
-
-_REPEAT_SECONDS = 30
 
 
 class Events:
@@ -24,8 +22,8 @@ class Events:
 
     def say(self, tracked: Tracked, reason: str, note: str, *, warning: bool = False) -> None:
         """Write an event, unless the last with this reason said the same."""
-        if tracked.said.get(reason, ("", 0))[0] != note:
-            tracked.said[reason] = note, self._cluster.now()
+        if tracked.said.get(reason) != note:
+            tracked.said[reason] = note
             self._cluster.record(JOB, tracked.job.metadata, reason, note, warning=warning)
 
     def did(self, tracked: Tracked, action: str, reason: str, note: str, *, warning: bool = False) -> None:
@@ -39,20 +37,23 @@ class Events:
         note = resumed(tracked.job, tracked.pods_granted)
         self.did(tracked, action, "Admitted", note[0].upper() + note[1:])
 
-    def waiting(self, tracked: Tracked) -> float | None:
-        """Say why it waits. If that was last done too recently, returns the seconds until it may be."""
+    def waiting(self, tracked: Tracked, again: Callable[[], None]) -> None:
+        """Say why it waits, now or when `again` is called."""
         if tracked.failure is None:
-            return None
+            return
         elastic, note = self._warn(tracked), tracked.failure.message
         if tracked.resize_refusal:
             note = f"At full size, since {tracked.resize_refusal}: {note}"
         elif elastic:
             note = f"Even at its smallest size: {note}"
-        said, at = tracked.said.get("Waiting", ("", -_REPEAT_SECONDS))
-        if said != note and (wait := at + _REPEAT_SECONDS - self._cluster.now()) > 0:
-            return wait
-        self.say(tracked, "Waiting", note, warning=True)
-        return None
+        pace = tracked.pace = tracked.pace or self._cluster.pace(JOB)
+        reason, told = tracked.failure.reason, tracked.told
+        if told != (reason, note):
+            if not pace.allows(again, new_reason=not told or told[0] != reason):
+                return
+            tracked.told = reason, note
+            self._cluster.record(JOB, tracked.job.metadata, "Waiting", note, warning=True)
+        pace.done()
 
     def _warn(self, tracked: Tracked) -> bool:
         """Point out what will not work as its author may expect. True if the Job has several sizes."""

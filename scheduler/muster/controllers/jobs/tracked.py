@@ -5,7 +5,7 @@ from enum import Enum, auto
 from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.controllers.jobs.record import Record, flavors_of, record_of
 from muster.controllers.jobs.template import DryRun, Template
-from muster.framework import Admission, Cluster, Failure, Job, Pod, epoch, labels
+from muster.framework import Admission, Cluster, Failure, Job, Pace, Pod, epoch, labels
 
 # The Job controller reports a Job that was created suspended well within this time.
 _NOTICED_WITHIN_SECONDS = 30
@@ -74,8 +74,11 @@ class Tracked:
         self.failure: Failure | None = None
         self.short_of_nodes_since: float | None = None
         self.revealed_at: float | None = None
-        # By event reason, what was said last and when.
-        self.said: dict[str, tuple[str, float]] = {}
+        # By event reason, what was said last.
+        self.said: dict[str, str] = {}
+        # The reason and note of the last `Waiting` event of this wait.
+        self.told: tuple[str, str] | None = None
+        self.pace: Pace | None = None
         self._seen_running = False
         # The last generation up to which it is known to have stayed suspended since muster did that.
         self._suspended_through = 0
@@ -165,9 +168,14 @@ class Tracked:
         elif self.phase is not Phase.PAUSED:
             self.started = None
         if not self.queued:
-            self.failure = self.short_of_nodes_since = None
+            self.end_wait()
         if self.phase is not Phase.REVEALED:
             self.revealed_at = None
+
+    def end_wait(self) -> None:
+        self.failure = self.short_of_nodes_since = self.told = None
+        if self.pace:
+            self.pace.done()
 
     def _phase(self, job: Job, record: Record | None) -> Phase:
         if job.ended:

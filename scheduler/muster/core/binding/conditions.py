@@ -2,15 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from muster.core.runtime.faults import log
 from muster.core.runtime.outbox import Note, Outbox, Outgoing
-from muster.core.runtime.timers import Timer, Timers
+from muster.core.runtime.pacing import Pace
+from muster.core.runtime.timers import Timers
 from muster.core.state.owners import Owners
 from muster.core.state.placements import Placements
 from muster.framework.events import HoldChanged
-from muster.model.backoff import backoff
+from muster.framework.units import Failure, Unit
 from muster.model.calls import STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import POD
 from muster.model.objects import timestamp
@@ -19,23 +21,18 @@ from muster.model.pod import Pod
 # The API server sets this reason itself, when it creates a gated pod.
 _GATED = "SchedulingGated"
 _MAX_MESSAGE = 4096
-# In a busy cluster the counts in a message never rest. After a few writes they follow ever more slowly.
-_PROMPT_WRITES = 4
-_SLOWEST_SECONDS = 60
 
 
 class _Notice:
-    __slots__ = ("busy", "message", "reason", "sent_version", "timer", "writes", "written_at")
+    __slots__ = ("busy", "message", "pace", "reason", "sent_version")
 
-    def __init__(self) -> None:
+    def __init__(self, pace: Pace) -> None:
+        self.pace = pace
         self.reason = self.message = ""
         # Queued, on the wire or waiting for a timer.
         self.busy = False
         # Until the watch shows a later version than this, the last write's effect is not known.
         self.sent_version: str | None = None
-        self.timer: Timer | None = None
-        self.writes = 0
-        self.written_at = 0.0
 
 
 class Conditions:
@@ -54,12 +51,14 @@ class Conditions:
     def show(self, pods: Iterable[Pod], reason: str, message: str) -> None:
         for pod in pods:
             if pod.uid in self._pods:
-                notice = self.notices.get(pod.uid) or self.notices.setdefault(pod.uid, _Notice())
+                if (notice := self.notices.get(pod.uid)) is None:
+                    notice = self.notices[pod.uid] = _Notice(self._outbox.pacer.pace(POD))
                 notice.reason, notice.message = reason, message[:_MAX_MESSAGE]
                 self.review(pod.uid)
 
     def forget(self, uid: str) -> None:
-        self.notices.pop(uid, None)
+        if notice := self.notices.pop(uid, None):
+            notice.pace.done()
         self._due.pop(uid, None)
 
     def hold_changed(self, event: HoldChanged) -> None:
@@ -105,12 +104,10 @@ class Conditions:
         if nominated != pod.nominated_node:
             status["nominatedNodeName"] = nominated or None
         elif not news:
+            notice.pace.done()
             return None
-        elif same_reason and notice.writes >= _PROMPT_WRITES:
-            due = notice.written_at + backoff(notice.writes - _PROMPT_WRITES + 1, 1, _SLOWEST_SECONDS)
-            if due > now:
-                self._review_at(due, pod.uid)
-                return None
+        elif not notice.pace.allows(partial(self.review, pod.uid), new_reason=not same_reason):
+            return None
         if news:
             status["conditions"] = [condition(pod, notice.reason, notice.message, now)]
         notice.busy, notice.sent_version = True, pod.resource_version
@@ -124,8 +121,7 @@ class Conditions:
         now = self._timers.now()
         notice.busy = False
         if reply.ok:
-            notice.writes += 1
-            notice.written_at = now
+            notice.pace.done()
             if message:
                 scheduler = pod.shape.spec.scheduler_name
                 about = POD, pod.namespace, pod.name, pod.uid
@@ -143,10 +139,13 @@ class Conditions:
         notice.busy = False
         self.review(uid)
 
-    def _review_at(self, when: float, uid: str) -> None:
-        notice = self.notices[uid]
-        if notice.timer is None or notice.timer.callback is None:
-            notice.timer = self._timers.at(when, lambda: self.review(uid))
+
+def pod_message(unit: Unit, failure: Failure) -> str:
+    """A gang's counts move with every pod that comes or goes, so only its PodGroup shows them."""
+    if failure.need == 1 or not (unit.pod_sets and failure.refusals):
+        return failure.message
+    causes = ", ".join(sorted({rejection.message for _, rejection in failure.refusals}))
+    return f"its pod group does not fit: {causes}."
 
 
 def condition(pod: Pod, reason: str, message: str, now: float) -> dict[str, str]:

@@ -9,6 +9,7 @@ import msgspec
 
 from muster.core.runtime.faults import log
 from muster.core.runtime.metrics import Metrics
+from muster.core.runtime.pacing import Pacer
 from muster.core.runtime.timers import Timers
 from muster.model.backoff import backoff
 from muster.model.calls import Call, Rank, Reply
@@ -53,6 +54,7 @@ class Outbox:
         self._in_flight: dict[Call, OnReply] = {}
         # Pod conditions are made at the last moment, so that only the newest is written.
         self.next_condition: Callable[[], Outgoing | None] = lambda: None
+        self.pacer = Pacer(timers)
         self._statuses_clear_at = 0.0
         self._turn = 0
         self._instance = secrets.token_hex(4)
@@ -81,7 +83,8 @@ class Outbox:
 
     def backlog(self) -> dict[tuple[str, ...], float]:
         events = len(self._notes) + len(self._calls[Rank.EVENT])
-        return {("bind",): len(self.binds), ("status",): len(self._statuses), ("event",): events}
+        calls = {"bind": len(self.binds), "status": len(self._statuses), "event": events}
+        return {(rank,): count for rank, count in (*calls.items(), ("rewording", len(self.pacer)))}
 
     def take(self, lowest: Rank, *, binds_coming: bool) -> Call | None:
         self._turn += 1
