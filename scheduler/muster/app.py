@@ -30,7 +30,9 @@ def build_engine(config: Config, clock: Clock, plugins: Mapping[str, PluginClass
     def make_plugins(cluster: Cluster) -> list[Plugin[Any]]:
         return [_make(name, cls, cluster) for name, cls in classes.items()]
 
-    return Engine(config, clock, make_plugins)
+    # A third party's plugin may read any annotation of any object.
+    third_party = bool(plugins or classes.keys() - _built_in())
+    return Engine(config, clock, make_plugins, all_annotations=third_party)
 
 
 @cache
@@ -40,6 +42,10 @@ def _installed() -> dict[str, list[tuple[EntryPoint, str]]]:
     for point in entry_points(group=ENTRY_POINT_GROUP):
         found.setdefault(point.name, []).append((point, point.dist.name if point.dist else ""))
     return found
+
+
+def _built_in() -> set[str]:
+    return {name for name, points in _installed().items() if any(d == _DISTRIBUTION for _, d in points)}
 
 
 def _enabled(config: Config, given: Mapping[str, PluginClass]) -> dict[str, PluginClass]:
@@ -54,8 +60,7 @@ def _enabled(config: Config, given: Mapping[str, PluginClass]) -> dict[str, Plug
         raise StartupError(f"plugin {min(both)!r} is in both plugins.enabled and plugins.disabled")
 
     # Installing a package must not change what the scheduler does: others' plugins are opt-in.
-    built_in = {name for name, points in installed.items() if any(d == _DISTRIBUTION for _, d in points)}
-    names = {*built_in, *wishes.enabled, *given} - set(wishes.disabled)
+    names = {*_built_in(), *wishes.enabled, *given} - set(wishes.disabled)
     for name in sorted({*wishes.weights, *wishes.args} - names - set(wishes.disabled)):
         raise StartupError(f"plugin {name!r} has a weight or arguments, but is not in plugins.enabled")
     return {name: given.get(name) or _load(name) for name in sorted(names)}

@@ -52,7 +52,12 @@ class Engine:
     """Implements `muster.core.runtime.port.Core`, which documents the methods that a shell calls."""
 
     def __init__(
-        self, config: Config, clock: Clock, make_plugins: Callable[[Cluster], Sequence[Plugin[Any]]]
+        self,
+        config: Config,
+        clock: Clock,
+        make_plugins: Callable[[Cluster], Sequence[Plugin[Any]]],
+        *,
+        all_annotations: bool,
     ) -> None:
         self.config = config
         self._draining = self._judged_run_times = False
@@ -69,7 +74,14 @@ class Engine:
         self._observers = plugins.observers
         nodes = NodeTable(config.node_selector)
         cache = self.cache = Placements(nodes, plugins, faults, self._emit, self._node_changed)
-        store = self.store = Store(cache, metrics, self._object_changed, self._pod_changed)
+        store = self.store = Store(
+            cache,
+            metrics,
+            self._object_changed,
+            self._pod_changed,
+            config.scheduler_names,
+            all_annotations=all_annotations,
+        )
         outbox = self.outbox = Outbox(timers, metrics)
         tasks = self.tasks = Tasks(timers, outbox, faults, lambda: cache.depth > 0)
         self.reconcilers = Reconcilers(timers, tasks, faults)

@@ -18,6 +18,25 @@ NOTES = "muster.dev/notes"
 SCHEDULER = "muster.dev/scheduler"
 VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
+# Every annotation that the core or a built-in plugin reads, on any kind, begins with one of these.
+_READ = (
+    "muster.dev/",
+    "kueue.x-k8s.io/",
+    "scheduling.k8s.io/",
+    "scheduling.volcano.sh/",
+    "autoscaling.x-k8s.io/",
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+    "storageclass.kubernetes.io/",
+    "storageclass.beta.kubernetes.io/",
+)
+
+
+def only_read(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Those that muster itself may read. Unless a third party's plugin is enabled, no others are kept."""
+    return {key: value for key, value in annotations.items() if key.startswith(_READ)}
+
 
 def queue_in(labels: Mapping[str, str]) -> str:
     return labels.get(QUEUE) or labels.get(KUEUE_QUEUE, "")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from muster.model.extra import read_extra
-from muster.model.objects import Condition, Fields, Object, epoch
+from muster.model.objects import Condition, Fields, Object, drop_unread, epoch
 from muster.model.quantity import Amounts, Quantity, to_amounts
 
 
@@ -87,9 +87,13 @@ def _shared_amounts(quantities: tuple[tuple[str, Quantity], ...]) -> Amounts:
     return to_amounts(dict(quantities))
 
 
-def decode_node(raw: bytes | msgspec.Raw, extra_fields: tuple[str, ...] = ()) -> Node:
+def decode_node(
+    raw: bytes | msgspec.Raw, extra_fields: tuple[str, ...] = (), *, all_annotations: bool = True
+) -> Node:
     wire = _decode(raw)
     metadata, status = wire.metadata, wire.status
+    if not all_annotations:
+        drop_unread(metadata)
     unready = next((c for c in status.conditions if c.type == "Ready" and c.status != "True"), None)
     return Node(
         name=metadata.name,

@@ -6,6 +6,9 @@ from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import force_setattr
+
+from muster.model.labels import only_read
 
 
 class Fields(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -51,6 +54,12 @@ class Metadata(Fields, frozen=True):
             if owner.controller:
                 return owner
         return None
+
+
+def drop_unread(metadata: Metadata) -> None:
+    """For a value that has just been decoded, and is not shared yet."""
+    if metadata.annotations:
+        force_setattr(metadata, "annotations", only_read(metadata.annotations))
 
 
 class Object(Fields, frozen=True):

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import astuple, force_setattr, replace
 
 from muster.model.extra import read_extra
-from muster.model.objects import Condition, Fields, Object, OwnerReference
+from muster.model.objects import Condition, Fields, Object, OwnerReference, drop_unread
 from muster.model.pod import Claimant, Pod, Shape
 from muster.model.pod_spec import PodSpec, Resources, Volume
 from muster.model.quantity import Amounts, Quantity
@@ -83,12 +83,19 @@ _fingerprint = msgspec.msgpack.Encoder().encode
 class PodDecoder:
     """Its caches hold nothing that no pod refers to."""
 
-    def __init__(self, extra_fields: tuple[str, ...] = (), known: Mapping[str, Pod] = {}) -> None:
+    def __init__(
+        self,
+        extra_fields: tuple[str, ...] = (),
+        known: Mapping[str, Pod] = {},
+        *,
+        all_annotations: bool = True,
+    ) -> None:
         """`known` has earlier versions by UID. Most writes leave a pod's shape as it was."""
         self._known = known
         self._extra_fields = extra_fields
+        self._all_annotations = all_annotations
         self._specs: WeakValueDictionary[bytes, _SharedSpec] = WeakValueDictionary()
-        self._shapes: WeakValueDictionary[tuple[int, bytes], Shape] = WeakValueDictionary()
+        self._shapes: WeakValueDictionary[tuple[object, ...], Shape] = WeakValueDictionary()
 
     def decode(self, raw: bytes | msgspec.Raw) -> Pod:
         """A pod that cannot be read has `shape.error`. Raises ValueError only if it cannot be named."""
@@ -117,7 +124,10 @@ class PodDecoder:
         force_setattr(spec, "node_name", "")
         if spec.volumes:
             force_setattr(spec, "volumes", tuple(filter(_bears_on_placement, spec.volumes)))
-        metadata.annotations.pop(_LAST_APPLIED, None)
+        if self._all_annotations:
+            metadata.annotations.pop(_LAST_APPLIED, None)
+        else:
+            drop_unread(metadata)
 
         ready, unscheduled, disruption, infeasible = False, None, "", False
         for condition in status.conditions:
@@ -184,8 +194,9 @@ class PodDecoder:
         resize: Resize | None,
         error: str,
     ) -> Shape:
-        notes = sorted(annotations.items()) if annotations else None
-        key = id(shared), _fingerprint((namespace, labels, notes, owner, claimant, extra, resize, error))
+        # Annotations may be large, so the key refers to them and has no copy.
+        notes = tuple(sorted(annotations.items())) if annotations else None
+        key = id(shared), notes, _fingerprint((namespace, labels, owner, claimant, extra, resize, error))
         shape = self._shapes.get(key)
         if shape is None:
             requests = pod_requests(shared.spec, resize) if resize else shared.requests

@@ -81,7 +81,8 @@ async def try_resizing(cluster: Cluster, job: Job, size: Size) -> Reply:
 
 def _intent(job: Job) -> object:
     metadata = job.metadata
-    return metadata.generation, metadata.labels, metadata.annotations, job.ended
+    # A reply has annotations that the watched copy may lack.
+    return metadata.generation, metadata.labels, labels.only_read(metadata.annotations), job.ended
 
 
 def _patch(job: Job, body: Json, *, dry_run: bool = False) -> Call:

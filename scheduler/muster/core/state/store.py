@@ -10,9 +10,11 @@ from muster.core.runtime.metrics import Metrics
 from muster.core.runtime.port import RawObject
 from muster.core.state.placements import Placements
 from muster.framework.events import ObjectChanged
+from muster.model.job import Job
 from muster.model.kinds import NAMESPACE, NODE, POD
+from muster.model.labels import only_read
 from muster.model.node import decode_node
-from muster.model.objects import AnyKind, Fields, Object, object_key
+from muster.model.objects import AnyKind, Fields, Metadata, Object, drop_unread, object_key
 from muster.model.pod import Pod
 from muster.model.pod_decoding import PodDecoder
 
@@ -39,7 +41,12 @@ class Store:
         metrics: Metrics,
         object_changed: Callable[[ObjectChanged[Any]], None],
         pod_changed: Callable[[Pod | None, Pod | None], None],
+        names: tuple[str, ...],
+        *,
+        all_annotations: bool,
     ) -> None:
+        self._names = names
+        self._all_annotations = all_annotations
         self._cache = cache
         self._metrics = metrics
         self._object_changed = object_changed
@@ -62,7 +69,7 @@ class Store:
     def watch(
         self, kinds: Iterable[AnyKind], pod_fields: tuple[str, ...], node_fields: tuple[str, ...]
     ) -> None:
-        self.decoder = PodDecoder(pod_fields, self.pods)
+        self.decoder = PodDecoder(pod_fields, self.pods, all_annotations=self._all_annotations)
         self._node_fields = node_fields
         for kind in kinds:
             if kind not in (POD, NODE) and kind not in self.kinds.setdefault(kind.resource, []):
@@ -123,6 +130,8 @@ class Store:
                 uid = self._unreadable(kind, raw, str(error))
             else:
                 uid = value.metadata.uid
+                if not self._all_annotations:
+                    self._drop_unread(value)
                 self._set_object(variant, value.metadata.key, value)
         if self._listing and resource in self._listing:
             self._listing[resource].add(uid)
@@ -144,6 +153,13 @@ class Store:
             value = self.objects[variant].get(key)
             if value is not None and value.metadata.uid == gone.uid:
                 self._set_object(variant, key, None)
+
+    def _drop_unread(self, value: Any) -> None:
+        if type(value.metadata) is Metadata:
+            drop_unread(value.metadata)
+        # Those of our own Jobs' templates go into dry runs, where a webhook may read any of them.
+        if type(value) is Job and value.pod_annotations and not value.names(self._names):
+            value.spec.template["metadata"]["annotations"] = only_read(value.pod_annotations)
 
     def _put_pod(self, raw: RawObject) -> str:
         pod = self.decoder.decode(raw)
@@ -181,7 +197,7 @@ class Store:
 
     def _put_node(self, raw: RawObject) -> str:
         try:
-            node = decode_node(raw, self._node_fields)
+            node = decode_node(raw, self._node_fields, all_annotations=self._all_annotations)
         except ValueError as error:
             # Nothing may be placed by a stale picture of it.
             self._cache.node_seen(_identify(raw).metadata.name, None)
