@@ -36,6 +36,7 @@ class Load:
         self.rng = random.Random(seed)
         self.tenants = [f"tenant-{index}" for index in range(tenants)]
         self._serials = count()
+        self._forms: dict[str, tuple[str, int, int]] = {}
 
     def setting(self) -> Iterator[Manifest]:
         yield manifest(_API, "ResourceFlavor", "any", spec={})
@@ -73,8 +74,14 @@ class Load:
             return self._unit(tenant, form, 1, rng.choice([1, 1, GPUS]))
         return self._unit(tenant, form, rng.choice([4, 8, 16, 32] if form == "gang" else [1, 2, 4, 8]), 1)
 
+    def replacement(self, tenant: str, unit: str) -> list[Manifest]:
+        """For a unit that has started. Small ones start most, so a random one would make the backlog grow."""
+        form = self._forms.pop(unit, None)
+        return self._unit(tenant, *form) if form else []
+
     def _unit(self, tenant: str, form: str, pods: int, gpus: int) -> list[Manifest]:
         name, seconds = f"u{next(self._serials)}", self.rng.randint(3600, 24 * 3600)
+        self._forms[name] = form, pods, gpus
         fields: dict[str, Any] = {"namespace": tenant, "gpu": gpus, "restartPolicy": "Never"}
         fields |= {"priority": self.rng.choice(PRIORITIES), "labels": {UNIT: name}}
         if form == "job":
@@ -148,7 +155,7 @@ def depart(sim: Simulation, load: Load, departures: int) -> dict[str, float]:
         binds, seen = [sent.call for sent in sim.calls[seen:] if _is_bind(sent.call)], len(sim.calls)
         for key in (f"{call.namespace}/{call.name}" for call in binds):
             if (found := sim.find(key)) and (unit := _unit_of(found)) not in units:
-                sim.apply(*load.arrival(unit[0]))
+                sim.apply(*load.replacement(*unit))
             units.setdefault(unit, []).append(key)
     calls = [sent.call for sent in sim.calls[first:]]
     started = sum(map(_is_bind, calls))

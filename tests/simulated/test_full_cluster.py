@@ -53,3 +53,21 @@ def test_a_move_holds_the_quota_of_a_pod_whose_owner_names_the_queue(make_sim):
     [held] = (hold for hold in sim.cluster.holds.values() if hold.purpose == "move")
     annotations = held.placements[0].pod.shape.annotations
     assert charge({"metadata": {"annotations": annotations}})["clusterQueue"] == "a"
+
+
+@pytest.mark.parametrize("short_of", ["quota", "nodes"])
+def test_what_is_freed_goes_down_the_line_and_stops_when_it_is_used_up(make_sim, short_of):
+    def attempts(queues):
+        sim, names = make_sim(), [f"q{index}" for index in range(queues)]
+        quota = 1 if short_of == "quota" else 2
+        made = (each for name in names for each in tenant(name, quota, "all"))
+        run(sim, node("n1", queues * (3 - quota)), flavor(), *made)
+        run(sim, *(each for name in names for each in work("pods", f"old{name}", 1, 1, name)))
+        run(sim, *(each for name in names[1:] for each in work("pods", f"new{name}", 2, 1, name)), seconds=15)
+        before = sim.attempts
+        sim.finish("oldq0-0")
+        sim.advance(15)
+        assert len(sim.placed()) == queues
+        return sim.attempts - before
+
+    assert attempts(40) == attempts(4) <= 2

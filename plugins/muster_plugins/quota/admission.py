@@ -177,6 +177,15 @@ class Admission:
                 lent += hold.quota.get(pair, 0)
         return own, lent
 
+    def would_free_in_vain(self, queue: Queue, unit: Unit, request: Usage) -> bool:
+        """Whether quota that it took from other queues would only be kept for earlier work."""
+        holds = self._cluster.timeline.against(unit)
+        return any(
+            amount > queue.available(pair)
+            and any(self.kept(queue, holds, pair, not queue.within_quota({pair: amount})))
+            for pair, amount in (request.items() if holds else ())
+        )
+
     def _withheld(self, queue: Queue, unit: Unit, holds: Sequence[Hold], request: Usage) -> Rejection | None:
         """Why quota that is unused is not to be had."""
         for pair, amount in request.items():

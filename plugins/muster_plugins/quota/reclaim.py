@@ -75,9 +75,15 @@ class Reclaim:
         blocked: Rejection | None = None
         had_candidates = False
         await cluster.running.catch_up()
+        within, lowest = queue.spec.preemption.within_cluster_queue, cluster.running.lowest(queue.name)
+        has_own_victims = within != NEVER and lowest < unit.standing.priority + (within != "LowerPriority")
         for option, request in requests:
             if withheld and attempt.place(None, {TERMS: option.notes[TERMS]}):
                 continue
+            if not has_own_victims:
+                with attempt.what_if():
+                    if self._admission.would_free_in_vain(queue, unit, request):
+                        continue
             for policy in self._policies(attempt, queue, request, option.notes[TERMS]):
                 if not attempt.current or self._catalog.forest.queues.get(queue.name) is not queue:
                     return False
@@ -99,10 +105,7 @@ class Reclaim:
             self._blocked_since.pop(unit.key, None)
         demand = unit.need, frozenset(Counter(frozenset(p.shape.requests.items()) for p in unit.pods).items())
         message = f"Preemption is blocked: {blocked.message}." if blocked else ""
-        within, lacks_nodes = queue.spec.preemption.within_cluster_queue, attempt.failure.helpable is not None
-        by_share = self._strategies and not lacks_nodes
-        if within != NEVER and cluster.running.lowest(queue.name) <= unit.standing.priority:
-            by_share = ()
+        by_share = self._strategies and attempt.failure.helpable is None and not has_own_victims
         asked = tuple(tuple(request.items()) for _, request in requests) if by_share else ()
         attempt.note(
             self._plugin, Rejection(message, subject=Victims(queue.name, had_candidates, demand, asked))

@@ -5,7 +5,7 @@ what is left after the last. So a departure costs a few attempts however many qu
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -23,13 +23,14 @@ from muster_plugins.quota.tree import Tenant
 
 # A failed search for victims may succeed after a change to any other queue, but seldom does, and is dear.
 _SEARCHES_PER_SECOND, _SEARCH_BURST = 1, 64
+_DISMISSAL_CREDIT = 1 / 16
 _LANES_COMPARED = _ROOMS_REMEMBERED = 16
 # A hold that lends in no other way keeps every other queue's new work from borrowing its quota.
 _AGAINST_BORROWERS = Lending.OWN_QUEUE | Lending.ADMITTED | Lending.ENDS_IN_TIME
 
 _QUEUE = attrgetter("queue")
 
-# Shortages' pairs, whether they are exempt, an index into the pairs, and the most that could be had of that one.
+# Shortages' pairs, whether they are exempt, the index of one pair, and the most that could be had of it.
 _Room = tuple[tuple[Pair, ...], bool, int, int]
 
 
@@ -83,6 +84,7 @@ class Retries:
         queue = self._catalog.forest.queues.get(old.standing.lane) if old.standing else None
         if queue := queue or next(filter(None, map(self._queue_of, old.placements)), None):
             self._freed[queue.root] = None
+            self._outgrown |= bool(old.quota)
 
     def node_changed(self) -> None:
         self._eased = True
@@ -211,12 +213,26 @@ class Retries:
                 return unit
             else:
                 self._searches.popleft()
+                self._credit -= _DISMISSAL_CREDIT
         self._eased = self._outgrown = False
         return None
 
-    def _hopeful(self, subjects: Any, waiting: Waiting[Any]) -> Unit | None:
-        units = (unit for each in subjects if self._may_find(each) for unit in waiting.untried(each))
-        return min(units, key=waiting.rank, default=None)
+    def _hopeful(self, subjects: Iterable[Victims], waiting: Waiting[Any]) -> Unit | None:
+        def in_vain(subject: Victims, unit: Unit) -> bool:
+            queue, frees_in_vain = (
+                self._catalog.forest.queues[subject.queue],
+                self._admission.would_free_in_vain,
+            )
+            if not subject.requests or (queue.root.held and self._cluster.timeline.usable(unit)):
+                return False
+            return all(
+                all(amount <= queue.available(pair) for pair, amount in request)
+                or frees_in_vain(queue, unit, dict(request))
+                for request in subject.requests
+            )
+
+        likely = ((each, unit) for each in subjects if self._may_find(each) for unit in waiting.untried(each))
+        return min((unit for each, unit in likely if not in_vain(each, unit)), key=waiting.rank, default=None)
 
     def _borrows(self, subject: Victims) -> bool:
         queue = self._catalog.forest.queues[subject.queue]

@@ -88,6 +88,8 @@ class Cycle:
             if entry.state is State.IN_FLIGHT:
                 self._try(entry)
         elif (popped := self._queue.pop()) is not None:
+            if popped.entry.equivalence and self._queue.came_too_late(popped.entry):
+                return True
             started = self._try(popped.entry, out_of_turn=popped.out_of_turn)
             if popped.early:
                 self._queue.spent_early(self._now() - started)

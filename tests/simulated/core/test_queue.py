@@ -57,7 +57,7 @@ def test_gated_pods_are_counted_apart_and_use_no_attempt(sim):
     assert sim.placed() == {"gated": "n1"}
 
 
-def test_one_freed_slot_costs_two_attempts_however_many_wait(sim):
+def test_one_freed_slot_costs_one_attempt_however_many_wait(sim):
     sim.apply(node("n1", 1), pod("a", node="n1"))
     sim.apply(*(pod(f"p{i:03}", labels={"index": str(i)}) for i in range(200)))
     sim.settle()
@@ -65,7 +65,7 @@ def test_one_freed_slot_costs_two_attempts_however_many_wait(sim):
     sim.remove("a")
     sim.settle()
     assert sim.placed() == {"p000": "n1"}
-    assert sim.attempts - before == 2
+    assert sim.attempts - before == 1
 
 
 def test_freed_room_wakes_only_the_sizes_that_it_fits(sim):

@@ -329,7 +329,7 @@ def test_quota_that_is_of_no_use_to_a_waiter_does_not_wake_it(sim):
     sim.finish("a1")
     sim.settle()
     assert sim.node_of("wait0")
-    assert sim.attempts == before + 2
+    assert sim.attempts == before + 1
 
 
 def test_changes_behind_a_strict_head_do_not_wake_it(sim):

@@ -1,13 +1,16 @@
 """The unschedulable pool: units that wait for an event which can help them.
 
 Units that failed for the same reasons form an equivalence class. An event wakes only the first of a
-class, its representative. Unless that fails in the same way again, the next is woken, and so on. So one
-freed slot costs two attempts, not one for each of 50,000 waiting pods.
+class, its representative. Unless that fails in the same way again, the next is woken, and so on. None is
+tried once the hints say that what it was woken for has been used up. So one freed slot costs one attempt,
+not one for each of 50,000 waiting pods.
 """
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -23,6 +26,7 @@ from muster.framework.holds import Hold
 from muster.framework.units import Failure, Unit
 from muster.model.node import Node
 
+_EVENTS_KEPT = 64
 _ROOM_TOPICS = NodeChanged, PlacementChanged, HoldChanged
 
 
@@ -50,7 +54,7 @@ class Rank(NamedTuple):
 class Entry:
     __slots__ = (
         "attempts", "backoff_until", "entered", "equivalence", "errors", "failure", "fits", "outdated",
-        "rank", "serial", "size", "state", "timer", "unit",
+        "rank", "retry_at", "serial", "size", "state", "timer", "unit",
     )  # fmt: skip
 
     rank: Rank
@@ -66,6 +70,7 @@ class Entry:
         self.errors = 0
         self.backoff_until = 0.0
         self.timer: Timer | None = None
+        self.retry_at: float | None = None
         self.failure: Failure | None = None
         # The class that it is in, or that it represents.
         self.equivalence: EquivalenceClass | None = None
@@ -109,6 +114,7 @@ class EquivalenceClass:
         "timed",
         "tried",
         "wants_room",
+        "woken_at",
     )
 
     def __init__(self, cause: Cause, unit: Unit) -> None:
@@ -122,6 +128,8 @@ class EquivalenceClass:
         self.lent: set[str] = set()
         # False if the representative was picked by a plugin, which will then pick the next one too.
         self.passes_on = True
+        # The number of the event whose hint woke it, if one did.
+        self.woken_at: int | None = None
         # When it was last tried: by the clock, and as a count of the hints that had been asked for.
         self.tried, self.serial = 0.0, 0
         # Whether nodes were in its way. Quota is for its plugin's hints alone, held or not.
@@ -214,6 +222,9 @@ class Pool:
         self._want_any_node: dict[EquivalenceClass, None] = {}
         self._want_room: dict[EquivalenceClass, None] = {}
         self._hints_asked = 0
+        # The latest events, and how many there have been.
+        self._events: deque[tuple[Topic, Event]] = deque(maxlen=_EVENTS_KEPT)
+        self._event_count = 0
         # The class whose representative a plugin has picked. It picks no other until that has been tried.
         self._picked: EquivalenceClass | None = None
         # The only topics that `notify` need be told of.
@@ -228,7 +239,7 @@ class Pool:
         alike.tried, alike.serial = now, self._hints_asked
         again = entry.equivalence is alike
         if again:
-            alike.representative = None
+            alike.representative = alike.woken_at = None
         else:
             self.leave(entry)
         entry.equivalence = alike
@@ -250,7 +261,9 @@ class Pool:
         if alike is not None:
             entry.equivalence = alike.representative = None
             if alike.passes_on or alike.wants_room:
+                woken_at = alike.woken_at
                 self._retry(alike, "PassedOn")
+                alike.woken_at = woken_at
             else:
                 alike.serial = 0
             self._drop_if_empty(alike)
@@ -280,28 +293,47 @@ class Pool:
         if entry is None:
             entry = alike.entries[0].entry
             alike.lent.clear()
-            alike.passes_on = True
+            alike.passes_on, alike.woken_at = True, None
         alike.remove(entry)
         alike.representative = entry
         return entry
 
     def notify(self, topic: Topic, event: Event) -> None:
-        for alike in self._helped(
-            topic, event, self._blocked, self.classes.values(), self._want_room, self._want_any_node
-        ):
-            self._retry(alike, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
+        self._events.append((topic, event))
+        self._event_count += 1
+        among = self.classes.values(), self._want_room, self._want_any_node
+        for alike in self._helped(topic, event, self._blocked, *among):
+            if alike.representative is None:
+                self._retry(alike, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
+                alike.woken_at = self._event_count - 1
 
     def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
         """Ask about what happened while a unit, now back in the pool, was in flight."""
         alike, key = entry.equivalence, entry.unit.key
         assert alike is not None
+        if self._is_helped(alike, (each for each in events if not _about_hold_of(key, each[1]))):
+            self._retry(alike, "InFlightEvent")
+
+    def came_too_late(self, entry: Entry) -> bool:
+        """Take a representative back untried, if others have used up what it was woken for."""
+        alike = entry.equivalence
+        if alike is None or alike.woken_at is None or entry.errors:
+            return False
+        since = self._event_count - alike.woken_at
+        if not 1 < since <= len(self._events):
+            return False
+        alike.representative = None
+        alike.add(entry)
+        if self._is_helped(alike, islice(self._events, len(self._events) - since, None)):
+            self.represent(alike, entry)
+            return False
+        return True
+
+    def _is_helped(self, alike: EquivalenceClass, events: Iterable[tuple[Topic, Event]]) -> bool:
         blocked: dict[Slot, _Blocked] = {}
         self._block(blocked, alike)
         among = [alike], [alike] * alike.wants_room, [alike] * alike.cause.any_node
-        for topic, event in events:
-            if not _about_hold_of(key, event) and self._helped(topic, event, blocked, *among):
-                self._retry(alike, "InFlightEvent")
-                return
+        return any(self._helped(topic, event, blocked, *among) for topic, event in events)
 
     def _try_shorter(self, alike: EquivalenceClass, failed: Unit) -> None:
         """Retry the first unit that may backfill a hold which none that was tried so far could."""

@@ -123,6 +123,8 @@ class Queue:
             self._woken(entry, label)
         elif entry.state is State.IN_FLIGHT:
             entry.outdated = True
+        elif entry.equivalence is not None:
+            entry.equivalence.woken_at = None
 
     def settle_loans(self, lenders: Iterable[Hold], plan: Plan, leaving: Container[str] = ()) -> None:
         """A unit whose hold the plan has cut into is planned again. Any other hold shrinks."""
@@ -162,6 +164,14 @@ class Queue:
         self._unlink(popped.entry)
         popped.entry.state = State.IN_FLIGHT
         return popped
+
+    def came_too_late(self, entry: Entry) -> bool:
+        """Whether an entry in flight has gone back to the pool untried."""
+        if entry.outdated or entry.fits or not self.pool.came_too_late(entry):
+            return False
+        entry.state = State.UNSCHEDULABLE
+        self._retry_when_due(entry)
+        return True
 
     def put_back(self, entry: Entry, *, fits: bool) -> None:
         """It was tried ahead of its turn. If it can start, from now on its lane ranks by it."""
@@ -207,8 +217,8 @@ class Queue:
         entry.state = State.UNSCHEDULABLE
         self.overdrawn.discard(entry.unit.key)
         self.pool.add(entry, cause, now)
-        if retry_at is not None:
-            entry.timer = self._timers.at(retry_at, lambda: self.wake(entry.unit.key, "Timer"))
+        entry.retry_at = retry_at
+        self._retry_when_due(entry)
         if missed:
             self.pool.replay(entry, missed)
 
@@ -245,6 +255,10 @@ class Queue:
         for entry in self.entries.values():
             counts[entry.state] += len(entry.unit.pods)
         return counts
+
+    def _retry_when_due(self, entry: Entry) -> None:
+        if entry.retry_at is not None:
+            entry.timer = self._timers.at(entry.retry_at, lambda: self.wake(entry.unit.key, "Timer"))
 
     def _woken(self, entry: Entry, label: str) -> None:
         self._timers.cancel(entry.timer)
