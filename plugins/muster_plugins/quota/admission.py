@@ -124,6 +124,9 @@ class Admission:
         if isinstance(queue, Rejection):
             yield queue
             return
+        if plain := self._plain(queue, unit, option):
+            yield plain
+            return
         sets = self.pod_sets(queue, unit, option.members, option.need)
         if isinstance(sets, Rejection):
             yield sets
@@ -165,6 +168,20 @@ class Admission:
             yield offer(assignment)
         if fitting.short:
             yield self._shortage(queue, unit, sets, option.need, fitting.short)
+
+    def _plain(self, queue: Queue, unit: Unit, option: Option) -> Option | None:
+        """A short cut for the usual case: a lone pod with one choice, which is within nominal quota."""
+        if len(option.members) > 1 or option.notes or unit.group or unit.admission:
+            return None
+        only = self._flavors.only_choice(queue, option.members[0].pod.shape, unit.standing)
+        if only is None or self._cluster.timeline.quota_holds:
+            return None
+        usage, stamp = only
+        if any(amount > own_room(queue, pair) for pair, amount in usage.items()):
+            return None
+        return Option(
+            tuple(self._flavors.stamped(option.members, stamp)), option.need, {self._name: "Nominal"}
+        )
 
     def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[int, int]:
         """What these hold for the queue's own work, and for its lenders, which bears only on borrowing."""

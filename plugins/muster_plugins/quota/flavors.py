@@ -57,6 +57,7 @@ class _Kept(NamedTuple):
     # By the queue's name, and by the stamp's text.
     options: dict[str, FlavorOptions]
     variants: "WeakValueDictionary[str, Shape]"
+    only: dict[tuple[str, str, str], tuple[Usage, Stamp] | None]
 
 
 class Flavors:
@@ -82,6 +83,15 @@ class Flavors:
             if not shape.spec.resource_claims:
                 options[queue.name] = offered
         return offered
+
+    def only_choice(self, queue: Queue, shape: Shape, standing: QueueInfo) -> tuple[Usage, Stamp] | None:
+        """What such a pod is charged, if it has no claims and no flavors to choose between."""
+        known, key = self._kept(shape).only, (queue.name, standing.queue, standing.priority_class)
+        if key not in known:
+            groups = () if shape.spec.resource_claims else self.options(queue, shape).groups
+            usage = groups[0][0].usage if len(groups) == 1 and len(groups[0]) == 1 else None
+            known[key] = (usage, self.stamp(queue, standing, {}, usage)) if usage else None
+        return known[key]
 
     def wanted(self, shape: Shape) -> tuple[dict[str, int], dict[str, int]]:
         """All that the pod needs quota for, and the devices among that. Raises MissingClaim."""
@@ -140,7 +150,7 @@ class Flavors:
     def _kept(self, shape: Shape) -> _Kept:
         kept: _Kept | None = shape.derived.get(_Kept)
         if kept is None or kept.revision != self._revision:
-            kept = shape.derived[_Kept] = _Kept(self._revision, {}, WeakValueDictionary())
+            kept = shape.derived[_Kept] = _Kept(self._revision, {}, WeakValueDictionary(), {})
         return kept
 
     def _tolerating(self, spec: PodSpec, flavors: tuple[str, ...]) -> PodSpec | None:

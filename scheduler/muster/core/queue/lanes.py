@@ -112,10 +112,12 @@ class Lanes:
         return Turn(head, best, best is not own)
 
     def _enter(self, name: str) -> None:
-        if name in self._turns:
-            self._withdraw(name)
         turn = self._turn(self._lanes[name])
         cohorts = turn.order.share.cohorts
+        if known := self._turns.get(name):
+            if not cohorts and known[0] == turn and known[1][1] is turn.entry.rank:
+                return
+            self._withdraw(name)
         contestant = turn.order.within(len(cohorts)), turn.entry.rank, name
         self._turns[name] = turn, contestant
         self._round(cohorts).add(contestant)
