@@ -7,16 +7,14 @@ import gc
 import json
 import random
 import sys
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 from benchmarks.scenarios import Manifest
-from muster.app import build_engine
+from benchmarks.timed import timed_simulation
 from muster.cli.run import tune_garbage_collector
-from muster.model.config import Config
 from muster.offline import Simulation
 from muster.sandbox.builders import GPU, job, manifest, namespace, node, pod, priority_class
 
@@ -27,6 +25,8 @@ PRIORITIES = (0, 10, 100)
 UNIT = "unit"
 # Past `gangs.reserveAfterSeconds`, so that reservations are in force.
 AGE_SECONDS = 90
+# How many units end together, drawn anew each time.
+AT_ONCE = (1, 1, 1, 3)
 
 
 class Load:
@@ -99,37 +99,8 @@ class Load:
         ]
 
 
-class Timed:
-    """Stands for the core, and adds up the time that is spent inside it."""
-
-    def __init__(self, engine: Any) -> None:
-        self.engine = engine
-        self.seconds = self.longest_turn = 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self.engine, name)
-        if not callable(member):
-            return member
-
-        def timed(*arguments: object) -> object:
-            started = time.perf_counter()
-            result = member(*arguments)
-            seconds = time.perf_counter() - started
-            self.seconds += seconds
-            self.longest_turn = max(self.longest_turn, seconds)
-            return result
-
-        setattr(self, name, timed)
-        return timed
-
-
 def filled(load: Load) -> Simulation:
-    def core(clock: Callable[[], float]) -> Any:
-        engine = build_engine(Config(), clock)
-        engine.faults.strict = True
-        return Timed(engine)
-
-    sim = Simulation(core=core)
+    sim = timed_simulation()
     for part in (load.setting(), load.running(), load.backlog()):
         sim.apply(*part)
         sim.advance(2)
@@ -144,9 +115,9 @@ def depart(sim: Simulation, load: Load, departures: int) -> dict[str, float]:
     attempts, seen, ended = _attempts(core.engine), first, 0
     units: dict[tuple[str, str], list[str]] = {}
     for key in sim.placed():
-        units.setdefault(_unit_of(sim.get(key)), []).append(key)
+        units.setdefault(unit_of(sim.get(key)), []).append(key)
     while ended < departures:
-        for unit in rng.sample(list(units), rng.choice([1, 1, 1, 3])):
+        for unit in rng.sample(list(units), rng.choice(AT_ONCE)):
             ended += 1
             for key in units.pop(unit):
                 if sim.find(key):
@@ -154,7 +125,7 @@ def depart(sim: Simulation, load: Load, departures: int) -> dict[str, float]:
         sim.advance(1)
         binds, seen = [sent.call for sent in sim.calls[seen:] if _is_bind(sent.call)], len(sim.calls)
         for key in (f"{call.namespace}/{call.name}" for call in binds):
-            if (found := sim.find(key)) and (unit := _unit_of(found)) not in units:
+            if (found := sim.find(key)) and (unit := unit_of(found)) not in units:
                 sim.apply(*load.replacement(*unit))
             units.setdefault(unit, []).append(key)
     calls = [sent.call for sent in sim.calls[first:]]
@@ -179,7 +150,7 @@ def measure(tenants: int, departures: int = 200) -> dict[str, float]:
     return depart(sim, load, departures)
 
 
-def _unit_of(stored: Any) -> tuple[str, str]:
+def unit_of(stored: Any) -> tuple[str, str]:
     return stored["metadata"]["namespace"], stored["metadata"]["labels"][UNIT]
 
 

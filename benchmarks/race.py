@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 import psutil
 
-from benchmarks import devices, validity
+from benchmarks import devices, usage, validity
 from benchmarks.scenarios import SCENARIOS, SCHEDULER_NAME, Manifest, Work, nodes, small_pod
 from muster.sandbox.api import Api
 from muster.sandbox.control_plane import ControlPlane
@@ -59,7 +59,7 @@ async def run(contender: str, work: Work, data: Path, size: int) -> Figures:
             muster = Scheduler(plane) if contender == "muster" else None
             if muster:
                 await muster.start(wait=False)
-            child = muster.child if muster else _start_kube_scheduler(plane)
+            child = muster.child if muster else start_kube_scheduler(plane)
             expected = len(work.backlog)
             if work.arrivals:
                 await api.create(small_pod(_CANARY))
@@ -71,7 +71,7 @@ async def run(contender: str, work: Work, data: Path, size: int) -> Figures:
                 await binds.wait(expected, child)
                 figures = _speed(list(binds.times.values()), started)
             figures["events_written"] = await _wait_for_events(api, expected) / expected
-            figures |= _cost(child)
+            figures |= usage.cost(child)
             if muster:
                 figures["planning_seconds"] = await muster.metric(
                     "scheduler_scheduling_algorithm_duration_seconds_sum"
@@ -146,7 +146,7 @@ async def _settle(api: Api) -> None:
             break
 
 
-def _start_kube_scheduler(plane: ControlPlane) -> Child:
+def start_kube_scheduler(plane: ControlPlane) -> Child:
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -210,13 +210,6 @@ async def _wait_for_events(api: Api, expected: int) -> int:
             if scheduled >= expected or time.monotonic() - changed > _EVENT_SILENCE_SECONDS:
                 return scheduled
         await asyncio.sleep(0.3)
-
-
-def _cost(child: Child) -> Figures:
-    process = psutil.Process(child.process.pid)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    assert peak, "peak memory can be read on Linux only"
-    return {"cpu_seconds": sum(process.cpu_times()[:4]), "peak_mib": int(peak[1]) / 1024}
 
 
 async def each(items: Iterable[Any], action: Callable[[Any], Awaitable[object]]) -> None:
