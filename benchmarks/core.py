@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks import full, large
 from benchmarks.bare import BareCore
 from benchmarks.scenarios import SCENARIOS, Manifest, gang, nodes, small_pod
 from muster.cli.run import tune_garbage_collector
@@ -205,6 +206,11 @@ def _resident_mib() -> float:
 
 
 PARTS: dict[str, Callable[[], Figures]] = {
+    "full, 20 tenants": lambda: full.measure(20),
+    "full, 200 tenants": lambda: full.measure(200),
+    "preempting gang": large.preempting_gang,
+    "reclaim": large.reclaim,
+    "elastic Job": large.elastic_job,
     **{name: lambda name=name: drain(name) for name in SCENARIOS if name not in ("steady", "preemptors")},
     "unused plugins": unused_plugins,
     "1,500 nodes": lambda: scale(1500),
