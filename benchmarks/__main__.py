@@ -1,56 +1,142 @@
-"""`make bench`: races the contenders, measures the core alone, and writes JSON, a table and a plot."""
+"""`make bench`: runs each benchmark, and writes JSON, tables and a plot."""
 
 import json
 import os
 import platform
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 import uvloop
 
-from benchmarks import core, race, report
-from benchmarks.race import RACES
+from benchmarks import core, full_server, jobs, race, report
+from benchmarks.checkout import THIS, Checkout
+from benchmarks.kueue import Kueue
+from benchmarks.race import RACES, Figures
 from benchmarks.scenarios import nodes
+
+_TENANTS = (6, 60)
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+_PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True, path_type=Path)
+_NO_KUEUE = "Kueue was skipped: give its manager with --kueue and the folder of its CRDs with --kueue-crds."
 
 
 @click.command()
+@click.option(
+    "--full",
+    "tenants",
+    multiple=True,
+    type=click.IntRange(1),
+    metavar="TENANTS",
+    help="Only a full cluster of this many tenants, on the real API server.",
+)
+@click.option("--jobs", "cases", multiple=True, type=click.Choice(list(jobs.CASES)), help="Only this quota.")
 @click.option("--race", "races", multiple=True, type=click.Choice(list(RACES)), help="Only this scenario.")
 @click.option("--core", "parts", multiple=True, type=click.Choice(list(core.PARTS)), help="Only this part.")
+@click.option("--departures", default=200, show_default=True, type=click.IntRange(20), help="For --full.")
 @click.option(
-    "--nodes", "size", default=5000, show_default=True, type=click.IntRange(100), help="For the races."
+    "--job-count", default=jobs.JOBS, show_default=True, type=click.IntRange(50), help="For --jobs."
+)
+@click.option(
+    "--nodes", "size", default=5000, show_default=True, type=click.IntRange(100), help="For --race."
+)
+@click.option("--kueue", type=_PROGRAM, help="Kueue's manager, to race it in --jobs.")
+@click.option("--kueue-crds", type=_FOLDER, help="The folder of its CRDs.")
+@click.option(
+    "--against", type=_FOLDER, help="Another checkout, with its .venv, to measure in all but --race."
 )
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 @click.option("--output", default="bench-results", show_default=True, type=click.Path(path_type=Path))
-def main(races: tuple[str, ...], parts: tuple[str, ...], size: int, repeats: int, output: Path) -> None:
-    """With no --race or --core it runs everything. Leave the machine idle meanwhile."""
-    if not races and not parts:
-        races, parts = tuple(RACES), tuple(core.PARTS)
+def main(
+    tenants: tuple[int, ...],
+    cases: tuple[str, ...],
+    races: tuple[str, ...],
+    parts: tuple[str, ...],
+    departures: int,
+    job_count: int,
+    size: int,
+    kueue: Path | None,
+    kueue_crds: Path | None,
+    against: Path | None,
+    repeats: int,
+    output: Path,
+) -> None:
+    """With no --full, --jobs, --race or --core it runs everything. Leave the machine idle meanwhile."""
+    if not (tenants or cases or races or parts):
+        tenants, cases, races, parts = _TENANTS, tuple(jobs.CASES), tuple(RACES), tuple(core.PARTS)
+    checkouts, peers = _checkouts(against), _peers(kueue, kueue_crds)
     output.mkdir(parents=True, exist_ok=True)
+    machine = {"cores": os.cpu_count(), "python": platform.python_version()}
     results: report.Results = {
-        "machine": {"cores": os.cpu_count(), "python": platform.python_version(), "nodes": size},
-        "races": defaultdict(lambda: defaultdict(list)),
+        "machine": machine | {"nodes": size, "departures": departures, "jobs": job_count},
+        "skipped": [_NO_KUEUE] if cases and not peers else [],
+        **{section: defaultdict(lambda: defaultdict(list)) for section in ("full", "jobs", "races")},
         "core": defaultdict(list),
     }
+    for note in results["skipped"]:
+        click.echo(note, err=True)
+
+    def by_turns(
+        section: str,
+        works: Sequence[object],
+        contenders: Sequence[jobs.Contender],
+        run: Callable[[Any, Any], Awaitable[Figures]],
+    ) -> None:
+        for repeat in range(repeats):
+            for work in works:
+                for contender in contenders[:: -1 if repeat % 2 else 1]:
+                    figures = uvloop.run(run(contender, work))
+                    results[section][work][contender.name].append(figures)
+                    _progress(f"{section}, {work}, {contender.name}", figures)
+
     try:
+        by_turns("full", tenants, checkouts, lambda who, count: full_server.run(who, count, departures))
+        by_turns("jobs", cases, [*checkouts, *peers], lambda who, c: jobs.run(who, jobs.CASES[c], job_count))
         if races:
             uvloop.run(_race(races, size, repeats, results))
-        for repeat in range(repeats):
-            for part in parts:
-                # The soak is long, and what it shows does not depend on the machine's mood.
-                if part != "soak" or not repeat:
-                    answer = subprocess.check_output([sys.executable, "-m", "benchmarks.core", part])
-                    results["core"][part].append(json.loads(answer))
-                    _progress(f"core, {part}", results["core"][part][-1])
+        _core(parts, checkouts, repeats, results)
     finally:
         (output / "results.json").write_text(json.dumps(results, indent=2))
     tables = report.tables(results)
     (output / "results.md").write_text(tables)
     report.plot(results, output / "results.png")
     click.echo(tables)
+
+
+def _checkouts(against: Path | None) -> list[Checkout]:
+    if not against:
+        return [THIS]
+    other = Checkout.at(against)
+    if not other.python.exists():
+        raise click.UsageError(f"{other.python} is missing: run `make .venv/installed` in {against}")
+    return [THIS, other]
+
+
+def _peers(manager: Path | None, crds: Path | None) -> list[Kueue]:
+    if not manager and not crds:
+        return []
+    if not manager or not crds:
+        raise click.UsageError("--kueue and --kueue-crds go together")
+    kueue = Kueue(manager, crds)
+    if not any(crd["metadata"]["name"] == "workloads.kueue.x-k8s.io" for crd in kueue.crds()):
+        raise click.UsageError(f"{crds} lacks Kueue's CRD for Workloads")
+    return [kueue]
+
+
+def _core(parts: tuple[str, ...], checkouts: list[Checkout], repeats: int, results: report.Results) -> None:
+    for repeat in range(repeats):
+        # The soak is long, and what it shows does not depend on the machine's mood.
+        for part in (part for part in parts if part != "soak" or not repeat):
+            for checkout in checkouts[:: -1 if repeat % 2 else 1]:
+                # The benchmark is this checkout's, and the muster that it imports is that Python's.
+                command = [checkout.python, "-m", "benchmarks.core", part]
+                name = part if checkout is THIS else f"{part} ({checkout.name})"
+                results["core"][name].append(json.loads(subprocess.check_output(command, cwd=THIS.root)))
+                _progress(f"core, {name}", results["core"][name][-1])
 
 
 async def _race(names: tuple[str, ...], size: int, repeats: int, results: report.Results) -> None:

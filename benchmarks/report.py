@@ -4,6 +4,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.checkout import THIS
+from benchmarks.jobs import CASES
 from benchmarks.race import RACES
 
 Results = dict[str, Any]
@@ -18,25 +20,41 @@ _COLUMNS = {
     "p50_ms": "p50, ms",
     "p99_ms": "p99, ms",
 }
+_FULL_COLUMNS = {
+    "ms_per_departure": "CPU per departure, ms",
+    "attempts_per_pod_started": "Attempts per pod started",
+    "writes_per_pod_started": "Writes per pod started",
+    "p50_ms": "To next bind: p50, ms",
+    "p99_ms": "p99, ms",
+    "pods_started_per_departure": "Pods started per departure",
+    "peak_mib": "Peak MiB",
+}
+_JOB_COLUMNS = {
+    "jobs_per_second": "Jobs/s",
+    "cpu_seconds": "CPU, s",
+    "kube_scheduler_cpu_seconds": "Of which kube-scheduler",
+    "peak_mib": "Peak MiB",
+}
 _COLOURS = {"muster": "#1f6feb", "kube-scheduler": "#8b949e", "limit": "#d0d7de"}
 
 
 def tables(results: Results) -> str:
-    rows = []
-    for name, contenders in results["races"].items():
-        for contender, runs in contenders.items():
-            rows.append([RACES[name].title, contender, *(_cell(runs, key) for key in _COLUMNS)])
-        if "kube-scheduler" in contenders:
-            ours, theirs = contenders["muster"], contenders["kube-scheduler"]
-            ratios = (
-                f"**{_median(ours, k) / _median(theirs, k):.2f}x**" if k in ours[0] else "" for k in _COLUMNS
-            )
-            rows.append(["", "ratio", *ratios])
+    full = {f"{tenants} tenants": contenders for tenants, contenders in results["full"].items()}
+    jobs = {CASES[name].title: contenders for name, contenders in results["jobs"].items()}
+    races = {RACES[name].title: contenders for name, contenders in results["races"].items()}
     parts = [
         [name, "; ".join(f"{key.replace('_', ' ')} {_cell(runs, key)}" for key in runs[0])]
         for name, runs in results["core"].items()
     ]
-    return _table(["Work", "Who", *_COLUMNS.values()], rows) + _table(["The core alone", "Figures"], parts)
+    return "".join(
+        [
+            _compared("A full cluster", full, _FULL_COLUMNS),
+            _compared("Suspended Jobs", jobs, _JOB_COLUMNS),
+            *(f"{note}\n\n" for note in results["skipped"]),
+            _compared("Work", races, _COLUMNS),
+            _table(["The core alone", "Figures"], parts),
+        ]
+    )
 
 
 def plot(results: Results, path: Path) -> None:
@@ -59,6 +77,22 @@ def plot(results: Results, path: Path) -> None:
     panels[0].invert_yaxis()
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=90)
+
+
+def _compared(heading: str, works: dict[str, dict[str, Runs]], columns: dict[str, str]) -> str:
+    rows = []
+    for title, contenders in works.items():
+        for who, runs in contenders.items():
+            rows.append([title, who, *(_cell(runs, key) for key in columns)])
+        for who, theirs in contenders.items():
+            if who not in (THIS.name, "limit") and (ours := contenders.get(THIS.name)):
+                rows.append(["", f"ratio to {who}", *(_ratio(ours, theirs, key) for key in columns)])
+    return _table([heading, "Who", *columns.values()], rows)
+
+
+def _ratio(ours: Runs, theirs: Runs, key: str) -> str:
+    known = key in ours[0] and key in theirs[0] and _median(theirs, key)
+    return f"**{_median(ours, key) / _median(theirs, key):.2f}x**" if known else ""
 
 
 def _median(runs: Runs, key: str) -> float:
