@@ -107,8 +107,7 @@ async def _depart(api: Api, muster: Scheduler, load: Load, pods: Pods, departure
 
     async def top_up() -> None:
         while True:
-            tenant, _ = await pods.started.get()
-            for manifest in load.arrival(tenant):
+            for manifest in load.replacement(*await pods.started.get()):
                 await api.create(manifest)
             pods.started.task_done()
 

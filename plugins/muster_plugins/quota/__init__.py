@@ -180,7 +180,7 @@ class Quota(Plugin[Any]):
         elif type(event) is NodeChanged:
             self._retries.node_changed()
         elif type(event) is HoldChanged and event.old:
-            self._retries.hold_changed(event.old)
+            self._retries.hold_changed(event.old, event.new)
         return ()
 
     def next_to_retry(self, waiting: Waiting[Any]) -> Unit | None:

@@ -70,8 +70,9 @@ class Order:
         sets = self._admission.pod_sets(queue, unit, members, len(members))
         if isinstance(sets, Rejection):
             return {}
-        if self._is_charged(unit) and queue.within_quota(dict.fromkeys(queue.usage, 0)):
-            return None
+        if self._is_charged(unit):
+            nothing = dict.fromkeys(queue.usage, 0)
+            return None if queue.within_quota(nothing) else nothing
         request: Usage = {}
         nominal = True
         for offered, alike in sets:

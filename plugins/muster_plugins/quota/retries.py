@@ -80,7 +80,9 @@ class Retries:
         elif self._fits:
             self._fits.pop(lane, None)
 
-    def hold_changed(self, old: Hold) -> None:
+    def hold_changed(self, old: Hold, new: Hold | None) -> None:
+        if new is not None and (old.quota, old.lends_to) == (new.quota, new.lends_to):
+            return
         queue = self._catalog.forest.queues.get(old.standing.lane) if old.standing else None
         if queue := queue or next(filter(None, map(self._queue_of, old.placements)), None):
             self._freed[queue.root] = None
@@ -93,13 +95,18 @@ class Retries:
         if not (self._freed or self._own or self._searches or self._eased or self._outgrown):
             return None
         by_type = waiting.demands.by(type)
+        searches = by_type.get(Victims) or Demands()
         for root in list(self._freed):
-            if Shortage in by_type and (unit := self._first_to_fit(root, by_type[Shortage], waiting)):
-                return unit
+            if Shortage in by_type and (best := self._first_to_fit(root, by_type[Shortage], waiting)):
+                (tier, *_), unit = best
+                # A borrower would only take what a guarantee is about to reclaim.
+                return (tier is not Tier.NOMINAL and self._next_to_search(searches, waiting, True)) or unit
             del self._freed[root]
-        return self._next_to_search(by_type.get(Victims) or Demands(), waiting)
+        return self._next_to_search(searches, waiting, False)
 
-    def _first_to_fit(self, root: Tenant, shortages: Demands[Shortage], waiting: Waiting[Any]) -> Unit | None:
+    def _first_to_fit(
+        self, root: Tenant, shortages: Demands[Shortage], waiting: Waiting[Any]
+    ) -> tuple[Any, Unit] | None:
         held, queues, by_queue = root.held, self._catalog.forest.queues, shortages.by(_QUEUE)
         if not root.keeps and all(root.available(pair) + held.get(pair, 0) <= 0 for pair in root.quota):
             return None
@@ -129,7 +136,7 @@ class Retries:
                             lanes.append(fit)
             best = self._best(sorted(lanes, key=itemgetter(0)), waiting)
             if best and (borrowing or best[0][0] is Tier.NOMINAL):
-                return best[1]
+                return best
         return None
 
     def _fitting(
@@ -190,7 +197,9 @@ class Retries:
         borrows = not queue.within_quota({pair: amount - own})
         return amount + sum(self._admission.kept(queue, timeline.against(unit), pair, borrows)) <= room
 
-    def _next_to_search(self, subjects: Demands[Victims], waiting: Waiting[Any]) -> Unit | None:
+    def _next_to_search(
+        self, subjects: Demands[Victims], waiting: Waiting[Any], guarantees_only: bool
+    ) -> Unit | None:
         by_queue = subjects.by(_QUEUE)
         for name in list(self._own):
             if unit := self._hopeful(by_queue.get(name, ()), waiting):
@@ -208,6 +217,8 @@ class Retries:
                 self._searches.extend(sorted(filter(self._may_find, due), key=self._borrows))
                 self._eased = self._outgrown = False
                 self._credit -= len(subjects) > _SEARCH_BURST
+            elif guarantees_only and self._borrows(self._searches[0]):
+                return None
             elif unit := self._hopeful([self._searches[0]], waiting):
                 self._credit -= 1
                 return unit
@@ -235,8 +246,9 @@ class Retries:
         return min((unit for each, unit in likely if not in_vain(each, unit)), key=waiting.rank, default=None)
 
     def _borrows(self, subject: Victims) -> bool:
-        queue = self._catalog.forest.queues[subject.queue]
-        return not any(queue.within_quota(dict(request)) for request in subject.requests)
+        queue = self._catalog.forest.queues.get(subject.queue)
+        within = (queue and queue.within_quota(dict(request)) for request in subject.requests)
+        return bool(subject.requests) and not any(within)
 
     def _may_find(self, subject: Victims) -> bool:
         """False if it could evict only other queues' work, and has too high a share for that."""

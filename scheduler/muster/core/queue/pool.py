@@ -7,7 +7,7 @@ not one for each of 50,000 waiting pods.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache, partial
 from itertools import islice
@@ -311,7 +311,7 @@ class Pool:
         """Ask about what happened while a unit, now back in the pool, was in flight."""
         alike, key = entry.equivalence, entry.unit.key
         assert alike is not None
-        if self._is_helped(alike, (each for each in events if not _about_hold_of(key, each[1]))):
+        if self._is_helped(alike, [each for each in events if not _about_hold_of(key, each[1])]):
             self._retry(alike, "InFlightEvent")
 
     def came_too_late(self, entry: Entry) -> bool:
@@ -324,16 +324,22 @@ class Pool:
             return False
         alike.representative = None
         alike.add(entry)
-        if self._is_helped(alike, islice(self._events, len(self._events) - since, None)):
+        events = list(islice(self._events, len(self._events) - since, None))
+        holds = [event.new for _, event in events if type(event) is HoldChanged and event.new]
+        if self._users(holds, [alike]) or self._is_helped(alike, events):
             self.represent(alike, entry)
             return False
         return True
 
-    def _is_helped(self, alike: EquivalenceClass, events: Iterable[tuple[Topic, Event]]) -> bool:
+    def _is_helped(self, alike: EquivalenceClass, events: Sequence[tuple[Topic, Event]]) -> bool:
         blocked: dict[Slot, _Blocked] = {}
         self._block(blocked, alike)
         among = [alike], [alike] * alike.wants_room, [alike] * alike.cause.any_node
-        return any(self._helped(topic, event, blocked, *among) for topic, event in events)
+        # A plugin that picks its waiters takes each event as news, so it is told again only if need be.
+        picking = {slot: blocked.pop(slot) for slot in list(blocked) if "next_to_retry" in slot.hooks}
+        return any(self._helped(*each, blocked, *among) for each in events) or any(
+            self._helped(*each, picking, (), (), ()) for each in events if picking
+        )
 
     def _try_shorter(self, alike: EquivalenceClass, failed: Unit) -> None:
         """Retry the first unit that may backfill a hold which none that was tried so far could."""
@@ -374,7 +380,8 @@ class Pool:
             helped += self._new_borrowers(event.old, event.new, want_room)
         for slot, refused in blocked.items():
             if topic in slot.wakes_on:
-                self._hints_asked = self._blocked[slot].hinted = self._hints_asked + 1
+                if not _is_renewal(event):
+                    self._hints_asked = self._blocked[slot].hinted = self._hints_asked + 1
                 try:
                     demands = slot.plugin.hints(refused.demands, event)
                     if demands and self._picked and self._picked.cause.is_blocked_by(slot):
@@ -472,6 +479,12 @@ def _room_differs(old: Node, new: Node) -> bool:
     return (old.labels, old.taints, old.unschedulable, old.allocatable) != (
         new.labels, new.taints, new.unschedulable, new.allocatable,
     )  # fmt: skip
+
+
+def _is_renewal(event: Event) -> bool:
+    if type(event) is not HoldChanged or not (old := event.old) or not (new := event.new):
+        return False
+    return (old.placements, old.quota, old.lends_to) == (new.placements, new.quota, new.lends_to)
 
 
 def _about_hold_of(key: str, event: Event) -> bool:
