@@ -183,7 +183,7 @@ class Quota(Plugin[Any]):
             self._retries.hold_changed(event.old, event.new)
         return ()
 
-    def next_to_retry(self, waiting: Waiting[Any]) -> Unit | None:
+    def next_to_retry(self, waiting: Waiting[Any]) -> Iterable[Unit]:
         return self._retries.next(waiting)
 
     def observe(self, event: Event) -> None:

@@ -43,6 +43,11 @@ class _Fit(NamedTuple):
     amounts: dict[Shortage, int]
 
 
+class _Turn(NamedTuple):
+    tier: Tier
+    units: tuple[Unit, ...]
+
+
 class Retries:
     def __init__(
         self, cluster: Cluster, catalog: Catalog, ledger: QuotaLedger, admission: Admission, order: Order
@@ -91,22 +96,23 @@ class Retries:
     def node_changed(self) -> None:
         self._eased = True
 
-    def next(self, waiting: Waiting[Any]) -> Unit | None:
+    def next(self, waiting: Waiting[Any]) -> Sequence[Unit]:
         if not (self._freed or self._own or self._searches or self._eased or self._outgrown):
-            return None
+            return ()
         by_type = waiting.demands.by(type)
         searches = by_type.get(Victims) or Demands()
         for root in list(self._freed):
             if Shortage in by_type and (best := self._first_to_fit(root, by_type[Shortage], waiting)):
-                (tier, *_), unit = best
                 # A borrower would only take what a guarantee is about to reclaim.
-                return (tier is not Tier.NOMINAL and self._next_to_search(searches, waiting, True)) or unit
+                owed = best.tier is not Tier.NOMINAL and self._next_to_search(searches, waiting, True)
+                return (owed,) if owed else best.units
             del self._freed[root]
-        return self._next_to_search(searches, waiting, False)
+        unit = self._next_to_search(searches, waiting, False)
+        return (unit,) if unit else ()
 
     def _first_to_fit(
         self, root: Tenant, shortages: Demands[Shortage], waiting: Waiting[Any]
-    ) -> tuple[Any, Unit] | None:
+    ) -> _Turn | None:
         held, queues, by_queue = root.held, self._catalog.forest.queues, shortages.by(_QUEUE)
         if not root.keeps and all(root.available(pair) + held.get(pair, 0) <= 0 for pair in root.quota):
             return None
@@ -135,7 +141,7 @@ class Retries:
                         ):
                             lanes.append(fit)
             best = self._best(sorted(lanes, key=itemgetter(0)), waiting)
-            if best and (borrowing or best[0][0] is Tier.NOMINAL):
+            if best and (borrowing or best.tier is Tier.NOMINAL):
                 return best
         return None
 
@@ -159,7 +165,7 @@ class Retries:
             known[key] = fit
         return known[key]
 
-    def _best(self, lanes: Sequence[_Fit], waiting: Waiting[Any]) -> tuple[Any, Unit] | None:
+    def _best(self, lanes: Sequence[_Fit], waiting: Waiting[Any]) -> _Turn | None:
         """A lane has its turn for the unit that borrows least, and its first unit takes it."""
         best, first, compared = None, dict[Queue, Unit](), 0
         for bound, queue, pair, amounts in lanes:
@@ -168,11 +174,17 @@ class Retries:
             units = ((unit, amount) for each, amount in amounts.items() for unit in waiting.untried(each))
             if fit := [unit for unit, amount in units if self._has_quota(unit, queue, pair, amount)]:
                 first[queue] = min([*fit, first.get(queue, fit[0])], key=waiting.rank)
-                share = min(self._order.of(unit)[:2] for unit in fit[:_LANES_COMPARED])
+                shares = ((self._order.of(unit)[:2], unit) for unit in fit[:_LANES_COMPARED])
+                share, least = min(shares, key=lambda each: (each[0], waiting.rank(each[1])))
                 key, compared = (*share, waiting.rank(first[queue])), compared + 1
                 if best is None or key < best[0]:
-                    best = key, queue
-        return (best[0], first[best[1]]) if best else None
+                    best = key, queue, least
+        if best is None:
+            return None
+        (tier, *_), queue, least = best
+        # On its own, a first unit that borrows would let others take what its queue is guaranteed.
+        alone = tier is not Tier.NOMINAL or self._order.of(first[queue]).tier is Tier.NOMINAL
+        return _Turn(tier, (first[queue],) if alone else (first[queue], least))
 
     def _owed(self, root: Tenant) -> tuple[Counter[Pair], Counter[tuple[str, Pair]]]:
         """What is held for lenders: in all, and for each."""

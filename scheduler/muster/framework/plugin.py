@@ -201,12 +201,12 @@ class Plugin(Generic[D]):
         """
         return False
 
-    def next_to_retry(self, waiting: Waiting[D]) -> Unit | None:
-        """One of `waiting.untried`, for a plugin whose `hints` only take note. Asked again after its try.
+    def next_to_retry(self, waiting: Waiting[D]) -> Iterable[Unit]:
+        """A few of `waiting.untried`, for a plugin whose `hints` only take note. Asked again after a try.
 
         Where one event could help many waiters but only a few of them in the end, this wakes just those.
         """
-        return None
+        return ()
 
     def restore(self) -> None:
         """Hold again what an earlier leader held. Runs once every `start` has returned."""

@@ -104,12 +104,17 @@ class Lanes:
     def _turn(self, lane: _Lane) -> Turn:
         """A head that cannot start must not cost the lane its turn, or others take what is due to it."""
         head = lane.ranks[0].entry
-        own = best = self._order(head.unit)
-        if len(lane.sizes) > 1 and own.share.tier is not Tier.NOMINAL and not head.fits:
-            others = (entries for size, entries in lane.sizes.items() if size != head.size)
-            orders = (self._order(next(iter(each)).unit) for each in islice(others, _SIZES_COMPARED))
-            best = min(own, *orders, key=lambda order: order.key)
-        return Turn(head, best, best is not own)
+        own = self._order(head.unit)
+        if len(lane.sizes) < 2 or own.share.tier is Tier.NOMINAL:
+            return Turn(head, own)
+        others = (next(iter(entries)) for size, entries in lane.sizes.items() if size != head.size)
+        turns = (Turn(entry, self._order(entry.unit)) for entry in islice(others, _SIZES_COMPARED))
+        best = min(turns, key=lambda turn: (turn.order.key, turn.entry.rank))
+        if not head.fits:
+            return Turn(head, best.order, True) if best.order.key < own.key else Turn(head, own)
+        # While the head waits to borrow, others would take what an equal behind it then has to reclaim.
+        equal = best.entry.rank.minus_priority == head.rank.minus_priority
+        return best if equal and best.order.share.tier is Tier.NOMINAL else Turn(head, own)
 
     def _enter(self, name: str) -> None:
         turn = self._turn(self._lanes[name])

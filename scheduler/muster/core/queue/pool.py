@@ -95,9 +95,6 @@ class Cause(NamedTuple):
     any_node: bool
     key: Hashable
 
-    def is_blocked_by(self, slot: Slot) -> bool:
-        return any(ask.slot is slot for ask in self.blockers)
-
 
 class EquivalenceClass:
     """Its units may differ in run time, so some may backfill where the first may not."""
@@ -187,12 +184,12 @@ class _Blocked:
             del self.classes[demand]
             self.demands.remove(demand)
 
-    def idle(self, demands: Iterable[Hashable]) -> list[EquivalenceClass]:
-        """The classes of these demands of which no unit is being tried."""
-        return [c for demand in demands for c in self.classes.get(demand, ()) if c.representative is None]
+    def of(self, demands: Iterable[Hashable]) -> Sequence[EquivalenceClass]:
+        return [alike for demand in demands for alike in self.classes.get(demand, ())]
 
     def untried(self, demand: Hashable) -> list[Unit]:
-        return [unit for c in self.idle([demand]) if c.serial < self.hinted for unit in c.samples]
+        idle = _idle(self.classes.get(demand, ()))
+        return [unit for alike in idle if alike.serial < self.hinted for unit in alike.samples]
 
     def best_rank(self, demand: Hashable) -> Rank:
         return min(alike.first.rank for alike in self.classes[demand])
@@ -225,8 +222,8 @@ class Pool:
         # The latest events, and how many there have been.
         self._events: deque[tuple[Topic, Event]] = deque(maxlen=_EVENTS_KEPT)
         self._event_count = 0
-        # The class whose representative a plugin has picked. It picks no other until that has been tried.
-        self._picked: EquivalenceClass | None = None
+        # The classes whose representatives a plugin has picked. It picks no more until one has been tried.
+        self._picked: list[EquivalenceClass] = []
         # The only topics that `notify` need be told of.
         self.topics: set[Topic] = set()
 
@@ -270,20 +267,21 @@ class Pool:
 
     def retry_next(self) -> None:
         """Ask the plugins that wake their waiters one at a time."""
-        if self._picked and self._picked.representative:
+        if self._picked and all(alike.representative for alike in self._picked):
             return
-        self._picked = None
+        self._picked = []
         for slot, refused in self._blocked.items():
             if "next_to_retry" in slot.hooks:
                 try:
-                    unit = slot.plugin.next_to_retry(refused)
-                    alike = self._entries[unit.key].equivalence if unit else None
+                    picked = [self._entries[u.key].equivalence for u in slot.plugin.next_to_retry(refused)]
                 except Exception as error:
                     self._faults.report(slot.name, "next_to_retry", error)
                     continue
-                if alike is not None and alike.representative is None:
+                for alike in _idle(filter(None, picked)):
                     self._retry(alike, PlacementChanged.__name__)
-                    self._picked, alike.passes_on = alike, False
+                    self._picked.append(alike)
+                    alike.passes_on = False
+                if self._picked:
                     return
 
     def next_to_flush(self) -> EquivalenceClass | None:
@@ -384,13 +382,13 @@ class Pool:
                     self._hints_asked = self._blocked[slot].hinted = self._hints_asked + 1
                 try:
                     demands = slot.plugin.hints(refused.demands, event)
-                    if demands and self._picked and self._picked.cause.is_blocked_by(slot):
-                        self._picked.passes_on = True
-                    idle = refused.idle(demands) if demands else None
+                    found = refused.of(demands) if demands else ()
                 except Exception as error:
                     self._faults.report(slot.name, "hint", error)
-                    idle = refused.idle(refused.demands)
-                if idle:
+                    found = refused.of(refused.demands)
+                for alike in found:
+                    alike.passes_on = True
+                if idle := [alike for alike in found if alike.representative is None]:
                     helped += self._not_barred(idle, node) if refused.local and node else idle
         return helped
 
