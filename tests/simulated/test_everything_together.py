@@ -8,6 +8,7 @@ from math import inf
 
 import pytest
 
+from muster.core.queue import attempt
 from muster.framework import Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
@@ -29,8 +30,9 @@ from tests.support.mixed_load import (
 from tests.support.scenarios import usage
 
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
-# write that lands late (718), and work that passes a search for victims (7).
-SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175))
+# write that lands late (718), work that passes a search for victims (7), and a borrower that is due at
+# the same moment as a guarantee (4069, 4218, 4232).
+SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232))
 STEPS = 24
 
 
@@ -300,7 +302,10 @@ class Run:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_everything_together(seed):
+def test_everything_together(seed, monkeypatch):
+    if seed % 4 == 3:
+        # On so few nodes, this is the only way to reach what is done for large units.
+        monkeypatch.setattr(attempt, "LARGE", 1)
     run = Run(seed)
     run.storm()
     run.come_to_rest()

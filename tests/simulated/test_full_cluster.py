@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.offline.kubelets import STOP_SECONDS
 from tests.support import devices as dra
 from tests.support.builders import deployment, node, pod
 from tests.support.mixed_load import DEVICES
@@ -71,3 +72,23 @@ def test_what_is_freed_goes_down_the_line_and_stops_when_it_is_used_up(make_sim,
         return sim.attempts - before
 
     assert attempts(40) == attempts(4) <= 2
+
+
+def test_a_large_gang_is_not_planned_again_as_each_victim_leaves(make_sim):
+    sim = make_sim(termination="grace")
+    victims = (pod(f"old-{n}", 1, annotations={STOP_SECONDS: str(1 + n / 100)}) for n in range(100))
+    run(sim, node("n1", 50), node("n2", 50), *victims)
+    before, started = sim.attempts, sim.now
+    sim.apply(*work("gang", "large", 100, 1, priority=10))
+    assert sim.advance(10, until=lambda: running(sim) == {"large": 100})
+    assert sim.attempts - before <= 8
+    assert sim.now - started < 2.2
+
+
+def test_a_large_gang_takes_other_room_while_its_victims_leave(make_sim):
+    sim = make_sim(termination="grace")
+    run(sim, node("n1", 100), *work("pods", "old", 100, 1, annotations={STOP_SECONDS: "25"}))
+    sim.apply(*work("gang", "large", 100, 1, priority=10))
+    sim.advance(3)
+    sim.apply(node("n2", 100))
+    assert sim.advance(1, until=lambda: sim.node_of("large-0") == "n2")

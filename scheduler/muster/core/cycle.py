@@ -204,7 +204,10 @@ class Cycle:
             attempt.retry_at(
                 self._now() + self._queue.backoff(entry.attempts, _LONGEST_SEARCH_BACKOFF_SECONDS)
             )
-        self._queue.rejected(entry, self._cause(unit, attempt.findings), attempt.retry, missed)
+        cause = (
+            self._cause(unit, attempt.findings) if attempt.hinted else Cause(frozenset(), (), False, unit.key)
+        )
+        self._queue.rejected(entry, cause, attempt.retry, missed)
         self._report(entry, failure)
 
     def _fail(self, entry: Entry, problem: str, started: float) -> None:

@@ -14,7 +14,7 @@ from muster.core.preemption.budgets import BUDGET, Allowance
 from muster.core.preemption.evictions import Evictions, Obstacle
 from muster.core.preemption.room import RoomSearch
 from muster.core.preemption.victims import VictimSearch
-from muster.core.queue.attempt import OpenAttempt
+from muster.core.queue.attempt import OpenAttempt, is_large
 from muster.core.queue.queue import Queue
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.metrics import Metrics
@@ -45,6 +45,8 @@ _PURPOSE = "preemption"
 _SPARE_SECONDS = 15
 _MAX_RESUMED = 64
 _SETTLING_SECONDS = 1
+# A large unit is not planned again as each victim leaves. It looks for other room at this interval.
+_SECONDS_PER_MEMBER = 0.005
 _WAITING = "It waits for the pods that are being stopped to make room for it."
 
 
@@ -91,7 +93,7 @@ class Disruptions:
         self.evict = evictions.begin
         self.remove = evictions.remove
         # The UIDs of the pods that each unit waits for, and the reverse.
-        self._awaited: dict[str, list[str]] = {}
+        self._awaited: dict[str, dict[str, None]] = {}
         self._awaiting: dict[str, set[str]] = {}
         self._slot = Slot(_Hints(evictions), 0, cache.nodes)
         for topic in (PlacementChanged, UnitChanged, HoldChanged, BUDGET):
@@ -154,7 +156,7 @@ class Disruptions:
             stopping = self._evictions.begin(clearance.victims, cause)
             self._tasks.spawn(stopping, lambda problem, error: self._stopped(clearance, problem, error))
         self._hold(clearance.plan, (*clearance.victims, *clearance.leaving))
-        _opened(attempt).notes[_WAITING] = None
+        self._wait(attempt)
         nodes = dict.fromkeys(placement.node for placement in clearance.plan.placements)
         beside = {owner: hold for node in nodes for owner, hold in self._holds.on_node[node].items()}
         lenders = [h for h in beside.values() if h.owner != unit.key and self._holds.lends(h, unit)]
@@ -163,7 +165,7 @@ class Disruptions:
             with self._planner.without(self._still_leaving(self._awaited[unit.key])):
                 found = self._planner.find(unit, self._cache.nodes.mask(*nodes), Findings(explain=False))
             lenders = list(found.borrowed) if found else lenders
-        self._queue.settle_loans(lenders, clearance.plan, set(self._awaited[unit.key]))
+        self._queue.settle_loans(lenders, clearance.plan, self._awaited[unit.key])
 
     def under_way(self, attempt: Attempt) -> bool:
         unit = attempt.unit
@@ -180,8 +182,15 @@ class Disruptions:
         else:
             self._holds.release(unit.key)
             return False
-        _opened(attempt).notes[_WAITING] = None
+        self._wait(attempt)
         return True
+
+    def _wait(self, attempt: Attempt) -> None:
+        opened, pods = _opened(attempt), attempt.unit.pods
+        opened.notes[_WAITING] = None
+        if is_large(pods) and self._awaited[attempt.unit.key]:
+            opened.hinted = False
+            attempt.retry_at(self._evictions.now() + len(pods) * _SECONDS_PER_MEMBER)
 
     def resume(self) -> None:
         leaving = [p for uid in self._evictions.due if (p := self._cache.by_uid.get(uid))]
@@ -236,7 +245,7 @@ class Disruptions:
         self._forget(unit.key)
         hold = Hold(unit.key, plan.placements, standing.priority, expires, _PURPOSE, nominate=True)
         self._holds.put(replace(hold, lending=lending, standing=standing))
-        self._awaited[unit.key] = [pod.uid for pod in awaited]
+        self._awaited[unit.key] = {pod.uid: None for pod in awaited}
         for pod in awaited:
             self._awaiting.setdefault(pod.uid, set()).add(unit.key)
 
@@ -251,12 +260,8 @@ class Disruptions:
             self._faults.report("disruption", "evict", error)
         if problem or error:
             # Each finds that its plan is no longer true, and gives up its hold.
-            for pod in found.victims:
-                self._wake_awaiting(pod.uid, "EvictionRefused")
-
-    def _wake_awaiting(self, uid: str, label: str) -> None:
-        for key in sorted(self._awaiting.get(uid, ())):
-            self._queue.wake(key, label)
+            for key in sorted({key for pod in found.victims for key in self._awaiting.get(pod.uid, ())}):
+                self._queue.wake(key, "EvictionRefused")
 
     def _wake_on(self, attempt: Attempt, subjects: Iterable[Hashable]) -> None:
         _opened(attempt).findings.blockers.update(map(self._slot.ask, subjects))
@@ -269,8 +274,11 @@ class Disruptions:
                     self._evictions.expect_gone(new.pod)
             elif old is not None and not old.held_for:
                 self._evictions.gone(old.pod.uid)
-                if old.pod.uid in self._awaiting:
-                    self._wake_awaiting(old.pod.uid, "VictimGone")
+                for key in sorted(self._awaiting.pop(old.pod.uid, ())):
+                    del self._awaited[key][old.pod.uid]
+                    entry = self._queue.entries.get(key)
+                    if not (self._awaited[key] and entry and is_large(entry.unit.pods)):
+                        self._queue.wake(key, "VictimGone")
         elif type(event) is UnitChanged:
             if event.new and event.new.waits and event.new.key in self._awaited:
                 self._holds.release(event.new.key)

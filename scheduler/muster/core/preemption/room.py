@@ -20,7 +20,7 @@ from muster.core.preemption.cover import Shortfall, Victim, Want, cheapest
 from muster.core.preemption.evictions import Evictions, Obstacle
 from muster.core.preemption.selection import Selection
 from muster.core.preemption.victims import VictimSearch
-from muster.core.queue.attempt import OpenAttempt
+from muster.core.queue.attempt import OpenAttempt, is_large
 from muster.core.runtime.tasks import Tasks
 from muster.core.state.placements import Placements
 from muster.core.state.plugin_set import PluginSet
@@ -112,6 +112,8 @@ class RoomSearch:
             return None  # for a lone pod, counting has missed nothing
         proposals.sort(key=_loss)
         for victims in proposals:
+            if not await self._may_go_on(victims):
+                return None
             if plan := self._confirm(victims):
                 return plan
         if self._refused and not self.subjects:
@@ -193,7 +195,13 @@ class RoomSearch:
             for order in (self._by_size, self._by_row) if self._attempt.unit.need > 1 else ():
                 if victims is None:
                     victims = await self._select(partial(self._clear_nodes, nodes, order))
-        return victims and self._improved(victims, shortfall.afresh())
+        return victims and await self._improved(victims, shortfall.afresh())
+
+    async def _may_go_on(self, victims: Sequence[Victim]) -> bool:
+        """Each what-if of a large plan gets a turn of the loop to itself. False if the unit has changed."""
+        if is_large(victims) or is_large(self._option.members):
+            await self._tasks.sleep(0)
+        return self._attempt.current
 
     def _selection(self) -> Selection:
         return Selection(self._cache, self._evictions, self._candidates, self._policy, self.subjects)
@@ -336,14 +344,16 @@ class RoomSearch:
             left = refused
         return True
 
-    def _improved(self, victims: list[Victim], shortfall: Shortfall) -> list[Victim]:
+    async def _improved(self, victims: list[Victim], shortfall: Shortfall) -> list[Victim]:
         shortfall.change(_placements(victims), 1)
         needed = shortfall.needed(victims) if shortfall.met else victims
-        if len(needed) < len(victims) and self._confirm(needed):
+        if len(needed) < len(victims) and await self._may_go_on(victims) and self._confirm(needed):
             victims = needed
         if self._attempt.unit.need == 1 and not self._quota and len(victims) == len(needed):
             return victims  # the nodes were compared exactly
-        if not self._confirm(victims) and self._refused:
+        if not await self._may_go_on(victims) or (not self._confirm(victims) and self._refused):
+            return victims
+        if not await self._may_go_on(victims):
             return victims
         fixed, dearest = victims[:-_EXCHANGED], victims[-_EXCHANGED:]
         stopped = [victim for victim in victims if victim.lost_work]

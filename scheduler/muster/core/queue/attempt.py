@@ -1,6 +1,6 @@
 """A unit that did not fit, while its remedies run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,6 +13,13 @@ from muster.framework.attempt import Named
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
 from muster.framework.units import Option, Plan, Rejection
+
+LARGE = 64
+
+
+def is_large(pods: Sized) -> bool:
+    """Whether a plan that places or stops so many is dear enough to be rationed."""
+    return len(pods) > LARGE
 
 
 class OpenAttempt:
@@ -27,6 +34,8 @@ class OpenAttempt:
         self.findings = findings
         self.notes: dict[str, None] = {}
         self.retry: float | None = None
+        # False if a remedy will wake the unit itself, and no event need do so.
+        self.hinted = True
         findings.explain = False
 
     @property
