@@ -61,6 +61,7 @@ class Harness(Simulation):
             if entry.state is State.UNSCHEDULABLE
             and entry.equivalence
             and entry.equivalence.representative is None
+            and (entry.equivalence.cause.hinted or entry.retry_at is None)
         ]
         # Kept answers would hide a plugin that reads more than its `reads` admits.
         for slot in engine.plugins.slots if asleep else ():

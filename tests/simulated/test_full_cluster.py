@@ -89,6 +89,8 @@ def test_a_large_gang_takes_other_room_while_its_victims_leave(make_sim):
     sim = make_sim(termination="grace")
     run(sim, node("n1", 100), *work("pods", "old", 100, 1, annotations={STOP_SECONDS: "25"}))
     sim.apply(*work("gang", "large", 100, 1, priority=10))
-    sim.advance(3)
+    sim.advance(3.2)
     sim.apply(node("n2", 100))
+    sim.settle()
+    sim.check()  # it waits for its timer, which the harness must not take for a missed wake-up
     assert sim.advance(1, until=lambda: sim.node_of("large-0") == "n2")

@@ -95,6 +95,11 @@ class Cause(NamedTuple):
     any_node: bool
     key: Hashable
 
+    @property
+    def hinted(self) -> bool:
+        """False if only a remedy or a timer wakes the unit."""
+        return bool(self.blockers) or self.any_node
+
 
 class EquivalenceClass:
     """Its units may differ in run time, so some may backfill where the first may not."""
