@@ -183,9 +183,9 @@ class Run:
         sim.fate = sim.lag = None
 
     def come_to_rest(self):
-        """With no work arriving or ending, writes stop."""
+        """With no work arriving or ending, writes stop, though waiters first take turns at a reservation."""
         sim = self.sim
-        for _ in range(60):
+        for _ in range(200):
             before = len(sim.calls)
             sim.advance(200)
             sim.check()
