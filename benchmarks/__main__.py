@@ -46,9 +46,7 @@ _NO_KUEUE = "Kueue was skipped: give its manager with --kueue and the folder of 
 )
 @click.option("--kueue", type=_PROGRAM, help="Kueue's manager, to race it in --jobs.")
 @click.option("--kueue-crds", type=_FOLDER, help="The folder of its CRDs.")
-@click.option(
-    "--against", type=_FOLDER, help="Another checkout, with its .venv, to measure in all but --race."
-)
+@click.option("--against", type=_FOLDER, help="Another checkout, with its .venv, to measure too.")
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 @click.option("--output", default="bench-results", show_default=True, type=click.Path(path_type=Path))
 def main(
@@ -97,7 +95,7 @@ def main(
         by_turns("full", tenants, checkouts, lambda who, count: full_server.run(who, count, departures))
         by_turns("jobs", cases, [*checkouts, *peers], lambda who, c: jobs.run(who, jobs.CASES[c], job_count))
         if races:
-            uvloop.run(_race(races, size, repeats, results))
+            uvloop.run(_race(races, checkouts, size, repeats, results))
         _core(parts, checkouts, repeats, results)
     finally:
         (output / "results.json").write_text(json.dumps(results, indent=2))
@@ -139,7 +137,10 @@ def _core(parts: tuple[str, ...], checkouts: list[Checkout], repeats: int, resul
                 _progress(f"core, {name}", results["core"][name][-1])
 
 
-async def _race(names: tuple[str, ...], size: int, repeats: int, results: report.Results) -> None:
+async def _race(
+    names: tuple[str, ...], checkouts: list[Checkout], size: int, repeats: int, results: report.Results
+) -> None:
+    pythons = {checkout.name: checkout.python for checkout in checkouts}
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
         for repeat in range(repeats):
             for name in names:
@@ -151,8 +152,8 @@ async def _race(names: tuple[str, ...], size: int, repeats: int, results: report
                 data = Path(folder, name) if work.stored else bare
                 if not data.exists():
                     await race.store(data, work.stored, bare)
-                for contender in scenario.contenders[:: -1 if repeat % 2 else 1]:
-                    figures = await race.run(contender, work, data, count)
+                for contender in [*pythons, *scenario.peers][:: -1 if repeat % 2 else 1]:
+                    figures = await race.run(contender, work, data, count, pythons.get(contender))
                     results["races"][name][contender].append(figures)
                     _progress(f"{name}, {contender}", figures)
 

@@ -22,6 +22,7 @@ from muster.sandbox.waiting import eventually
 
 Unit = tuple[str, str]
 
+_QUEUED = "muster_queued_calls"
 _BEAT_SECONDS = 1
 _REST_SECONDS = 0.25
 _PATIENCE_SECONDS = 900
@@ -81,6 +82,7 @@ async def run(checkout: Checkout, tenants: int, departures: int, age: float = AG
         seconds, cost = time.monotonic() - started, usage.cost(muster.child)
         counts, binds = await _counts(api, muster) - counts, pods.binds - binds
 
+        unsent = await muster.metric(_QUEUED)
         assert not await muster.metric("muster_flush_rescued_pods_total"), "a wake-up was missed"
         assert "Traceback (most recent call last)" not in muster.log, muster.log[-5000:]
         muster.kill()
@@ -91,6 +93,7 @@ async def run(checkout: Checkout, tenants: int, departures: int, age: float = AG
         "attempts_per_pod_started": counts["attempts"] / binds,
         "writes_per_pod_started": (counts["writes"] - counts["dry runs"]) / binds,
         "dry_runs_per_pod_started": counts["dry runs"] / binds,
+        "rewordings_still_queued": unsent,
         "p50_ms": waits[49] * 1000,
         "p99_ms": waits[98] * 1000,
         "pods_started_per_departure": binds / ended,
@@ -135,11 +138,14 @@ async def _depart(api: Api, muster: Scheduler, load: Load, pods: Pods, departure
 
 
 async def _written_out(muster: Scheduler) -> None:
-    """Statuses and events go out late, and belong to the period that caused them."""
+    """Statuses and events go out late, and belong to the period that caused them.
+
+    Rewordings go out at a fixed rate whatever happens, so beside a deep backlog they may never run out.
+    """
 
     async def done() -> bool:
         await usage.at_rest(muster.child, seconds=1)
-        return not await muster.metric("muster_queued_calls")
+        return not await muster.metric(_QUEUED, rank="status") + await muster.metric(_QUEUED, rank="event")
 
     await eventually(done, "muster to send all of its calls", _PATIENCE_SECONDS)
 

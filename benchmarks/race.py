@@ -45,7 +45,8 @@ async def store(data: Path, manifests: list[Manifest], start_from: Path | None =
         plane.save_data(data)
 
 
-async def run(contender: str, work: Work, data: Path, size: int) -> Figures:
+async def run(contender: str, work: Work, data: Path, size: int, python: Path | None = None) -> Figures:
+    """With `python`, the contender is the muster that it imports."""
     with ControlPlane(controllers=False, data=data) as plane:
         async with Api(plane) as api, _Binds(plane) as binds:
             await _settle(api)
@@ -56,7 +57,7 @@ async def run(contender: str, work: Work, data: Path, size: int) -> Figures:
                 await binds.wait(len(work.backlog))
                 return _speed(list(binds.times.values()), started)
 
-            muster = Scheduler(plane) if contender == "muster" else None
+            muster = Scheduler(plane, python=python) if python else None
             if muster:
                 await muster.start(wait=False)
             child = muster.child if muster else start_kube_scheduler(plane)

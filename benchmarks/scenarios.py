@@ -32,7 +32,7 @@ class Scenario:
     title: str
     # Takes the number of nodes: the work grows with the cluster.
     work: Callable[[int], Work]
-    contenders: tuple[str, ...] = ("muster", "kube-scheduler")
+    peers: tuple[str, ...] = ("kube-scheduler",)
     # The share of the nodes that its cluster has.
     share: float = 1
 
@@ -123,7 +123,7 @@ def _gangs(size: int) -> Work:
 
 
 SCENARIOS = {
-    "plain": Scenario("Plain pods", _plain, ("muster", "kube-scheduler", "limit")),
+    "plain": Scenario("Plain pods", _plain, ("kube-scheduler", "limit")),
     "distinct": Scenario("Pods that all differ in size", _distinct),
     "affinity": Scenario("Required affinity, by zone", _in_sets(_term("podAffinity", ZONE))),
     "spread": Scenario("Topology spread, by zone", _in_sets(_spread)),
@@ -131,6 +131,6 @@ SCENARIOS = {
     "preferred": Scenario("Preferred affinity, by host", _in_sets(_preferred)),
     "steady": Scenario("50 pods a second", _steady),
     "preemptors": Scenario("Preemptors on full nodes", _preemptors),
-    "gangs": Scenario("Gangs of 16", _gangs, ("muster",)),
-    "big-gang": Scenario("One large gang", lambda size: Work(gang("large", range(size // 5))), ("muster",)),
+    "gangs": Scenario("Gangs of 16", _gangs, peers=()),
+    "big-gang": Scenario("One large gang", lambda size: Work(gang("large", range(size // 5))), peers=()),
 }
