@@ -1,11 +1,13 @@
 """Within a priority, the victims are the set that loses the least work."""
 
+import gc
 import itertools
 import random
 from typing import NamedTuple
 
 import pytest
 
+from muster.core.preemption.candidates import Candidates
 from muster.framework import timestamp
 from tests.support.builders import GPU, node, pod
 from tests.support.faults import seeds
@@ -95,6 +97,22 @@ def test_a_gang_costs_what_a_brute_force_finds(sim, seed, setting):
     case = Case(seed, setting, count=2)
     gone = case.play(sim, "gang job" if seed % 2 and setting != "no queue" else "gang")
     assert case.lost_work(gone) == pytest.approx(min(map(case.lost_work, case.solutions())))
+
+
+@SETTINGS
+@pytest.mark.parametrize(("count", "form"), [(1, "pods"), (2, "gang")])
+def test_a_search_keeps_no_copy_of_the_running_pods_for_the_garbage_collector(sim, setting, count, form):
+    def copies():
+        return sum(type(each) is Candidates for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = copies()
+        assert Case(0, setting, count).play(sim, form)
+        assert copies() == before
+    finally:
+        gc.enable()
 
 
 @SETTINGS

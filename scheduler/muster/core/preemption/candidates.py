@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -150,18 +151,20 @@ class Candidates:
             for name, amount in needs.items():
                 requests = self._requests[name][these]
                 room[name] = free[name] + np.bincount(rows, requests, size)
-                if (lacking := np.maximum((had + 1) * amount - free[name], 0))[rows].any():
-                    least = np.maximum(least, lacking * _least(rows, work / np.maximum(requests, 1e-9), size))
+                if (lacking := (had[rows] + 1) * amount - free[name][rows]).max(initial=0) > 0:
+                    cost = np.maximum(lacking, 0) * (work / np.maximum(requests, 1e-9))
+                    least = np.maximum(least, _least(rows, cost, size))
             free = room
             estimate.copies.append(copies(free, needs))
             opened = (estimate.copies[-1] > had) & (estimate.copies[-2] == had)
-            estimate.level[opened], estimate.lost_work[opened] = level, least[opened]
+            np.copyto(estimate.level, level, where=opened)
+            np.copyto(estimate.lost_work, least, where=opened)
         return estimate
 
     def _graded(self) -> tuple[list[Level], Array]:
         """The levels in order, and each candidate's index among them."""
-        priorities, codes = np.unique(self._priorities, return_inverse=True)
-        pairs, codes = np.unique(self._lanes * len(priorities) + codes, return_inverse=True)
+        priorities, codes = _coded(self._priorities)
+        pairs, codes = _coded(self._lanes * len(priorities) + codes)
         found = [divmod(pair, len(priorities)) for pair in pairs.tolist()]
         levels = [self.level_now(self._lane_names[lane], float(priorities[code])) for lane, code in found]
         indexes = {level: index for index, level in enumerate(sorted(set(levels)))}
@@ -174,13 +177,20 @@ class Candidates:
         return self._wholes.get(key)
 
 
+def _coded(values: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but quicker when few values differ."""
+    ordered = np.sort(values)
+    distinct = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+    return distinct, np.searchsorted(distinct, values)
+
+
 def _loss(level: int, work: float) -> int:
     return (1 + round(work * 1e18)) << (int(level) * _BITS_PER_LEVEL)
 
 
 def copies(free: Room, needs: Mapping[str, float]) -> Array:
-    counts: Array = np.minimum.reduce([np.floor(free[name] / amount) for name, amount in needs.items()])
-    return np.maximum(counts, 0)
+    counts: Array = reduce(np.minimum, (free[name] / amount for name, amount in needs.items()))
+    return np.floor(np.maximum(counts, 0, out=counts), out=counts)
 
 
 def _least(rows: Array, values: Array, size: int) -> Array:

@@ -114,49 +114,66 @@ def cheapest(
 
     `judge` gives the true loss of a set that covers the shortfall, or None if that set will not do.
     """
-    victims = sorted(victims, key=lambda victim: victim.loss)
-    # As if all were gone that the branch has not ruled out.
-    at_best = shortfall.afresh()
-    for victim in (*fixed, *victims):
-        at_best.change(victim.placements, 1)
-    for victim in fixed:
-        shortfall.change(victim.placements, 1)
-    best: list[Victim] | None = None
-    judged: set[frozenset[Placement]] = set()
-    steps = _MAX_STEPS
+    search = _BranchAndBound(sorted(victims, key=lambda victim: victim.loss), shortfall, judge, bound, fixed)
+    search.extend(0, [], sum(victim.loss for victim in fixed))
+    return search.best
 
-    def consider(chosen: list[Victim]) -> None:
-        nonlocal best, bound
-        chosen = [*fixed, *shortfall.needed(chosen)]
-        if (key := frozenset(victim.placements[0] for victim in chosen)) not in judged:
-            judged.add(key)
-            if (loss := judge(chosen)) is not None and loss < bound:
-                best, bound = chosen, loss
 
-    def extend(start: int, chosen: list[Victim], loss: int) -> None:
-        nonlocal steps
+class _BranchAndBound:
+    """Not a recursive closure, which is a reference cycle and would keep all that `judge` refers to."""
+
+    def __init__(
+        self,
+        victims: list[Victim],
+        shortfall: Shortfall,
+        judge: Callable[[list[Victim]], int | None],
+        bound: float,
+        fixed: Sequence[Victim],
+    ) -> None:
+        self._victims = victims
+        self._shortfall = shortfall
+        self._judge = judge
+        self._bound = bound
+        self._fixed = fixed
+        # As if all were gone that the branch has not ruled out.
+        self._at_best = shortfall.afresh()
+        for victim in (*fixed, *victims):
+            self._at_best.change(victim.placements, 1)
+        for victim in fixed:
+            shortfall.change(victim.placements, 1)
+        self.best: list[Victim] | None = None
+        self._judged: set[frozenset[Placement]] = set()
+        self._steps = _MAX_STEPS
+
+    def extend(self, start: int, chosen: list[Victim], loss: int) -> None:
+        victims, shortfall, at_best = self._victims, self._shortfall, self._at_best
         if shortfall.met:
-            consider(chosen)
+            self._consider(chosen)
             return
         tried: set[Hashable] = set()
         index = start
-        while index < len(victims) and steps > 0 and len(judged) < _MAX_JUDGED and at_best.met:
+        while index < len(victims) and self._steps > 0 and len(self._judged) < _MAX_JUDGED and at_best.met:
             victim = victims[index]
-            if loss + victim.loss >= bound:
+            if loss + victim.loss >= self._bound:
                 break
-            index, steps = index + 1, steps - 1
+            index += 1
+            self._steps -= 1
             # A dearer twin of one that was tried here can do no better.
             if (twin := _effect(victim)) not in tried:
                 tried.add(twin)
                 shortfall.change(victim.placements, 1)
-                extend(index, [*chosen, victim], loss + victim.loss)
+                self.extend(index, [*chosen, victim], loss + victim.loss)
                 shortfall.change(victim.placements, -1)
             at_best.change(victim.placements, -1)
         for victim in victims[start:index]:
             at_best.change(victim.placements, 1)
 
-    extend(0, [], sum(victim.loss for victim in fixed))
-    return best
+    def _consider(self, chosen: list[Victim]) -> None:
+        chosen = [*self._fixed, *self._shortfall.needed(chosen)]
+        if (key := frozenset(victim.placements[0] for victim in chosen)) not in self._judged:
+            self._judged.add(key)
+            if (loss := self._judge(chosen)) is not None and loss < self._bound:
+                self.best, self._bound = chosen, loss
 
 
 def _effect(victim: Victim) -> Hashable:

@@ -153,8 +153,11 @@ class RoomSearch:
 
     def _estimate(self, index: int) -> Estimate:
         if index not in self._estimates:
-            kind = self._kinds[index]
-            self._estimates[index] = self._candidates.estimate(kind.needs, self._free, alone=kind.number == 1)
+            (needs, number, nodes), free = self._kinds[index], self._free
+            if number == 1:
+                # A resource of which every node has enough bears on no estimate.
+                needs = {name: n for name, n in needs.items() if (nodes & (free[name] < n)).any()} or needs
+            self._estimates[index] = self._candidates.estimate(needs, free, alone=number == 1)
         return self._estimates[index]
 
     def _domains(self) -> list[Mask]:
@@ -235,7 +238,7 @@ class RoomSearch:
         yield not short
 
     def _clear_nodes(self, nodes: Mask, order: "_Order", selection: Selection) -> Iterator[bool | None]:
-        free = {name: room.copy() for name, room in self._free.items()}
+        free = {name: room.copy() if len(self._kinds) > 1 else room for name, room in self._free.items()}
         for index, kind in enumerate(self._kinds):
             allowed, before = kind.nodes & nodes, len(selection.victims)
             estimate = (
@@ -270,7 +273,7 @@ class RoomSearch:
         by_loss = order == self._by_loss
         if by_loss:
             rows = rows[np.lexsort((estimate.lost_work[rows], estimate.level[rows]))]
-        unseen = iter(rows.tolist())
+        unseen = map(int, rows)
         heap: list[tuple[tuple[Level, float], bool, int]] = []
 
         def push_unseen() -> None:
