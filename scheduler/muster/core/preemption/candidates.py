@@ -45,8 +45,8 @@ class Candidates:
         pool, leaving = running.below(policy.lanes), running.leaving_slots()
         pool[leaving] = True
         slots = self._slots = np.flatnonzero(pool)
-        self._placements = running.placements.copy() if len(slots) else []
-        columns = {name: column[slots] for name, column in running.columns.items()}
+        self._placements = running.placements_for(self) if len(slots) else []
+        columns = {name: column[slots] for name, column in running.columns.items() if name != "ends"}
         self.rows, self._created = columns["row"], columns["created"]
         self.sizes = running.sizes(slots)
         # A pod that has just started still counts by its size.

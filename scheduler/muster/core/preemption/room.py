@@ -165,7 +165,12 @@ class RoomSearch:
         nodes, kinds = self._cache.nodes, self._kinds
         size = len(kinds[0].nodes)
         key = next(filter(None, (each.topology.required for each in self._attempt.unit.pod_sets)), None)
-        codes = nodes.label(key).codes.values[:size] + 1 if key else np.ones(size, np.intp)
+        if not key:
+            fits = all(
+                self._estimate(i).copies[-1].sum(where=k.nodes) >= k.number for i, k in enumerate(kinds)
+            )
+            return [np.ones(size, bool)] if fits else []
+        codes = nodes.label(key).codes.values[:size] + 1
 
         def has_room(kind: _Kind, counts: Array) -> Array:
             return np.bincount(codes, counts * kind.nodes) >= kind.number
@@ -321,7 +326,11 @@ class RoomSearch:
                 before = len(selection.victims)
                 return _loss(selection.victims[before:]) if self._take_all(selection, chosen) else None
 
-        return cheapest((v for v in victims if selection.may_take(v, lacking)), shortfall, judge, math.inf)
+        allowed = [victim for victim in victims if selection.may_take(victim, lacking)]
+        if len(allowed) != 1:
+            return cheapest(allowed, shortfall, judge, math.inf)
+        shortfall.change(allowed[0].placements, 1)
+        return allowed if shortfall.met else None
 
     def _by_loss(self, victims: list[Victim], members: int) -> tuple[Level, float]:
         levels = [self._candidates.level_now(victim.lane, victim.priority) for victim in victims]

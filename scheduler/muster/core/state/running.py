@@ -1,9 +1,10 @@
 """Every placement as an entry in numpy arrays, for the searches that look at all running pods at once."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,7 @@ class Running:
         self.due: dict[str, float] = {}
         # By slot. An unused slot asks for nothing.
         self.placements: list[Placement | None] = []
+        self._readers: WeakSet[object] = WeakSet()
         self.columns: dict[str, Array] = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
         self.slots: dict[Placement, int] = {}
         self._requests: dict[str, Array] = {}
@@ -116,6 +118,11 @@ class Running:
                 bounds[self._lanes[lane]] = priority
         return self.columns["priority"] < bounds[self.columns["lane"]]
 
+    def placements_for(self, reader: object) -> Sequence[Placement | None]:
+        """By slot, as they are now. The list is copied only if it must change while the reader lives."""
+        self._readers.add(reader)
+        return self.placements
+
     def lane_names(self) -> list[str]:
         """By the code in the column `lane`."""
         return ["", *self._lanes]
@@ -148,10 +155,8 @@ class Running:
 
     def free(self, names: Iterable[str], without: Iterable[Placement] = ()) -> Room:
         gone, offered = self.slots_of(set(without)), self._offers()
-        return {
-            name: offered.get(name, 0) - self.by_row(name, slice(None)) + self.by_row(name, gone)
-            for name in names
-        }
+        free = {name: offered.get(name, 0) - self.by_row(name, slice(None)) for name in names}
+        return {name: room + self.by_row(name, gone) for name, room in free.items()} if len(gone) else free
 
     def slots_of(self, placements: Iterable[Placement]) -> Array:
         self._fold()
@@ -213,7 +218,8 @@ class Running:
                 self._enter(pending)
 
     def _enter(self, pending: dict[Placement, None], most: int | None = None) -> None:
-        columns, self._lowest = self.columns, None
+        self._before_change()
+        columns = self.columns
         for placement in list(islice(pending, most)):
             pod, lane = placement.pod, _NO_LANE
             standing = None if placement.held_for else self._standing(pod)
@@ -239,11 +245,18 @@ class Running:
             self._placed.pop(placement, None)
             self._found.pop(placement, None)
             return
-        self.placements[slot] = self._lowest = None
+        self._before_change()
+        self.placements[slot] = None
         self._unused.append(slot)
         self.columns["lane"][slot] = _NO_LANE
         for column in self._requests.values():
             column[slot] = 0
+
+    def _before_change(self) -> None:
+        self._lowest = None
+        if self._readers:
+            self.placements = self.placements.copy()
+            self._readers.clear()
 
     def _grow(self) -> None:
         size = len(self.placements)
