@@ -26,6 +26,7 @@ from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Tier, Unit
 
 # A search that ran out of budget is repeated ever more rarely, as well as on hints.
 _LONGEST_SEARCH_BACKOFF_SECONDS = 120
+_BRIEF_WAIT_SECONDS = 1
 # A slow remedy holds up the line for no longer than this.
 _LONGEST_PAUSE_SECONDS = 1
 
@@ -208,7 +209,7 @@ class Cycle:
             self._cause(unit, attempt.findings) if attempt.hinted else Cause(frozenset(), (), False, unit.key)
         )
         self._queue.rejected(entry, cause, attempt.retry, missed)
-        self._report(entry, failure)
+        self._report(entry, failure, _BRIEF_WAIT_SECONDS if attempt.brief else 0)
 
     def _fail(self, entry: Entry, problem: str, started: float) -> None:
         self._metrics.attempt("error", _scheduler(entry.unit), self._now() - started)
@@ -216,13 +217,13 @@ class Cycle:
             self._queue.failed(entry)
             self._report(entry, Failure(problem, SCHEDULER_ERROR, need=entry.unit.need))
 
-    def _report(self, entry: Entry, failure: Failure) -> None:
+    def _report(self, entry: Entry, failure: Failure, after: float = 0) -> None:
         self._emit(UnitTried, UnitTried(entry.unit, failure))
         # Kept for as long as the unit waits, which a mask as long as the node table should not be.
         failure.helpable = None
         entry.failure = failure
         if entry.unit.waits is None:
-            self._conditions.show(entry.unit.pods, failure.reason, pod_message(entry.unit, failure))
+            self._conditions.show(entry.unit.pods, failure.reason, pod_message(entry.unit, failure), after=after)
 
     def _cause(self, unit: Unit, findings: Findings) -> Cause:
         blockers = findings.blockers

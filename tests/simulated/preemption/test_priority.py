@@ -36,6 +36,16 @@ def test_room_is_held_and_nominated_until_the_victim_has_gone(slow):
     assert [(d.pod, d.node) for d in slow.cluster.disruption.recent] == [("default/low", "n1")]
 
 
+def test_a_preemptor_whose_victims_go_at_once_is_nominated_only_if_it_still_waits(sim):
+    start(sim, node("n1", 4), pod("low", 3, node="n1", terminationGracePeriodSeconds=0))
+    sim.patch("low", {"metadata": {"finalizers": ["example.com/slow"]}})
+    start(sim, pod("p", 4, priority=100))
+    assert evicted(sim) == ["low"]
+    assert [sent for sent in sim.calls if sent.call.name == "p"] == []
+    sim.advance(1)
+    assert nominated(sim, "p") == "n1"
+
+
 @pytest.mark.parametrize(
     ("running", "cpu", "victims"),
     [

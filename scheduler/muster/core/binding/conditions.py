@@ -48,12 +48,15 @@ class Conditions:
         self._nominated: dict[str, str] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
 
-    def show(self, pods: Iterable[Pod], reason: str, message: str) -> None:
+    def show(self, pods: Iterable[Pod], reason: str, message: str, *, after: float = 0) -> None:
         for pod in pods:
             if pod.uid in self._pods:
                 if (notice := self.notices.get(pod.uid)) is None:
                     notice = self.notices[pod.uid] = _Notice(self._outbox.pacer.pace(POD))
                 notice.reason, notice.message = reason, message[:_MAX_MESSAGE]
+                if after and not notice.busy:
+                    notice.busy = True
+                    self._timers.at(self._timers.now() + after, partial(self._retry, pod.uid, notice))
                 self.review(pod.uid)
 
     def forget(self, uid: str) -> None:

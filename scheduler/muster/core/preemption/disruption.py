@@ -157,6 +157,8 @@ class Disruptions:
             self._tasks.spawn(stopping, lambda problem, error: self._stopped(clearance, problem, error))
         self._hold(clearance.plan, (*clearance.victims, *clearance.leaving))
         self._wait(attempt)
+        awaited = (*clearance.victims, *clearance.leaving)
+        _opened(attempt).brief = not any(pod.shape.spec.termination_grace_period_seconds for pod in awaited)
         nodes = dict.fromkeys(placement.node for placement in clearance.plan.placements)
         beside = {owner: hold for node in nodes for owner, hold in self._holds.on_node[node].items()}
         lenders = [h for h in beside.values() if h.owner != unit.key and self._holds.lends(h, unit)]

@@ -36,6 +36,8 @@ class OpenAttempt:
         self.retry: float | None = None
         # False if a remedy will wake the unit itself, and no event need do so.
         self.hinted = True
+        # Its victims go at once, so its pods may well be bound before they could be told why they wait.
+        self.brief = False
         findings.explain = False
 
     @property
