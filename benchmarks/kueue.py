@@ -40,13 +40,13 @@ class Kueue:
             spec["conversion"] = {"strategy": "Webhook", "webhook": webhook}
         return crds
 
-    async def start(self, api: Api) -> list[Child]:
+    async def start(self, api: Api, **settings: object) -> list[Child]:
         """Its admission webhooks are left out, which only saves it work: the Jobs are created suspended."""
         plane = api.plane
         await api.create(namespace(_NAMESPACE))
         await api.create(manifest("v1", "Secret", "kueue-webhook-server-cert", namespace=_NAMESPACE))
         path = plane.directory / "kueue.json"
-        path.write_text(json.dumps(_config(plane)))
+        path.write_text(json.dumps(_config(plane) | settings))
         command = [self.manager, f"--config={path}", f"--kubeconfig={plane.kubeconfig}"]
         kueue = plane.supervisor.spawn("kueue", [*command, "--zap-log-level=error"])
         return [kueue, start_kube_scheduler(plane)]

@@ -28,14 +28,18 @@ spec:
       expression: object.metadata.?annotations[?'muster.dev/charge'].orValue('')
     - name: earlier
       expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'muster.dev/charge'].orValue('')"
+    # `muster release` moves a queue's name from Kueue's label to muster's, which changes nothing.
+    - name: asked
+      expression: >-
+        [object, oldObject].map(o, o == null ? [] : [
+          o.metadata.?labels[?'muster.dev/queue'].orValue('') != '' ? o.metadata.labels['muster.dev/queue']
+            : o.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue(''),
+          o.metadata.?labels[?'kueue.x-k8s.io/priority-class'].orValue('')])
   validations:
     - expression: variables.charge == variables.earlier
       message: only muster may set, change or remove the annotation muster.dev/charge
       reason: Forbidden
-    - expression: >-
-        variables.earlier == '' ||
-        ['muster.dev/queue', 'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/priority-class'].all(key,
-          object.metadata.?labels[?key].orValue('') == oldObject.metadata.?labels[?key].orValue(''))
+    - expression: variables.earlier == '' || variables.asked[0] == variables.asked[1]
       message: work that is charged to a queue cannot change its queue or priority class
       reason: Forbidden
 ---

@@ -49,7 +49,7 @@ rules:
     resources: [podgroups]
     verbs: [get, list, watch, patch]
 
-  # Quotas. Kueue's own objects are only ever read.
+  # Quotas. Kueue's queues are only ever read.
   - apiGroups: [muster.dev, kueue.x-k8s.io]
     resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloadpriorityclasses]
     verbs: [list, watch]
@@ -70,6 +70,11 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, resourcequotas]
     verbs: [list, watch]
+
+  # When a namespace moves from Kueue, the Workloads of its Jobs are deleted, to free Kueue's quota.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, patch, delete]
 
   # Pods' owners, whose queue label reaches the pods. Grant `get` on other kinds in a role of your own.
   - apiGroups: [""]

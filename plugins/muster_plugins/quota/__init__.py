@@ -222,7 +222,7 @@ class Quota(Plugin[Any]):
                 if event.old is None:
                     self._uncharged.found(pod)
                 elif event.new is None or stamp_of(event.new.pod.shape):
-                    self._uncharged.forget(pod.uid)
+                    self._uncharged.forget(pod)
                 continue
             self._statuses.outdate(stamp.cluster_queue)
             self._retries.outdate(stamp.cluster_queue)
@@ -246,6 +246,8 @@ class Quota(Plugin[Any]):
             }:
                 self._wake_head(lane)
             self._statuses.namespace_changed(changed.metadata.name)
+            if (managed := labels.is_managed(event.new)) != labels.is_managed(event.old):
+                self._uncharged.moved(changed.metadata.name, managed)
             return
         if event.kind == kinds.local_queue:
             self._refresh(changed.metadata.namespace)

@@ -38,9 +38,8 @@ class QuotaLedger(Ledger):
                 _charge_tenant(tenants[name], account.held, 1, held=True)
 
     def counts(self, shape: Shape) -> bool:
-        return (
-            stamp_of(shape) is not None and shape.spec.scheduler_name in self.cluster.config.scheduler_names
-        )
+        stamp, names = stamp_of(shape), self.cluster.config.scheduler_names
+        return stamp is not None and (shape.spec.scheduler_name in names or stamp.scheduler in names)
 
     def add(self, placement: Placement) -> None:
         stamp, usage = _charge_of(placement.pod.shape)

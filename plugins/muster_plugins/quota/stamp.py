@@ -20,6 +20,8 @@ class Stamp(Fields, frozen=True, omit_defaults=True):
     priority_class: str = ""
     # The flavors whose tolerations the pod is given.
     tolerates: tuple[str, ...] = ()
+    # On another scheduler's pod, the install that charged it.
+    scheduler: str = ""
 
     def text(self) -> str:
         return msgspec.json.encode(self, order="deterministic").decode()

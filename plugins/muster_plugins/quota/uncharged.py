@@ -1,10 +1,16 @@
-"""Charges running pods that have a queue but were never admitted, such as those created with a nodeName."""
+"""Charges running pods that have a queue but that muster never admitted.
+
+They were created with a nodeName, or another scheduler bound them before their namespace was managed.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
+import msgspec
+
 from muster.framework import (
     MERGE_PATCH,
+    NAMESPACE,
     POD,
     Call,
     Cluster,
@@ -32,8 +38,10 @@ class UnchargedPods(Controller[str]):
         super().__init__(cluster)
         self._catalog = catalog
         self._flavors = flavors
-        # By UID, this scheduler's pods that were first seen on a node with no charge.
+        # By UID, pods that were first seen on a node with no charge.
         self._uids: dict[str, None] = {}
+        # By namespace, other schedulers' pods. They join the above while it is managed.
+        self._foreign: dict[str, dict[str, None]] = {}
         # Those whose claims are yet to be seen, with their namespaces.
         self._unclaimed: dict[str, str] = {}
 
@@ -41,12 +49,35 @@ class UnchargedPods(Controller[str]):
         return self._uids if self._catalog.local_queues else ()
 
     def found(self, pod: Pod) -> None:
-        if pod.shape.spec.scheduler_name in self.cluster.config.scheduler_names and not holds_images(pod):
-            self._uids[pod.uid] = None
-            if self._catalog.local_queues:
-                self.mark(pod.uid)
+        if holds_images(pod):
+            return
+        if not self._is_ours(pod):
+            self._foreign.setdefault(pod.namespace, {})[pod.uid] = None
+            if not labels.is_managed(self.cluster.objects(NAMESPACE).get(pod.namespace)):
+                return
+        self._add(pod.uid)
 
-    def forget(self, uid: str) -> None:
+    def moved(self, namespace: str, managed: bool) -> None:
+        for uid in self._foreign.get(namespace, ()):
+            if managed:
+                self._add(uid)
+            else:
+                self._uids.pop(uid, None)
+
+    def _add(self, uid: str) -> None:
+        self._uids[uid] = None
+        if self._catalog.local_queues:
+            self.mark(uid)
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.shape.spec.scheduler_name in self.cluster.config.scheduler_names
+
+    def forget(self, pod: Pod) -> None:
+        uid = pod.uid
+        if uid in (foreign := self._foreign.get(pod.namespace, {})):
+            del foreign[uid]
+            if not foreign:
+                del self._foreign[pod.namespace]
         self._uids.pop(uid, None)
         self._unclaimed.pop(uid, None)
         if _holder(uid) in self.cluster.timeline.quota_holds:
@@ -94,7 +125,9 @@ class UnchargedPods(Controller[str]):
         """With the resources that the queue does not cover. It runs already, so nothing can refuse it."""
         cluster, standing = self.cluster, self.cluster.standing(pod)
         local = self._catalog.local_queues.get(object_key(pod.namespace, standing.queue or DEFAULT_QUEUE))
-        if local is None or (not standing.queue and pod.created < local.metadata.created):
+        if local is None:
+            return None
+        if not standing.queue and (pod.created < local.metadata.created or not self._is_ours(pod)):
             return None
         queue, node = self._catalog.route(pod.namespace, local.metadata.name), cluster.nodes.get(pod.node)
         if not isinstance(queue, Queue) or (queue.problem and queue.problem.reason != STOPPED):
@@ -119,6 +152,8 @@ class UnchargedPods(Controller[str]):
                 (names[0], name): wanted.pop(name) for name in group.covered_resources if name in wanted
             }
         stamp = self._flavors.stamp(queue, standing._replace(queue=local.metadata.name), devices, usage)
+        if not self._is_ours(pod):
+            stamp = msgspec.structs.replace(stamp, scheduler=cluster.config.scheduler_names[0])
         return stamp, usage, sorted(wanted.keys() - {PODS})
 
 

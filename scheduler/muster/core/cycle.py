@@ -223,7 +223,9 @@ class Cycle:
         failure.helpable = None
         entry.failure = failure
         if entry.unit.waits is None:
-            self._conditions.show(entry.unit.pods, failure.reason, pod_message(entry.unit, failure), after=after)
+            self._conditions.show(
+                entry.unit.pods, failure.reason, pod_message(entry.unit, failure), after=after
+            )
 
     def _cause(self, unit: Unit, findings: Findings) -> Cause:
         blockers = findings.blockers

@@ -11,6 +11,7 @@ from muster.inputs import Document, InputError, read_documents, read_objects
 from muster.inputs.documents import objects_in
 from muster.migration import PLURALS, Json, kueue
 from muster.migration.tree import convert_tree
+from muster.model.kueue import GROUP
 from muster.model.objects import Kind, object_key
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class Import:
         served = False
         for name, plural in PLURALS.items():
             for version in kueue.VERSIONS:
-                kind = Kind(f"{kueue.GROUP}/{version}", name, plural, dict, namespaced=name == "LocalQueue")
+                kind = Kind(f"{GROUP}/{version}", name, plural, dict, namespaced=name == "LocalQueue")
                 try:
                     items = await list_objects(client, kind)
                 except ReadFailed as failure:
@@ -59,7 +60,7 @@ class Import:
                     self._add(document, [kueue.convert_object(document, self.warnings, strict=False)])
                 break
         if not served:
-            raise KubeError(f"this cluster has none of Kueue's kinds ({kueue.GROUP})")
+            raise KubeError(f"this cluster has none of Kueue's kinds ({GROUP})")
 
     def objects(self, namespace: str | None = None) -> list[Json]:
         """With a namespace, only its LocalQueues, what they draw on, and the priority classes."""

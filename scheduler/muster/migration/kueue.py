@@ -7,11 +7,11 @@ from typing import Any
 from muster.inputs import Document
 from muster.inputs.mismatch import describe, suggestion
 from muster.migration import API_VERSION, PLURALS, Json
+from muster.model.kueue import GROUP
 from muster.model.objects import Fields, object_key
 from muster.model.quantity import QuantityError, thousandths
 from muster.sandbox.bundled import bundled
 
-GROUP = "kueue.x-k8s.io"
 VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -1,20 +1,21 @@
 """Hands a namespace back. A pod's scheduler cannot change, so waiting pods are made anew by their owners."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from muster.controllers.jobs.record import ADMISSION, ROUTED_FROM, Record
+from muster.controllers.jobs.record import ADMISSION, ROUTED_FROM, Record, record_of
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size, resize_patch
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import JOB, Job
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import list_objects
-from muster.migration import Json
+from muster.migration import Json, to_kueue
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
-from muster.model.labels import MANAGED
+from muster.model.labels import KUEUE_QUEUE, MANAGED, QUEUE
 from muster.model.objects import Fields, Kind, Object, OwnerReference
 
 _RETURN_POLICY = "muster-return-pods"
@@ -62,7 +63,7 @@ _OWNERS = {
 
 class Step(NamedTuple):
     object: str
-    # released, suspended, resumed, restored, recreated, kept, resubmit or failed.
+    # released, suspended, resumed, restored, recreated, relabelled, queued, kept, resubmit or failed.
     action: str
     detail: str
 
@@ -80,6 +81,8 @@ class Release:
         self._pods_return = True
         self._restored: set[str] = set()
         self._suspended: set[str] = set()
+        # The UIDs of the Jobs that Kueue has, or has been given. None where it is not installed.
+        self._in_kueue: set[str] | None = None
         self._busy = False
         self._done: list[Step] = []
         # What is found to be so in one round, and may not be in the next.
@@ -96,7 +99,9 @@ class Release:
         reply = await self._client.send(Call("GET", NAMESPACE, name=self._namespace))
         labels = _expect(reply, f"read namespace {self._namespace}").decode(Object).metadata.labels
         self._pods_return = await self._has_return_policy()
+        self._in_kueue = await to_kueue.known_jobs(self._client, self._namespace)
         if MANAGED in labels:
+            await self._hide_from_kueue()
             body = {"metadata": {"labels": {MANAGED: None}}}
             call = Call("PATCH", NAMESPACE, "", self._namespace, "", body, MERGE_PATCH)
             _expect(await self._write(call), f"label namespace {self._namespace}")
@@ -120,6 +125,38 @@ class Release:
                 return True
         return False
 
+    def _is_ours(self, job: Job) -> bool:
+        return not job.ended and (job.names(self._schedulers) or record_of(job) is not None)
+
+    async def _hide_from_kueue(self) -> None:
+        """Waiting Jobs too, since muster may start them at any moment."""
+
+        async def hide(job: Job, body: Json) -> None:
+            title = f"Job/{job.metadata.name}"
+            reply = await self._write(self._patch(job, body))
+            if not reply.ok and reply.status != 404:
+                raise KubeError(
+                    f"the namespace stays with muster, since Kueue would stop {title}: "
+                    f"cannot remove its label {KUEUE_QUEUE}: {reply.message}"
+                )
+            if reply.ok and not (Tracked(job).queued and not self._resume):
+                self._done.append(Step(title, "relabelled", f"with {QUEUE}, so that Kueue leaves it alone"))
+
+        if (known := self._in_kueue) is not None:
+            for job in await list_objects(self._client, JOB, self._namespace):
+                if self._is_ours(job) and job.metadata.uid not in known and (body := to_kueue.hide(job)):
+                    await hide(job, body)
+
+    async def _hand_to_kueue(self, job: Job) -> None:
+        title = f"Job/{job.metadata.name}"
+        assert self._in_kueue is not None
+        if self._succeeded(title, await self._write(self._patch(job, to_kueue.hand_over(job, time.time())))):
+            self._in_kueue.add(job.metadata.uid)
+            self._done.append(Step(title, "queued", f"in Kueue's LocalQueue {job.queue}"))
+
+    def _patch(self, job: Job, body: Json, content_type: str = MERGE_PATCH) -> Call:
+        return Call("PATCH", JOB, self._namespace, job.metadata.name, "", body, content_type)
+
     async def _round(self) -> None:
         jobs = await list_objects(self._client, JOB, self._namespace)
         pods = [
@@ -131,7 +168,7 @@ class Release:
         ]
         self.running_pods = sum(bool(pod.spec.node_name) for pod in pods)
         started = {owner.uid for pod in pods if pod.spec.node_name and (owner := pod.metadata.controller)}
-        ours = (job for job in jobs if job.names(self._schedulers) and not job.ended)
+        ours = (job for job in jobs if self._is_ours(job) and job.metadata.uid not in (self._in_kueue or ()))
         await _all(self._job(job, has_running_pods=job.metadata.uid in started) for job in ours)
         # The Job controller deletes these Jobs' pods itself.
         leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.spec.suspend}, set()
@@ -146,7 +183,7 @@ class Release:
     async def _job(self, job: Job, *, has_running_pods: bool) -> None:
         title, uid = f"Job/{job.metadata.name}", job.metadata.uid
         now, size = current_size(job), original_size(job)
-        obstacle = self._obstacle(job.pod_labels)
+        obstacle = self._obstacle(job.pod_labels) if job.names(self._schedulers) else ""
         phase = Tracked(job).phase
         only_shown = phase is Phase.REVEALED and not (has_running_pods or obstacle)
         if only_shown and not (self._resume and size.same_resources(now)):
@@ -162,8 +199,13 @@ class Release:
         resume = self._resume and phase is Phase.WAITING and not obstacle
         # muster still serves a Job that names it, and may shrink it again.
         restore = not size.same(now) and not (obstacle and (uid in self._restored or not job.spec.suspend))
+        for_kueue = self._in_kueue is not None and phase is Phase.WAITING and bool(job.queue)
         if obstacle and job.spec.suspend:
             self._standing.append(Step(title, "resubmit", obstacle))
+        elif for_kueue and not resume:
+            # Kueue would take its present size for the one that it asks for.
+            if not restore or self._dry_run:
+                await self._hand_to_kueue(job)
         elif job.spec.suspend and not resume:
             why = "as asked" if phase is Phase.WAITING else "since it was not waiting for muster"
             self._standing.append(Step(title, "kept", f"it stays suspended, {why}"))
@@ -173,8 +215,7 @@ class Release:
         body["metadata"]["resourceVersion"] = job.metadata.resource_version
         if resume:
             body["spec"]["suspend"] = False
-        call = Call("PATCH", JOB, self._namespace, job.metadata.name, "", body, STRATEGIC_PATCH)
-        if self._succeeded(title, await self._write(call)):
+        if self._succeeded(title, await self._write(self._patch(job, body, STRATEGIC_PATCH))):
             self._restored.add(uid)
             detail = describe_change(now, size) or "it was waiting at its full size"
             self._done.append(Step(title, "resumed" if resume else "restored", detail))
@@ -185,8 +226,7 @@ class Release:
         record = Record(metadata.uid, "Suspended", metadata.generation + 1).encode()
         changes = {"resourceVersion": metadata.resource_version, "annotations": {ADMISSION: record}}
         body = {"metadata": changes, "spec": {"suspend": True}}
-        call = Call("PATCH", JOB, self._namespace, metadata.name, "", body, MERGE_PATCH)
-        if self._succeeded(title, await self._write(call)):
+        if self._succeeded(title, await self._write(self._patch(job, body))):
             self._suspended.add(metadata.uid)
             self._done.append(Step(title, "suspended", "its pods were there only for autoscalers to see"))
 

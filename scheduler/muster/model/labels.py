@@ -1,6 +1,7 @@
 """The keys of labels and annotations that several parts of muster read."""
 
 from collections.abc import Mapping
+from typing import Any
 
 QUEUE = "muster.dev/queue"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -10,6 +11,7 @@ MANAGED = "muster.dev/managed"
 IMAGE_HOLDER = "muster.dev/image-holder"
 
 # Annotations.
+ADMISSION = "muster.dev/admission"
 CHARGE = "muster.dev/charge"
 MIN_COUNT = "muster.dev/min-count"
 MOVABLE = "muster.dev/movable"
@@ -40,6 +42,11 @@ def only_read(annotations: Mapping[str, str]) -> dict[str, str]:
 
 def queue_in(labels: Mapping[str, str]) -> str:
     return labels.get(QUEUE) or labels.get(KUEUE_QUEUE, "")
+
+
+def is_managed(namespace: Any) -> bool:
+    """For a Namespace object, or None."""
+    return namespace is not None and namespace.metadata.labels.get(MANAGED) == "true"
 
 
 def positive(text: str | None) -> int | None:

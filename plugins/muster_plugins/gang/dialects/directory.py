@@ -101,7 +101,7 @@ class Directory:
 
     def _is_managed(self, name: str) -> bool:
         namespace = self._cluster.objects(NAMESPACE).get(name)
-        return namespace is not None and namespace.metadata.labels.get(labels.MANAGED) == "true"
+        return labels.is_managed(namespace)
 
     def _add(self, pod: Pod, marker: Marker) -> str:
         key = object_key(pod.namespace, marker.group)

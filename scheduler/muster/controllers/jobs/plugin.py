@@ -8,11 +8,13 @@ from typing import Annotated, Any
 import msgspec
 
 from muster.controllers.jobs.adapter import KEY_PREFIX, pod_metadata
+from muster.controllers.jobs.from_kueue import FromKueue
 from muster.controllers.jobs.lifecycle import Lifecycle
 from muster.controllers.jobs.namespaces import LIMIT_RANGE, Exceeded, Namespaces
 from muster.controllers.jobs.offer import CannotStart, Offer
 from muster.controllers.jobs.pods import PodDeadlines, Tracking
-from muster.controllers.jobs.record import ROUTED_FROM, record_of
+from muster.controllers.jobs.record import record_of
+from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size_range import SizeStep
 from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS
 from muster.controllers.jobs.tracked import Phase, Tracked
@@ -72,6 +74,7 @@ class Jobs(Plugin[Exceeded]):
         self._victims = Victims(cluster, self._jobs, self._lifecycle)
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
+        self._from_kueue = FromKueue(cluster)
 
     async def start(self) -> None:
         await self._lifecycle.start()
@@ -271,7 +274,8 @@ class Jobs(Plugin[Exceeded]):
         assert job is not None
         uid = job.metadata.uid
         tracked = self._jobs.get(uid)
-        if new is None or not self._is_ours(new):
+        self._from_kueue.job_changed(job)
+        if new is None or not is_ours(self.cluster, new):
             if tracked is not None:
                 del self._jobs[uid]
                 tracked.end_wait()
@@ -299,22 +303,14 @@ class Jobs(Plugin[Exceeded]):
             self._lifecycle.room.trim(tracked)
         self._lifecycle.mark(uid)
 
-    def _is_ours(self, job: Job) -> bool:
-        if not job.names(self.cluster.config.scheduler_names):
-            return False
-        if ROUTED_FROM not in job.pod_labels:
-            return True
-        # Once its namespace is released, a routed Job's new pods go back to the scheduler that it named.
-        namespace = self.cluster.objects(NAMESPACE).get(job.metadata.namespace)
-        return namespace is not None and _is_managed(namespace)
-
     def _namespace_changed(self, event: ObjectChanged[Any]) -> None:
         if event.old and event.new is None:
             self._lifecycle.templates.forget(event.old.metadata.name)
         elif event.old and event.new:
             self._outdate(event.new.metadata.name)
-        if _is_managed(event.old) != _is_managed(event.new):
+        if labels.is_managed(event.old) != labels.is_managed(event.new):
             name = (event.new or event.old).metadata.name  # type: ignore[union-attr]
+            self._from_kueue.moved(name)
             for job in self.cluster.objects(JOB).values():
                 if job.metadata.namespace == name:
                     self._job_changed(job, job)
@@ -345,10 +341,6 @@ class Jobs(Plugin[Exceeded]):
 
     def _regroup(self, tracked: Tracked) -> None:
         self.cluster.regroup(self, tracked.key)
-
-
-def _is_managed(namespace: Any) -> bool:
-    return namespace is not None and namespace.metadata.labels.get(labels.MANAGED) == "true"
 
 
 def _amended(tracked: Tracked, job: Job) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 
 from muster.framework import Fields, Job, labels
 
-ADMISSION = "muster.dev/admission"
+ADMISSION = labels.ADMISSION
 ORIGINAL_SIZE = "muster.dev/original-size"
 ROUTED_FROM = "muster.dev/routed-from"
 

@@ -7,6 +7,7 @@ import msgspec
 from prometheus_client import Counter
 
 from muster.controllers.jobs.offer import Offers
+from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import JOB, Cluster, Job
@@ -73,7 +74,7 @@ class Events:
 def summary(manifest: Mapping[str, Any], cluster: Cluster) -> str | None:
     """None for another scheduler's Job."""
     job = msgspec.convert(manifest, Job)
-    if not job.names(cluster.config.scheduler_names):
+    if not (job.names(cluster.config.scheduler_names) or is_ours(cluster, job)):
         return None
     tracked = Tracked(job)
     if tracked.queued:

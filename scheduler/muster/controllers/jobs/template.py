@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from muster.controllers.jobs.adapter import OWN_LABELS, Json, pod_metadata
 from muster.controllers.jobs.namespaces import Namespaces
+from muster.controllers.jobs.routing import routed
 from muster.controllers.jobs.size import Size, asked, resized_spec
 from muster.framework import (
     POD,
@@ -133,7 +134,10 @@ class Templates:
         own = {key: value for key, value in job.pod_labels.items() if key in OWN_LABELS}
         metadata["labels"] = admitted["metadata"].get("labels", {}) | own
         metadata["annotations"] = admitted["metadata"].get("annotations", {})
-        return self._cluster.imagine({"metadata": metadata, "spec": admitted["spec"]})
+        spec = admitted["spec"]
+        if spec.get("schedulerName") not in self._cluster.config.scheduler_names:
+            spec = routed(spec)
+        return self._cluster.imagine({"metadata": metadata, "spec": spec})
 
     def resized(self, template: Template, size: Size) -> Pod:
         """Only what differs between the sizes is changed, so what admission has added stays."""

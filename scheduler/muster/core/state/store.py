@@ -12,7 +12,7 @@ from muster.core.state.placements import Placements
 from muster.framework.events import ObjectChanged
 from muster.model.job import Job
 from muster.model.kinds import NAMESPACE, NODE, POD
-from muster.model.labels import only_read
+from muster.model.labels import ADMISSION, only_read
 from muster.model.node import decode_node
 from muster.model.objects import AnyKind, Fields, Metadata, Object, drop_unread, object_key
 from muster.model.pod import Pod
@@ -158,7 +158,9 @@ class Store:
         if type(value.metadata) is Metadata:
             drop_unread(value.metadata)
         # Those of our own Jobs' templates go into dry runs, where a webhook may read any of them.
-        if type(value) is Job and value.pod_annotations and not value.names(self._names):
+        if type(value) is not Job or ADMISSION in value.metadata.annotations:
+            return
+        if value.pod_annotations and not value.names(self._names):
             value.spec.template["metadata"]["annotations"] = only_read(value.pod_annotations)
 
     def _put_pod(self, raw: RawObject) -> str:

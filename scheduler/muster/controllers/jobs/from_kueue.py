@@ -1,0 +1,162 @@
+"""Takes over the Jobs that Kueue had when their namespace became managed.
+
+Kueue ignores such a namespace from then on. It would never resume a Job there, nor free its quota.
+"""
+
+from collections.abc import Iterable
+
+from muster.controllers.jobs import adapter
+from muster.controllers.jobs.record import Record
+from muster.controllers.jobs.routing import is_managed, is_ours, predates_move
+from muster.controllers.jobs.tracked import Tracked
+from muster.framework import (
+    JOB,
+    MERGE_PATCH,
+    NAMESPACE,
+    Call,
+    Cluster,
+    Controller,
+    Fields,
+    Job,
+    Kind,
+    Reply,
+    Retry,
+    labels,
+)
+from muster.model.kueue import FINALIZER, WORKLOADS, Workload
+
+# Kueue learns of a move from its own watch, and may make a Workload or resume a Job until then.
+_SETTLE_SECONDS, _LAST_LOOK_SECONDS = 2, 15
+_PAGE_SIZE = "500"
+
+
+class _ListMetadata(Fields, frozen=True, rename={"token": "continue"}):
+    token: str = ""
+
+
+class _Page(Fields, frozen=True):
+    metadata: _ListMetadata = _ListMetadata()
+    items: tuple[Workload, ...] | None = None
+
+
+class FromKueue(Controller[str]):
+    """Its keys are namespaces. Kueue's Workloads are not watched, as no new ones appear after a move."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        # By namespace, then by the UID of the Job.
+        self._workloads: dict[str, dict[str, Workload]] = {}
+        self._moved_at: dict[str, float] = {}
+        self._kind: Kind[Workload] = WORKLOADS[0]
+
+    def keys(self) -> Iterable[str]:
+        return [name for name, each in self.cluster.objects(NAMESPACE).items() if labels.is_managed(each)]
+
+    def moved(self, namespace: str) -> None:
+        """In either direction."""
+        self._workloads.pop(namespace, None)
+        if self.cluster.leading:
+            self._moved_at[namespace] = self.cluster.now()
+            self.mark(namespace, _SETTLE_SECONDS)
+
+    def job_changed(self, job: Job) -> None:
+        namespace = job.metadata.namespace
+        if job.metadata.uid in self._workloads.get(namespace, ()) and (job.ended or job.spec.suspend):
+            self.mark(namespace, 1)
+
+    async def reconcile(self, key: str) -> float | None:
+        cluster = self.cluster
+        last_look = self._moved_at.get(key, 0) + _LAST_LOOK_SECONDS - cluster.now()
+        if jobs := self._jobs_in(key):
+            if key not in self._workloads or key in self._moved_at:
+                self._workloads[key] = await self._list(key, jobs)
+            workloads = self._workloads[key]
+
+            def kueues_order(job: Job) -> tuple[int, float, str]:
+                workload = workloads.get(job.metadata.uid)
+                return -workload.spec.priority if workload else 0, job.metadata.created, job.metadata.name
+
+            # One at a time, since each may start as soon as it is taken.
+            failed = [
+                await self._take(job, workloads) for job in sorted(self._jobs_in(key), key=kueues_order)
+            ]
+            if any(failed):
+                raise Retry
+        if last_look > 0:
+            return last_look
+        self._moved_at.pop(key, None)
+        return None
+
+    def _jobs_in(self, namespace: str) -> list[Job]:
+        cluster = self.cluster
+        return [
+            job
+            for job in (cluster.objects(JOB).values() if is_managed(cluster, namespace) else ())
+            if job.metadata.namespace == namespace
+            and labels.KUEUE_QUEUE in job.metadata.labels
+            and not job.answers_to_another
+            and (is_ours(cluster, job) or predates_move(cluster, job))
+        ]
+
+    async def _list(self, namespace: str, jobs: list[Job]) -> dict[str, Workload]:
+        """Empty where Kueue is not installed."""
+        for kind in WORKLOADS:
+            found: dict[str, Workload] = {}
+            query = {"limit": _PAGE_SIZE}
+            while (reply := await self.cluster.send(Call("GET", kind, namespace, query=query))).ok:
+                page = reply.decode(_Page)
+                found |= {each.job: each for each in page.items or () if each.job}
+                if not page.metadata.token:
+                    self._kind = kind
+                    return found
+                query = {"limit": _PAGE_SIZE, "continue": page.metadata.token}
+            if reply.status == 403:
+                for job in [job for job in jobs if predates_move(self.cluster, job) and not job.ended]:
+                    self._warn(job, reply)
+                break
+            if reply.status != 404:
+                raise Retry(reply.message)
+        return {}
+
+    async def _take(self, job: Job, workloads: dict[str, Workload]) -> bool:
+        """True if a call failed. A Job that runs keeps its Workload: if it is handed back, Kueue needs it."""
+        cluster, metadata, tracked = self.cluster, job.metadata, Tracked(job)
+        workload = workloads.get(metadata.uid)
+        if not is_managed(cluster, metadata.namespace) or not (job.ended or job.spec.suspend):
+            return False
+        if not (job.ended or (tracked.parked and is_ours(cluster, job))):
+            # Only its Workload tells a Job that Kueue has evicted from one that a person has suspended.
+            if not (workload.spec.active if workload else tracked.parked):
+                return False
+            record = Record(metadata.uid, "Suspended", metadata.generation, ran_seconds=tracked.ran_seconds)
+            result = await adapter.write(cluster, job, adapter.note(record))
+            if isinstance(result, Reply):
+                return result.status != 404
+            cluster.record(JOB, job.metadata, "TakenOver", "It waited in Kueue, and now waits in muster")
+        if workload is None:
+            return False
+        reply = await self._delete(workload)
+        if reply.status == 403:
+            self._warn(job, reply)
+        elif not reply.ok and reply.status != 404:
+            return True
+        workloads.pop(metadata.uid, None)
+        return False
+
+    async def _delete(self, workload: Workload) -> Reply:
+        name = workload.metadata.namespace, workload.metadata.name
+
+        def without_finalizer(stored: Workload) -> Call | None:
+            others = [each for each in stored.metadata.finalizers if each != FINALIZER]
+            body = {"metadata": {"resourceVersion": stored.metadata.resource_version, "finalizers": others}}
+            call = Call("PATCH", self._kind, *name, body=body, content_type=MERGE_PATCH)
+            return call if FINALIZER in stored.metadata.finalizers else None
+
+        if isinstance(result := await self.cluster.update(self._kind, workload, without_finalizer), Reply):
+            return result
+        unchanged = {"preconditions": {"uid": workload.metadata.uid}}
+        return await self.cluster.send(Call("DELETE", self._kind, *name, body=unchanged))
+
+    def _warn(self, job: Job, reply: Reply) -> None:
+        note = f"If Kueue has a Workload for this Job, delete it to free Kueue's quota: {reply.message}"
+        self.cluster.record(JOB, job.metadata, "KueueWorkloadLeft", note, warning=True)

@@ -1,0 +1,43 @@
+"""What the policies in manifests/routing do to the pods of a managed namespace."""
+
+from muster.controllers.jobs.adapter import Json
+from muster.controllers.jobs.record import ROUTED_FROM, record_of
+from muster.framework import NAMESPACE, Cluster, Job, labels
+
+ROUTED_TO = "muster"
+ROUTED = (
+    "default-scheduler",
+    "volcano",
+    "scheduler-plugins-scheduler",
+    "coscheduling",
+    "kai-scheduler",
+    "koord-scheduler",
+    "yunikorn",
+)
+_POOL = {"key": "muster.dev/pool", "operator": "Exists", "effect": "NoSchedule"}
+
+
+def is_ours(cluster: Cluster, job: Job) -> bool:
+    if job.names(cluster.config.scheduler_names):
+        # Once its namespace is released, a routed Job's new pods go back to the scheduler that it named.
+        return ROUTED_FROM not in job.pod_labels or is_managed(cluster, job.metadata.namespace)
+    return predates_move(cluster, job) and (not job.spec.suspend or record_of(job) is not None)
+
+
+def predates_move(cluster: Cluster, job: Job) -> bool:
+    """Whether it was made for Kueue before its namespace was managed, so that only its pods are routed."""
+    return (
+        job.names(ROUTED)
+        and ROUTED_TO in cluster.config.scheduler_names
+        and bool(job.queue)
+        and not job.answers_to_another
+        and is_managed(cluster, job.metadata.namespace)
+    )
+
+
+def routed(spec: Json) -> Json:
+    return {**spec, "schedulerName": ROUTED_TO, "tolerations": [*(spec.get("tolerations") or ()), _POOL]}
+
+
+def is_managed(cluster: Cluster, namespace: str) -> bool:
+    return labels.is_managed(cluster.objects(NAMESPACE).get(namespace))
