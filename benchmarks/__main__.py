@@ -13,7 +13,7 @@ from typing import Any
 import click
 import uvloop
 
-from benchmarks import core, full_server, jobs, race, report
+from benchmarks import core, full_server, jobs, race, report, waiting
 from benchmarks.checkout import THIS, Checkout
 from benchmarks.kueue import Kueue
 from benchmarks.race import RACES, Figures
@@ -35,6 +35,7 @@ _NO_KUEUE = "Kueue was skipped: give its manager with --kueue and the folder of 
     help="Only a full cluster of this many tenants, on the real API server.",
 )
 @click.option("--jobs", "cases", multiple=True, type=click.Choice(list(jobs.CASES)), help="Only this quota.")
+@click.option("--waiting", "backlog", is_flag=True, help="Only waiting Jobs against waiting JobSets.")
 @click.option("--race", "races", multiple=True, type=click.Choice(list(RACES)), help="Only this scenario.")
 @click.option("--core", "parts", multiple=True, type=click.Choice(list(core.PARTS)), help="Only this part.")
 @click.option("--departures", default=200, show_default=True, type=click.IntRange(20), help="For --full.")
@@ -52,6 +53,7 @@ _NO_KUEUE = "Kueue was skipped: give its manager with --kueue and the folder of 
 def main(
     tenants: tuple[int, ...],
     cases: tuple[str, ...],
+    backlog: bool,
     races: tuple[str, ...],
     parts: tuple[str, ...],
     departures: int,
@@ -63,8 +65,9 @@ def main(
     repeats: int,
     output: Path,
 ) -> None:
-    """With no --full, --jobs, --race or --core it runs everything. Leave the machine idle meanwhile."""
-    if not (tenants or cases or races or parts):
+    """Unless some parts are chosen, it runs everything. Leave the machine idle meanwhile."""
+    if not (tenants or cases or backlog or races or parts):
+        backlog = True
         tenants, cases, races, parts = _TENANTS, tuple(jobs.CASES), tuple(RACES), tuple(core.PARTS)
     checkouts, peers = _checkouts(against), _peers(kueue, kueue_crds)
     output.mkdir(parents=True, exist_ok=True)
@@ -73,6 +76,7 @@ def main(
         "machine": machine | {"nodes": size, "departures": departures, "jobs": job_count},
         "skipped": [_NO_KUEUE] if cases and not peers else [],
         **{section: defaultdict(lambda: defaultdict(list)) for section in ("full", "jobs", "races")},
+        "waiting": defaultdict(list),
         "core": defaultdict(list),
     }
     for note in results["skipped"]:
@@ -94,6 +98,9 @@ def main(
     try:
         by_turns("full", tenants, checkouts, lambda who, count: full_server.run(who, count, departures))
         by_turns("jobs", cases, [*checkouts, *peers], lambda who, c: jobs.run(who, jobs.CASES[c], job_count))
+        for kind in waiting.KINDS * repeats if backlog else ():
+            results["waiting"][kind].append(uvloop.run(waiting.run(kind)))
+            _progress(f"waiting, {kind}", results["waiting"][kind][-1])
         if races:
             uvloop.run(_race(races, checkouts, size, repeats, results))
         _core(parts, checkouts, repeats, results)

@@ -93,9 +93,9 @@ class History:
 async def run(contender: Contender, case: Case, jobs: int = JOBS) -> Figures:
     """The contender is up, and has run one Job, before the clock starts."""
     slots, history = case.slots(jobs), History()
-    queues = {f"job-{index:05}": index % QUEUES for index in range(jobs)}
-    work = [_job(contender, name, queue, case.pods_end) for name, queue in queues.items()]
-    setting = [*nodes(math.ceil(jobs / _JOBS_PER_NODE)), *_queues(contender.api_version, slots)]
+    queue_of = {f"job-{index:05}": index % QUEUES for index in range(jobs)}
+    work = [_job(contender, name, queue, case.pods_end) for name, queue in queue_of.items()]
+    setting = [*nodes(math.ceil(jobs / _JOBS_PER_NODE)), *queues(contender.api_version, slots)]
     async with (
         stage(contender.crds(), setting) as api,
         watching(api, "Job", history.see_job),
@@ -122,7 +122,7 @@ async def run(contender: Contender, case: Case, jobs: int = JOBS) -> Figures:
         await until("every Job to run", lambda: len(done) > jobs)
         cost = usage.cost(*children)
         binder_seconds = usage.cpu_seconds(children[-1]) - before[-1]
-    most = history.check({name: queue % COHORTS for name, queue in queues.items()}, slots)
+    most = history.check({name: queue % COHORTS for name, queue in queue_of.items()}, slots)
     seconds = max(history.bound_at.values()) - started
     return {
         "jobs_per_second": jobs / seconds,
@@ -135,7 +135,7 @@ async def run(contender: Contender, case: Case, jobs: int = JOBS) -> Figures:
     }
 
 
-def _queues(api_version: str, slots: int) -> Iterator[Manifest]:
+def queues(api_version: str, slots: int) -> Iterator[Manifest]:
     """Queues borrow within their cohort, and none preempts. A Job asks for one CPU."""
     quota = [{"name": "cpu", "nominalQuota": f"{math.ceil(slots * 1000 * COHORTS / QUEUES)}m"}]
     groups = [{"coveredResources": ["cpu"], "flavors": [{"name": "any", "resources": quota}]}]

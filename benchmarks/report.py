@@ -51,6 +51,7 @@ def tables(results: Results) -> str:
             _compared("A full cluster", full, _FULL_COLUMNS),
             _compared("Suspended Jobs", jobs, _JOB_COLUMNS),
             *(f"{note}\n\n" for note in results["skipped"]),
+            _waiting(results["waiting"]),
             _compared("Work", races, _COLUMNS),
             _table(["The core alone", "Figures"], parts),
         ]
@@ -88,6 +89,14 @@ def _compared(heading: str, works: dict[str, dict[str, Runs]], columns: dict[str
             if who not in (THIS.name, "limit") and (ours := contenders.get(THIS.name)):
                 rows.append(["", f"ratio to {who}", *(_ratio(ours, theirs, key) for key in columns)])
     return _table([heading, "Who", *columns.values()], rows)
+
+
+def _waiting(kinds: dict[str, Runs]) -> str:
+    columns = {"pods": "Pods", "cpu_seconds": "CPU, s", "added_mib": "Added MiB", "peak_mib": "Peak MiB"}
+    rows = [[kind, *(_cell(runs, key) for key in columns)] for kind, runs in kinds.items()]
+    if rows:
+        rows.append(["ratio", *(_ratio(kinds["JobSet"], kinds["Job"], key) for key in columns)])
+    return _table(["Waiting as", *columns.values()], rows)
 
 
 def _ratio(ours: Runs, theirs: Runs, key: str) -> str:

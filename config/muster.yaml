@@ -29,6 +29,8 @@ quotas:
   requireQueue: false           # true: work that names no queue waits
   reclaimTimeoutSeconds: 300    # how long a disruption budget may keep a lender from its guarantee
 
+jobKinds: []                    # operators' kinds of job beside the built-in ones: see docs/operators.md
+
 defrag:
   movable: OptIn                # OptIn: pods marked movable; Controlled: any with a controller; Never
   intervalSeconds: 60

@@ -3,5 +3,6 @@ kind: Kustomization
 resources:
   - gangs.yaml
   - jobs.yaml
+  - operators.yaml
   - quotas.yaml
   - retention.yaml

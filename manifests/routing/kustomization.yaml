@@ -4,4 +4,5 @@ kind: Kustomization
 resources:
   - pods.yaml
   - jobs.yaml
+  - operators.yaml
   - return.yaml

@@ -5,13 +5,17 @@ import yaml
 from click.testing import CliRunner
 
 from muster.cli import main
+from muster.model.job_kind import built_in
 from muster.sandbox.api import ignoring
+from muster.sandbox.operators import open_crd
 from tests.support.builders import namespace
 from tests.support.manual import OBJECTS, TENANT_TREES
 
 
 @pytest.mark.needs_1_34
 async def test_every_object_example_is_accepted_by_the_api_server(cluster):
+    others = [kind.watched for each in built_in() for kind in (each, *each.reads)]
+    await cluster.install_crds(*map(open_crd, others))
     objects = list(OBJECTS)
     for page, tree in TENANT_TREES:
         imported = CliRunner().invoke(main, ["import", "-"], input=yaml.safe_dump(tree))

@@ -43,7 +43,7 @@ class Drain(Controller[str]):
         by_owner: dict[object, list[Pod]] = {}
         for placement in self.cluster.running.of(key):
             if self._must_go(pod := placement.pod):
-                by_owner.setdefault(pod.shape.owner or pod.uid, []).append(pod)
+                by_owner.setdefault(disruption.work_of(pod) or pod.shape.owner or pod.uid, []).append(pod)
         for pods in by_owner.values():
             for some in (pods, *([pod] for pod in pods if len(pods) > 1)):
                 victims = disruption.whole(filter(self._must_go, some))

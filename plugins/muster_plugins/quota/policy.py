@@ -254,5 +254,4 @@ class QuotaPolicy(VictimPolicy):
 
     def _work_of(self, pod: Pod) -> str:
         """Names the pods that may have to go together."""
-        owner = pod.shape.owner
-        return self._cluster.group_of(pod.uid) or (owner.uid if owner and owner.kind == "Job" else pod.uid)
+        return self._cluster.disruption.work_of(pod) or pod.uid

@@ -19,9 +19,15 @@ _NODES = click.IntRange(0, 5000)
 @click.option("--gpu-nodes", type=_NODES, default=2, show_default=True, help="Nodes of 64 CPUs and 8 GPUs.")
 @click.option("--config", type=click.Path(path_type=Path), help="muster's config file.")
 @click.option("--no-scheduler", is_flag=True, help="Do not start muster, so that you can run your own.")
+@click.option("--operators", is_flag=True, help="Serve operators' kinds of job, with a stand-in controller.")
 @version_option
 def command(
-    nodes: int, gpu_nodes: int, config: Path | None, no_scheduler: bool, kubernetes_version: str | None
+    nodes: int,
+    gpu_nodes: int,
+    config: Path | None,
+    no_scheduler: bool,
+    operators: bool,
+    kubernetes_version: str | None,
 ) -> None:
     """Run a local control plane with simulated nodes, until Ctrl-C."""
     from muster.cli._output import BadInput
@@ -33,8 +39,9 @@ def command(
         raise click.UsageError("--config has no effect with --no-scheduler")
     show = partial(shows.stay_up, nodes=nodes, gpu_nodes=gpu_nodes, scheduler=not no_scheduler, config=config)
     try:
-        if config:
-            load_config(config)
+        configured = load_config(config).job_kinds if config else ()
+        if operators:
+            show = partial(shows.with_operators, show, configured)
         with suppress(KeyboardInterrupt):
             shows.on_control_plane(kubernetes_version, show)
     except InputError as error:

@@ -121,7 +121,7 @@ async def _read_cluster(
         except ReadFailed as failure:
             if failure.status not in (403, 404) or id_of(kind) in ("Pod", "Node"):
                 raise
-            if failure.status == 403:
+            if failure.status == 403 and not kind.optional:
                 unread.append(str(kind))
             continue
         done.add(id_of(kind))

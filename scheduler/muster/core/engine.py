@@ -43,6 +43,7 @@ from muster.framework.plugin import Plugin
 from muster.framework.units import QueueInfo
 from muster.model.calls import Call, Rank, Reply
 from muster.model.config import Config
+from muster.model.job_kind import in_force
 from muster.model.kinds import NODE, POD
 from muster.model.objects import AnyKind
 from muster.model.pod import Pod
@@ -93,6 +94,7 @@ class Engine:
             tasks,
             clock,
             lambda pod, note: self.cluster.record(POD, pod, "OwnerUnreadable", note, warning=True),
+            (each.watched for each in in_force(config.job_kinds)),
         )
         holds = self.holds = Timeline(
             cache,
@@ -129,6 +131,7 @@ class Engine:
             emit=self._emit,
         )
         evictions = Evictions(
+            owners=owners,
             names=names,
             pods=store.pods,
             cache=cache,

@@ -85,12 +85,17 @@ class ClusterView:
         self.standing, self.alone, self.group_of = intake.standing, intake.alone, intake.key_of
         self.admission, self.pod_set = intake.admission, intake.pod_set
         self.requested, self.read_owners = owners.requested, owners.look_up
+        self.job_of = owners.job_of
         self.timeline, self.holds, self.hold, self.release = holds, holds.by_owner, holds.put, holds.release
 
     async def update(
         self, kind: Kind[T], obj: T, change: Callable[[T], Call | Reply | None], *, tries: float = 5
     ) -> T | Reply:
         return await update(self._tasks, kind, obj, change, tries=tries)
+
+    def admitted(self, owner_uid: str) -> bool:
+        slots = self._plugins.with_hook["admitted"]
+        return any(self._plugins.call(slot, slot.plugin.admitted, owner_uid) for slot in slots)
 
     def order(self, unit: Unit) -> tuple[float, ...]:
         return self.line.order(unit).key

@@ -7,11 +7,15 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from muster.diagnosis.installs import BrokenConfig, config_of, deployments
+from muster.diagnosis.job_kinds import faults
 from muster.diagnosis.lookup import Json, try_list
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery
 from muster.kube.errors import KubeError
+from muster.migration.job_kinds import rights
 from muster.model.calls import Call
+from muster.model.config import Config
+from muster.model.job_kind import in_force
 from muster.model.kinds import POD
 from muster.model.objects import Kind
 from muster.model.selectors import LabelSelector
@@ -46,11 +50,13 @@ class Finding(NamedTuple):
 
 
 class Doctor:
-    def __init__(self, client: Client, namespace: str) -> None:
-        """Dry runs are made in `namespace`."""
+    def __init__(self, client: Client, namespace: str, config: Config | None = None) -> None:
+        """Dry runs are made in `namespace`. Without `config`, the installs' own are checked."""
         self._client = client
         self._namespace = namespace
         self._discovery = Discovery(client)
+        self._config = config
+        self._job_kinds = list(config.job_kinds if config else ())
 
     async def examine(self) -> list[Finding]:
         reply, _ = await self._client.get("/version")
@@ -69,6 +75,7 @@ class Doctor:
                 or [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
             ),
             *await self._permissions(home, installed=bool(installs)),
+            *await self._operators(home),
             await self._policies(),
             await self._native_gangs(),
             await self._resizing(),
@@ -79,9 +86,10 @@ class Doctor:
     async def _scheduler(self, deployment: Json) -> Finding:
         metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
         try:
-            await config_of(self._client, deployment)
+            config = await config_of(self._client, deployment)
         except BrokenConfig as error:
             return Finding("scheduler", "failed", str(error))
+        self._job_kinds += config.job_kinds if config and not self._config else ()
         name = f"{metadata['namespace']}/{metadata['name']}"
         detail = f"{name} has {ready} of {deployment['spec']['replicas']} replicas ready"
         return Finding("scheduler", "ok" if ready else "failed", detail)
@@ -143,6 +151,36 @@ class Doctor:
                 *findings,
             ]
         return [Finding("permissions", "ok", f"{account} has all that it needs"), *findings]
+
+    async def _operators(self, home: str) -> list[Finding]:
+        account = f"system:serviceaccount:{home}:muster"
+        installed = (await self._client.send(Call("GET", _ACCOUNT, home, "muster"))).status != 404
+        findings, absent = [], []
+        for each in in_force(self._job_kinds):
+            kind, check = each.watched, f"kind {each.kind}"
+            if not self._discovery.serves(kind):
+                if each in self._job_kinds:
+                    detail = (
+                        f"{kind.plural} of {kind.api_version} are not served: install the CRD, or correct"
+                    )
+                    findings.append(Finding(check, "warning", f"{detail} apiVersion or plural"))
+                else:
+                    absent.append(each.kind)
+                continue
+            try:
+                problems = await faults(self._client, each)
+            except ValueError as error:
+                problems = [str(error)]
+            wanted = list(rights([each])) if installed else []
+            answers = await asyncio.gather(*(self._allowed(account, "", *right) for right in wanted))
+            if denied := [
+                f"{v} {r}.{g}" for (v, g, r), ok in zip(wanted, answers, strict=True) if ok is False
+            ]:
+                problems.append(f"{account} may not {', '.join(denied)}: see `muster routing`")
+            findings.append(
+                Finding(check, "failed" if problems else "ok", "; ".join(problems) or "it can be queued")
+            )
+        return [*findings, *([Finding("other kinds", "absent", ", ".join(absent))] if absent else [])]
 
     async def _allowed(self, user: str, namespace: str, verb: str, group: str, path: str) -> bool | None:
         resource, _, subresource = path.partition("/")

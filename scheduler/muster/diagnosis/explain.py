@@ -3,7 +3,12 @@
 import time
 from collections import Counter
 
+import msgspec
+
 from muster.app import build_engine
+from muster.controllers.jobs import summary
+from muster.controllers.jobs.kinds import Kinds
+from muster.controllers.jobs.routing import ROUTED
 from muster.core.engine import Engine
 from muster.diagnosis.analysis import analyse
 from muster.diagnosis.installs import installed_config
@@ -13,6 +18,9 @@ from muster.kube.errors import KubeError
 from muster.kube.reading import load_snapshot
 from muster.model.config import Config
 from muster.model.group import GROUP_LABEL, POD_GROUP
+from muster.model.job_kind import CustomObject
+from muster.model.objects import AnyKind
+from muster.model.operator_job import OperatorJob
 from muster.offline.values import condition, dig
 
 # Pods that wait for the same reason are told as one, and no more than this many reasons are.
@@ -43,7 +51,10 @@ async def explain(client: Client, word: str, namespace: str, name: str, config: 
         group for group in all_groups if group not in groups and any(_is_member(pod, group) for pod in pods)
     ]
     waiting = [pod for pod in pods if _waits(pod)]
-    suspended = kind.plural == "jobs" and bool(dig(target, "spec", "suspend"))
+    operated = await _operators_job(client, config, kind, target)
+    suspended = (
+        operated.suspended if operated else kind.plural == "jobs" and bool(dig(target, "spec", "suspend"))
+    )
 
     report: Json = {
         "kind": kind.name,
@@ -60,12 +71,30 @@ async def explain(client: Client, word: str, namespace: str, name: str, config: 
         report["node"] = dig(target, "spec", "nodeName")
     templates = [dig(target, "spec", "template")] if suspended else waiting
     schedulers = {dig(each, "spec", "schedulerName") or "default-scheduler" for each in templates}
-    if schedulers or any(group["phase"] == "WaitingCapacity" for group in report["groups"]):
+    if operated and suspended:
+        # In a managed namespace its pods are routed, whichever scheduler its templates name.
+        schedulers = {each.spec.get("schedulerName", "") for each in operated.templates} - {"", *ROUTED}
+    if schedulers or suspended or any(group["phase"] == "WaitingCapacity" for group in report["groups"]):
         engine = await _snapshot(client, config, schedulers, report["notes"])
         if engine is not None:
             uids = {uid, *(pod["metadata"]["uid"] for pod in waiting)}
             report["waiting"] = _analysed(engine, uids, waiting) or report["waiting"]
+            if operated and suspended and not report["waiting"]:
+                report["notes"].append(
+                    f"It {summary(operated, engine.cluster) or 'is not for muster to resume'}."
+                )
     return report
+
+
+async def _operators_job(
+    client: Client, config: Config | None, kind: AnyKind, target: Json
+) -> OperatorJob | None:
+    if "." not in kind.group or kind.group == POD_GROUP.group:
+        return None
+    config = config or await installed_config(client, [], set()) or Config()
+    kinds = Kinds(config.job_kinds, lambda *_: None)
+    found = (each for each in kinds.described if (each.group, each.name) == (kind.group, kind.name))
+    return next((kinds.read(each, msgspec.convert(target, CustomObject)) for each in found), None)
 
 
 async def _snapshot(

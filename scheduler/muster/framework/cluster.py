@@ -16,7 +16,7 @@ from muster.framework.units import Admission, Failure, Option, Plan, PodSet, Que
 from muster.framework.views import Line, Running
 from muster.model.calls import Call, Reply
 from muster.model.config import Config
-from muster.model.objects import AnyKind, Kind, Metadata
+from muster.model.objects import AnyKind, Kind, Metadata, OwnerReference
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
 
@@ -177,6 +177,12 @@ class Cluster(Protocol):
     def standing(self, pod: Pod) -> QueueInfo: ...
 
     def admission(self, pod: Pod) -> Admission | None: ...
+
+    def admitted(self, owner_uid: str) -> bool:
+        """Whether this object is a job that is admitted as a whole, so that its pods need no other hold."""
+
+    def job_of(self, pod: Pod) -> OwnerReference | None:
+        """Its topmost owner that is a Job or an operator's job, as far as the watches have shown."""
 
     def pod_set(self, pod_set: PodSet) -> PodSet | Rejection:
         """A job's pod set as the plugins' `pod_set` hooks amend it."""

@@ -93,6 +93,9 @@ class Disruption(Protocol):
     def recent(self) -> Sequence[Disrupted]:
         """The last few hundred, oldest first."""
 
+    def work_of(self, pod: Pod) -> str:
+        """A key for its job or group, which may be able to spare either of two pods but not both."""
+
     def whole(self, victims: Iterable[Pod]) -> list[Pod]:
         """The victims and all pods that must go with them."""
 

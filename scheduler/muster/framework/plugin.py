@@ -176,6 +176,10 @@ class Plugin(Generic[D]):
         """What the pod's job has been granted. Call `Cluster.refresh` when the answer changes."""
         return None
 
+    def admitted(self, owner_uid: str) -> bool:
+        """Whether this object is a job that the plugin admits as a whole, holding room for its pods."""
+        return False
+
     def share(self, unit: Unit) -> Share | None:
         """The unit's claim on quota, which takes this plugin's place among the `order` hooks."""
         return None

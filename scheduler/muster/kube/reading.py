@@ -59,7 +59,7 @@ async def load_snapshot(client: Client, core: Core) -> list[AnyKind]:
                 tries += 1
                 if failure.status == 403 or (failure.status == 404 and kind.group):
                     core.set_unserved(kind)
-                    return failure.status == 403
+                    return failure.status == 403 and not kind.optional
                 if failure.status != 410 or tries == _TRIES:
                     raise
             else:

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 ABSENCE_SECONDS = 10.0
 """How long a 404 must last to be believed when the kind had objects, or the server says otherwise."""
+FORBIDDEN_SECONDS = 10.0
+"""How often an optional kind is asked for again, in case the right has been granted."""
 
 _QUIET_SECONDS = 0.25
 _CHEAP_LIST = 5000
@@ -44,7 +46,7 @@ class Watcher:
         self._backoff = Backoff(0.1, 2)
         self._version = ""  # Empty: list next.
         self._target: int | None = None  # A version that the server had after the view fell behind.
-        self._must_prove = self._was_served = False
+        self._must_prove = self._was_served = self._forbidden = False
         self._current_since = 0.0
         self._missing_since: float | None = None
         self._scope: asyncio.Timeout | None = None
@@ -159,6 +161,9 @@ class Watcher:
         status = failure.status
         if not status:
             self._all.unreachable_at = time.monotonic()
+        if status == 403 and self.kind.optional:
+            await self._do_without(failure)
+            return
         was_current = self.current and not self.unserved
         if not (self.unserved and status == 404):
             self._fall_behind()
@@ -184,6 +189,15 @@ class Watcher:
             log.log(level, "the view is out of date", extra={"kind": str(self.kind), "cause": str(failure)})
         self.problem = str(failure)
         await asyncio.sleep(self._backoff.pause(failure.retry_after))
+
+    async def _do_without(self, failure: ReadFailed) -> None:
+        await self._all.discovery.check()
+        if self._all.discovery.serves(self.kind) is not False and not self._forbidden:
+            self._forbidden = True
+            extra = {"kind": str(self.kind), "cause": str(failure)}
+            log.error("going on without a kind that muster may not list and watch", extra=extra)
+        self._set_unserved()
+        await asyncio.sleep(FORBIDDEN_SECONDS if self._forbidden else self._backoff.pause())
 
     async def _is_absent(self, status: int) -> bool:
         """A server that has just started answers 404 for custom kinds; their objects must survive that."""

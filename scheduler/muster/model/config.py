@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from muster.model.job_kind import JobKind
+
 # The scheduler's own, when it runs outside the cluster.
 DEFAULT_NAMESPACE = "muster-system"
 
@@ -83,3 +85,9 @@ class Config(Settings, frozen=True):
     defrag: DefragConfig = DefragConfig()
     client: ClientConfig = ClientConfig()
     leader_election: LeaderElectionConfig = LeaderElectionConfig()
+    job_kinds: tuple[JobKind, ...] = ()
+
+    def __post_init__(self) -> None:
+        identities = [each.identity for each in self.job_kinds]
+        if twice := next((each for each in identities if identities.count(each) > 1), None):
+            raise ValueError(f"jobKinds describes {twice[1]} twice")

@@ -6,6 +6,7 @@ from typing import Any
 
 from muster.model.labels import queue_in
 from muster.model.objects import Condition, Fields, Kind, Object, epoch
+from muster.model.pod_template import PodTemplate
 
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _ENDINGS = frozenset({"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"})
@@ -68,6 +69,26 @@ class Job(Object, frozen=True):
         return (self.spec.template.get("metadata") or {}).get("annotations") or {}
 
     @property
+    def templates(self) -> tuple[PodTemplate, ...]:
+        count = self.pods_at_once
+        return (PodTemplate("main", self.spec.template, count, count, self.spec.completions or count),)
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend
+
+    @property
+    def stopped(self) -> bool:
+        """Whether its controller has acted on a suspension, or never began."""
+        return (self.suspended_at is not None or self.status.start_time is None) and not self.status.active
+
+    @property
+    def deadline_seconds(self) -> int | None:
+        return self.spec.active_deadline_seconds
+
+    run_seconds = deadline_seconds
+
+    @property
     def queue(self) -> str:
         return queue_in(self.metadata.labels) or queue_in(self.pod_labels)
 
@@ -119,6 +140,9 @@ class Job(Object, frozen=True):
 
     def names(self, schedulers: Collection[str]) -> bool:
         return self.pod_spec.get("schedulerName") in schedulers
+
+    def pods_wanted(self, template: PodTemplate, succeeded: int) -> int:
+        return self.pods_at(self.spec.parallelism, succeeded)
 
     def pods_at(self, parallelism: int, succeeded: int = 0) -> int:
         """How many pods the Job controller would keep going, once at least this many have succeeded."""

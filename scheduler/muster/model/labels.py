@@ -12,6 +12,8 @@ IMAGE_HOLDER = "muster.dev/image-holder"
 
 # Annotations.
 ADMISSION = "muster.dev/admission"
+# On an operator's job, in place of a charge: its own UID.
+ADMITTED = "muster.dev/admitted"
 CHARGE = "muster.dev/charge"
 MIN_COUNT = "muster.dev/min-count"
 MOVABLE = "muster.dev/movable"

@@ -88,6 +88,8 @@ class Kind(Generic[T_co]):
     plural: str
     type: type[T_co]
     namespaced: bool = field(default=True, kw_only=True)
+    # Without the right to watch it, the scheduler goes on as if the server lacked it.
+    optional: bool = field(default=False, kw_only=True, compare=False)
 
     @property
     def group(self) -> str:
@@ -108,6 +110,14 @@ AnyKind = Kind[Any]
 def object_key(namespace: str, name: str) -> str:
     """`namespace/name`, or the bare name of an object that has no namespace."""
     return f"{namespace}/{name}" if namespace else name
+
+
+def plural_of(kind: str) -> str:
+    """By the rule that Kubernetes uses when it is not told."""
+    name = kind.lower()
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return f"{name[:-1]}ies"
+    return f"{name}es" if name.endswith(("s", "x", "ch", "sh")) else f"{name}s"
 
 
 def epoch(moment: datetime | None) -> float | None:

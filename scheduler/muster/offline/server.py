@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from muster.model.calls import Call, Reply
-from muster.model.objects import AnyKind, object_key, timestamp
+from muster.model.objects import AnyKind, object_key, plural_of, timestamp
 from muster.offline import values
 from muster.offline.admission import Admission
 from muster.offline.defaults import admit_claim, set_defaults
@@ -154,7 +154,7 @@ class MemoryServer:
             name, _, group = kind.partition(".")
             if objects and group == of.group and self.serves(kind):
                 found = {"kind": name, "namespaced": kind not in self.cluster_scoped}
-                resources += [{"name": _plural(name) + part, **found} for part in ("", "/status")]
+                resources += [{"name": plural_of(name) + part, **found} for part in ("", "/status")]
         if not resources:
             raise ApiError(404, _NOT_SERVED)
         return {"kind": "APIResourceList", "groupVersion": of.api_version, "resources": resources}
@@ -332,13 +332,6 @@ def _body(call: Call) -> Any:
         return {}
     body = msgspec.json.decode(call.body) if isinstance(call.body, bytes) else clone(call.body)
     return body if call.method == "PATCH" else values.without_nulls(body)
-
-
-def _plural(name: str) -> str:
-    name = name.lower()
-    if name.endswith("y") and name[-2:-1] not in "aeiou":
-        return f"{name[:-1]}ies"
-    return f"{name}es" if name.endswith(("s", "x", "ch", "sh")) else f"{name}s"
 
 
 def _conflict(call: Call, cause: str) -> ApiError:

@@ -18,6 +18,7 @@ from muster.offline.claims import Claims
 from muster.offline.defaults import set_defaults
 from muster.offline.fates import Fate
 from muster.offline.kubelets import Kubelets, Termination, finish
+from muster.offline.operators import Operators
 from muster.offline.owners import GarbageCollector, Owners
 from muster.offline.patches import difference, patched
 from muster.offline.server import MemoryServer
@@ -74,7 +75,13 @@ class Simulation:
         server.unserved.update(unserved)
         self.kubelets = Kubelets(server, self.clock, termination)
         self.owners, self.claims = Owners(server), Claims(server)
-        wanted = ((self.owners, controllers), (self.claims, claims), (Budgets(server), budgets))
+        self.operators = Operators(server, self.config.job_kinds)
+        wanted = (
+            (self.owners, controllers),
+            (self.operators, controllers),
+            (self.claims, claims),
+            (Budgets(server), budgets),
+        )
         self._controllers = [controller for controller, on in wanted if on]
         self._observers = [GarbageCollector(server).observe, *(c.observe for c in self._controllers)]
         if kubelets:

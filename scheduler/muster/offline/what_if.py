@@ -1,14 +1,18 @@
 """What `muster simulate` does: load objects, run until nothing more happens, and report."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from muster.controllers.jobs import summary
+from muster.controllers.jobs.adapter import kind_of
 from muster.inputs import Document
 from muster.model.config import Config
+from muster.model.job import Job
+from muster.model.operator_job import GenericJob
 from muster.model.pod_admission import SYSTEM_PRIORITIES
 from muster.offline import values
 from muster.offline.manifests import SCHEMAS, checked, pod_specs, pods_wanted, refuse_misspelt_kind
@@ -24,7 +28,7 @@ _MAX_ROUNDS = 20
 
 @dataclass(slots=True)
 class Outcome:
-    """Keys are `namespace/name`."""
+    """Keys are `namespace/name`. Those of operators' jobs have the kind before that."""
 
     placed: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
@@ -83,7 +87,9 @@ class WhatIf:
             self._warn(f"given more than once, and the last one counts: {_some(repeated)}")
         total = 0
         for document in kept.values():
-            if (total := total + pods_wanted(document.value)) > MAX_PODS:
+            obj, operators = document.value, self.simulation.operators
+            templates = operators.read(obj).templates if values.kind_of(obj) in operators.by_id else ()
+            if (total := total + pods_wanted(obj) + sum(each.count for each in templates)) > MAX_PODS:
                 raise document.error(f"with this, the input stands for more than {MAX_PODS:,} pods")
         return sorted(kept.values(), key=lambda document: values.creation_order(document.value))
 
@@ -141,7 +147,10 @@ class WhatIf:
         """`live` is a cluster's state. The documents are applied on top of it."""
         self._load(live)
         simulation = self.simulation
-        pods, jobs = dict(self._store.objects[POD]), dict(self._store.objects[JOB])
+        pods, suspended = (
+            dict(self._store.objects[POD]),
+            {job.metadata.uid for job in self._jobs() if job.suspended},
+        )
 
         def show_progress() -> None:
             if len(simulation.calls) >= 1000:
@@ -151,13 +160,13 @@ class WhatIf:
         simulation.settle(show_progress)
         for _ in range(_MAX_ROUNDS):
             before = simulation.placed()
-            if not simulation.pending() and not any(j["spec"]["suspend"] for j in simulation.list(JOB)):
+            if not simulation.pending() and not any(job.suspended for job in self._jobs()):
                 break
             simulation.advance(simulation.config.queue.max_backoff_seconds + 1, show_progress)
             if simulation.placed() == before:
                 break
         self._report_pods(pods)
-        self._report_owners(jobs)
+        self._report_owners(suspended)
         return self._outcome
 
     def _report_pods(self, before: dict[str, Json]) -> None:
@@ -189,14 +198,24 @@ class WhatIf:
         if pinned:
             self._warn(f"bound to a node that is not in the input: {_some(pinned)}")
 
-    def _report_owners(self, before: dict[str, Json]) -> None:
-        for key, job in self._store.objects[JOB].items():
-            if job["spec"]["suspend"] or before.get(key, job)["spec"]["suspend"]:
+    def _jobs(self) -> Iterator[GenericJob]:
+        """Without those that are part of a larger job."""
+        operators = self.simulation.operators
+        for kind in (JOB, *operators.by_id):
+            for stored in self._store.objects[kind].values():
+                job = msgspec.convert(stored, Job) if kind == JOB else operators.read(stored)
+                if not operators.kinds.is_part(kind_of(job), job.metadata):
+                    yield job
+
+    def _report_owners(self, suspended: set[str]) -> None:
+        for job in self._jobs():
+            if job.suspended or job.metadata.uid in suspended:
+                key = job.metadata.key if isinstance(job, Job) else f"{job.described.kind} {job.metadata.key}"
                 line = summary(job, self.simulation.core.cluster)
                 self._outcome.jobs[key] = line or "stays suspended: it does not name muster as its scheduler"
         for key, group in self._store.objects["PodGroup.muster.dev"].items():
             self._outcome.groups[key] = dig(group, "status", "phase") or "PendingGroup"
-        for uid, cause in self.simulation.owners.refused.items():
+        for uid, cause in (self.simulation.owners.refused | self.simulation.operators.refused).items():
             owner = self._store.by_uid[uid]
             self._warn(f"{owner['kind']} {values.key_of(owner)} cannot create pods: {cause}")
 

@@ -4,7 +4,7 @@ import asyncio
 import shlex
 import signal
 import sysconfig
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from muster.model.job_kind import JobKind
 from muster.sandbox import SandboxError
 from muster.sandbox.builders import GPU, node
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.kubelets import Kubelets
+from muster.sandbox.operators import Operators
 from muster.sandbox.reset import Baseline
 from muster.sandbox.scheduler import Scheduler
 from muster.sandbox.stage import Scene, Stage
@@ -76,6 +78,16 @@ async def demo(cluster: Cluster, console: Console, scenes: Mapping[str, Scene]) 
                     scheduler.kill()
     console.print("\nEvery scene ended as it should.")
     console.print("`make sandbox` (or `muster sandbox`) leaves a cluster up for you to try.")
+
+
+async def with_operators(
+    show: Callable[[Cluster, Console], Coroutine[Any, Any, None]],
+    configured: Sequence[JobKind],
+    cluster: Cluster,
+    console: Console,
+) -> None:
+    async with Operators(cluster, configured):
+        await show(cluster, console)
 
 
 async def stay_up(

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from typing import Any
 
+from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.core.engine import Engine
 from muster.core.queue.pool import Entry, State
 from muster.diagnosis.quota_tree import quota_tree
@@ -79,8 +80,10 @@ def _queues(engine: Engine) -> Json:
 
 def _unit(entry: Entry) -> Json:
     unit, why = entry.unit, entry.unit.waits or entry.failure
+    first, owner = unit.pods[0], unit.pods[0].shape.owner
+    suspended = owner is not None and first.uid.startswith(KEY_PREFIX)
     return {
-        "name": unit.pods[0].key,
+        "name": f"{owner.kind} {first.namespace}/{owner.name}" if owner and suspended else first.key,
         "pods": len(unit.pods),
         "tenant": unit.standing.lane,
         "priority": unit.standing.priority,

@@ -1,18 +1,21 @@
-"""The room and quota that an admitted Job keeps for pods that do not exist yet."""
+"""The room and quota that an admitted job keeps for pods that do not exist yet."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
 
-from muster.controllers.jobs.adapter import POD_SET
+from muster.controllers.jobs.pod_sets import TrackedSet
 from muster.controllers.jobs.template import copies
 from muster.controllers.jobs.tracked import Tracked
-from muster.framework import Cluster, Hold, Lending, Placement, Plan, Pod, PodSet, Unit, backoff
+from muster.framework import Cluster, Hold, Lending, Placement, Plan, PodSet, Unit, backoff
 
 PURPOSE = "job"
 
 _HOLD_SECONDS = 60
+# Operators take longer to make a pod: Spark's first runs spark-submit.
+_OPERATOR_HOLD_SECONDS = 120
 # After a failure the Job controller waits 10 s, doubling, before it makes the next pod.
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 10, 160
 
@@ -22,51 +25,82 @@ class HeldRoom:
         self._cluster = cluster
         self._serials = count()
 
-    def of(self, tracked: Tracked) -> tuple[Placement, ...]:
+    def of(self, tracked: Tracked, pod_set: TrackedSet) -> Sequence[Placement]:
         hold = self._cluster.holds.get(_owner(tracked))
-        return hold.placements if hold else ()
+        if hold is None or len(tracked.sets) == 1:
+            return hold.placements if hold else ()
+        return [each for each in hold.placements if each.pod.uid.startswith(pod_set.key + "/")]
 
     def take(self, tracked: Tracked, placements: Sequence[Placement]) -> None:
-        self._cluster.hold(self._hold(tracked, placements, _HOLD_SECONDS))
+        self._cluster.hold(self._hold(tracked, placements))
 
     def keep_for_unit(self, tracked: Tracked, plan: Plan) -> None:
         """For a Job that must pass through the queue once more before it can be resumed."""
         expires = self._cluster.now() + _HOLD_SECONDS
         self._cluster.hold(Hold(tracked.key, plan.placements, plan.unit.standing.priority, expires, PURPOSE))
 
-    def vacated(self, tracked: Tracked, placement: Placement) -> None:
+    def vacated(self, tracked: Tracked, pod_set: TrackedSet, placement: Placement) -> None:
         """A pod has ended. Keep its room if another will follow."""
-        if len(self.of(tracked)) < tracked.pods_missing:
-            uid = f"{tracked.key}/next-{next(self._serials)}"
+        if not tracked.batch:
+            tracked.starts_by = self._cluster.now() + _OPERATOR_HOLD_SECONDS
+        if len(self.of(tracked, pod_set)) < pod_set.missing:
+            uid = f"{pod_set.key}/next-{next(self._serials)}"
             pod = replace(placement.pod, uid=uid, node="", deleting=False, started=None)
-            pause = backoff(tracked.job.status.failed + 1, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
+            failed = tracked.batch.status.failed if tracked.batch else 0
+            pause = backoff(failed + 1, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
             room = [Placement(pod, placement.node, -1, {})]
-            self._cluster.timeline.extend(self._hold(tracked, room, _HOLD_SECONDS + pause))
+            self._cluster.timeline.extend(self._hold(tracked, room, pause))
 
     def trim(self, tracked: Tracked) -> None:
-        self._cluster.timeline.use_up(self.of(tracked)[tracked.pods_missing :])
+        if hold := self._cluster.holds.get(_owner(tracked)):
+            kept = {held for each in tracked.sets.values() for held in self.of(tracked, each)[: each.missing]}
+            self._cluster.timeline.use_up([each for each in hold.placements if each not in kept])
 
-    def plan_again(self, tracked: Tracked, pod: Pod) -> bool:
-        """Hold room for its missing pods, taken to be like this one. False if only some fit, or none."""
+    def renew(self, tracked: Tracked) -> float | None:
+        """While an operator's job runs, it keeps room for the pods that it cannot do without.
+
+        Returns the seconds until this is due again.
+        """
+        hold = self._cluster.holds.get(_owner(tracked))
+        if hold is None or tracked.batch or not tracked.placed:
+            return None
+        if (wait := hold.expires - _HOLD_SECONDS / 4 - self._cluster.now()) > 0:
+            return wait
+        for each in tracked.sets.values():
+            if each.missing and each.fewest < each.template.count:
+                each.shrunk_to = min(each.granted, max(len(each.placed), each.template.min_count))
+        self._cluster.hold(self._hold(tracked, hold.placements))
+        self.trim(tracked)
+        return 0
+
+    def plan_again(self, tracked: Tracked) -> bool:
+        """Hold room for its missing pods, taken to be like the planned ones. False if too few fit."""
         cluster = self._cluster
-        pods = copies(pod, min(tracked.pods_missing, cluster.config.gangs.max_size))
-        tracked.starts_by = cluster.now() + _HOLD_SECONDS
-        pod_set = cluster.pod_set(PodSet(POD_SET, pod, len(pods)))
-        if not pods or not isinstance(pod_set, PodSet):
+        tracked.starts_by = cluster.now() + _seconds(tracked)
+        wanted: dict[TrackedSet, PodSet] = {}
+        for each in tracked.sets.values():
+            if each.planned and (number := min(each.missing, cluster.config.gangs.max_size)):
+                pod_set = cluster.pod_set(PodSet(each.name, each.planned, number))
+                if isinstance(pod_set, PodSet):
+                    wanted[each] = pod_set
+        if not wanted:
             return True
+        pods = tuple(pod for each in wanted.values() for pod in copies(each.template, each.count))
+        first = next(iter(wanted))
+        node = len(wanted) == 1 and wanted[first].template.node
         for need in dict.fromkeys((len(pods), 1)):
             unit = Unit(_owner(tracked), pods, need, cluster.standing(pods[0]), tracked.key)
-            unit.pod_sets, unit.admission = (pod_set,), tracked.admission
-            if isinstance(
-                plan := cluster.place(unit, cluster.nodes.mask(pod.node) if pod.node else None), Plan
-            ):
+            unit.pod_sets, unit.admission = tuple(wanted.values()), first.admission
+            if isinstance(plan := cluster.place(unit, cluster.nodes.mask(node) if node else None), Plan):
                 self.take(tracked, plan.placements)
-                return len(plan.placements) == len(pods)
+                if tracked.batch:
+                    return len(plan.placements) == len(pods)
+                return all(len(each.placed) + len(self.of(tracked, each)) >= each.fewest for each in wanted)
         cluster.release(_owner(tracked))
-        return False
+        return not tracked.batch and all(len(each.placed) >= each.fewest for each in wanted)
 
-    def _hold(self, tracked: Tracked, placements: Sequence[Placement], seconds: float) -> Hold:
-        expires = tracked.starts_by = self._cluster.now() + seconds
+    def _hold(self, tracked: Tracked, placements: Sequence[Placement], pause: float = 0) -> Hold:
+        expires = tracked.starts_by = self._cluster.now() + _seconds(tracked) + pause
         rank = placements[0].pod.shape.spec.priority
         return Hold(
             _owner(tracked),
@@ -74,10 +108,28 @@ class HeldRoom:
             rank,
             expires,
             PURPOSE,
-            claim_key=tracked.uid,
-            claim=_one_each,
+            claim_key=tracked.uid if tracked.batch else tracked.key,
+            claim=_one_each if tracked.batch else partial(self._by_rank, tracked),
             lending=Lending.NOBODY,
         )
+
+    def _by_rank(self, tracked: Tracked, hold: Hold, unit: Unit) -> Sequence[Placement]:
+        """Each pod takes a place of its own pod set. Neighbours in rank were planned side by side."""
+        free: dict[TrackedSet, dict[str, Placement]] = {}
+        claimed = []
+        for pod in unit.pods:
+            if (each := tracked.set_of(pod)) is None:
+                continue
+            if each not in free:
+                free[each] = {held.pod.uid: held for held in self.of(tracked, each)}
+            if places := free[each]:
+                own = f"{each.key}/{each.template.rank_of(pod.shape.labels)}"
+                claimed.append(places.pop(own if own in places else next(reversed(places))))
+        return claimed
+
+
+def _seconds(tracked: Tracked) -> float:
+    return _HOLD_SECONDS if tracked.batch else _OPERATOR_HOLD_SECONDS
 
 
 def _owner(tracked: Tracked) -> str:

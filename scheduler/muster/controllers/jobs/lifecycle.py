@@ -1,8 +1,9 @@
-"""A Job's way through the queue: admit it, suspend it, and keep its record true."""
+"""A job's way through the queue: admit it, suspend it, and keep its record true."""
 
 from collections import Counter as Amounts
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -10,11 +11,14 @@ from muster.controllers.jobs import adapter
 from muster.controllers.jobs.held_room import HeldRoom
 from muster.controllers.jobs.namespaces import Namespaces
 from muster.controllers.jobs.offer import SIZE, CannotStart, Offer, Offers
+from muster.controllers.jobs.pod_sets import TrackedSet
+from muster.controllers.jobs.record import PodSetRecord, flavors_in
 from muster.controllers.jobs.report import Events
+from muster.controllers.jobs.requeue import Requeuer
 from muster.controllers.jobs.resizing import REFUSALS, Resizing
 from muster.controllers.jobs.reveal import Revealer, short_of_nodes
-from muster.controllers.jobs.size import current_size, original_size
-from muster.controllers.jobs.template import Template, Templates, bearing
+from muster.controllers.jobs.size import Size, current_size, original_size
+from muster.controllers.jobs.template import Template, Templates, bearing, with_requests_of
 from muster.controllers.jobs.tracked import OBSERVED_SECONDS, Phase, Tracked
 from muster.controllers.jobs.writer import Writer, check
 from muster.framework import (
@@ -22,20 +26,17 @@ from muster.framework import (
     Cluster,
     Controller,
     Failure,
-    Job,
     Plan,
     Pod,
     PodSet,
     Reply,
     Retry,
-    backoff,
     labels,
 )
+from muster.model.operator_job import GenericJob, OperatorJob
 
-_REPEAT_SECONDS = 30
 # Pods that differ from the plan later than this are no reason to stop those that run.
 _STARTING_SECONDS = 120
-_FIRST_SETBACK_SECONDS, _LONGEST_SETBACK_SECONDS = 60, 3600
 
 
 class Lifecycle(Controller[str]):
@@ -44,13 +45,12 @@ class Lifecycle(Controller[str]):
         cluster: Cluster,
         jobs: dict[str, Tracked],
         namespaces: Namespaces,
-        seen: Callable[[Job], None],
+        seen: Callable[[GenericJob], None],
         regroup: Callable[[Tracked], None],
         reveal_after: float | None,
     ) -> None:
         super().__init__(cluster)
         self._jobs = jobs
-        self._namespaces = namespaces
         self._seen = seen
         self._regroup = regroup
         self._committing: set[str] = set()
@@ -60,6 +60,7 @@ class Lifecycle(Controller[str]):
         self._events = Events(cluster, self.offers)
         self._writer = Writer(cluster, seen)
         self._resizing = Resizing(cluster, self.offers, self._events, regroup)
+        self._requeuer = Requeuer(cluster, namespaces, self._writer, self._events, self.mark)
         self._revealer = Revealer(cluster, self._writer, self._events, self.offer, reveal_after)
 
     def keys(self) -> Iterable[str]:
@@ -67,59 +68,89 @@ class Lifecycle(Controller[str]):
 
     def offer(self, tracked: Tracked) -> Offer | None:
         """None while its last pods are leaving, or its sizes are not known. Raises `CannotStart`."""
-        tracked.dry_run_version = tracked.dry_run.version if tracked.dry_run else 0
+        for each in tracked.sets.values():
+            each.dry_run_version = each.dry_run.version if each.dry_run else 0
         if not tracked.queued or not tracked.at_rest:
             return None
         if self.cluster.now() < tracked.not_before:
             raise CannotStart("none of its pods started when it was last resumed, so it is backing off")
-        if not tracked.job.pods_at(original_size(tracked.job).parallelism):
+        if isinstance(job := tracked.job, OperatorJob):
+            if job.problem:
+                raise CannotStart(job.problem)
+        elif not job.pods_at(original_size(job).parallelism):
             raise CannotStart("it has no pod to run")
         resizable = self._resizing.possible(tracked)
         return None if resizable is None else self.offers.make(tracked, resizable=resizable)
 
     def verified(self, tracked: Tracked) -> bool:
         """Whether the unit is made of pods that the API server is known to accept."""
-        dry_run, now = tracked.dry_run, self.cluster.now()
-        if (
-            dry_run is None
-            or tracked.phase is Phase.REVEALED
-            or (tracked.observed and now < tracked.observed_until)
-        ):
-            return True
-        return now < dry_run.good_until and dry_run.version == tracked.dry_run_version
+        return not self._unverified(tracked)
+
+    def _unverified(self, tracked: Tracked) -> list[TrackedSet]:
+        now = self.cluster.now()
+        return [
+            each
+            for each in tracked.sets.values()
+            if each.dry_run
+            and each.wanted
+            and tracked.phase is not Phase.REVEALED
+            and not (each.observed and now < tracked.observed_until)
+            and not (now < each.dry_run.good_until and each.dry_run.version == each.dry_run_version)
+        ]
 
     async def verify(self, tracked: Tracked) -> str | None:
         """Returns what went wrong, or None."""
-        dry_run = tracked.dry_run
-        if dry_run is None or self.verified(tracked):
-            return None
-        problem = await self.templates.ask(dry_run)
-        if dry_run.version != tracked.dry_run_version:
-            self._regroup(tracked)
-        return problem
+        for each in self._unverified(tracked):
+            dry_run = each.dry_run
+            assert dry_run is not None
+            problem = await self.templates.ask(dry_run)
+            if dry_run.version != each.dry_run_version:
+                self._regroup(tracked)
+            if problem:
+                return problem
+        return None
 
     def pod_created(self, tracked: Tracked, pod: Pod) -> None:
         """Plan on a real pod, where it is not what was planned."""
-        planned, now = tracked.planned, self.cluster.now()
-        revealed = tracked.phase is Phase.REVEALED and not (tracked.observed and now < tracked.observed_until)
-        if not revealed and (planned is None or bearing(planned) == bearing(pod)):
+        if (each := tracked.set_of(pod)) is None:
             return
-        like_it = self.cluster.imagine({"metadata": adapter.pod_metadata(tracked.job)})
-        placeholder = replace(self.cluster.vary(like_it, spec=pod.shape.spec), node=pod.node)
-        tracked.observed = Template(placeholder, current_size(tracked.job))
+        cluster, planned, now = self.cluster, each.planned, self.cluster.now()
+        revealed = tracked.phase is Phase.REVEALED and not (each.observed and now < tracked.observed_until)
+        compared = bearing if tracked.batch else attrgetter("shape.requests")
+        if not revealed and (planned is None or compared(planned) == compared(pod)):
+            # Room that it gave up as a part finished is needed again after a restart.
+            if planned and not tracked.batch and each.missing and not self.room.of(tracked, each):
+                self.room.plan_again(tracked)
+            return
+        placeholder = self._like(tracked, each, pod)
+        each.observed = Template(placeholder, _size(tracked))
         tracked.observed_until = now + OBSERVED_SECONDS
         if planned is None:
             self._regroup(tracked)
             return
-        tracked.planned = placeholder
-        starting = now < (tracked.started or now) + _STARTING_SECONDS
-        if not self.room.plan_again(tracked, placeholder) and starting:
-            tracked.misfit = dict(Amounts(pod.shape.requests) - Amounts(planned.shape.requests))
-            self.cluster.refresh(self.cluster.pods_of(tracked.uid))
+        each.planned = placeholder
+        # A late pod shows what it asks for only when the rest may have run for long.
+        starting = now < (tracked.started or now) + _STARTING_SECONDS or (
+            each.template.late and not each.placed
+        )
+        if not self.room.plan_again(tracked) and starting:
+            excess = Amounts(pod.shape.requests) - Amounts(planned.shape.requests)
+            tracked.misfit = {**(tracked.misfit or {}), each.name: dict(excess)}
+            cluster.refresh(tracked.pods(cluster))
             self.mark(tracked.uid)
 
-    def shrink(self, tracked: Tracked, pods: int) -> None:
-        tracked.shrunk_to = min(pods, tracked.pods_granted)
+    def _like(self, tracked: Tracked, each: TrackedSet, pod: Pod) -> Pod:
+        cluster, spec = self.cluster, pod.shape.spec
+        if not tracked.batch:
+            with suppress(CannotStart):
+                known = each.planned or self.offers.template(tracked, each, _size(tracked)).pod
+                return cluster.vary(known, spec=with_requests_of(known.shape.spec, spec))
+        like_it = cluster.imagine({"metadata": adapter.pod_metadata(tracked.job, each.template)})
+        return replace(cluster.vary(like_it, spec=spec), node=pod.node)
+
+    def shrink(self, tracked: Tracked, left: Mapping[TrackedSet, int]) -> None:
+        for each, pods in left.items():
+            each.shrunk_to = min(pods, each.granted)
         self.room.trim(tracked)
         self.mark(tracked.uid)
 
@@ -142,18 +173,19 @@ class Lifecycle(Controller[str]):
             await self._resizing.try_out(first)
 
     def hold_room(self, tracked: Tracked) -> None:
-        """For a Job that another process admitted. It gets as much as quota and nodes still have."""
+        """For a job that another process admitted. It gets as much as quota and nodes still have."""
         record = tracked.record
         if tracked.phase is Phase.ADMITTED and record and tracked.held_for != record.generation:
             tracked.held_for = record.generation
-            with suppress(CannotStart):
-                tracked.planned = self.offers.template(tracked, current_size(tracked.job)).pod
-                self.room.plan_again(tracked, tracked.planned)
-            for pod in list(self.cluster.pods_of(tracked.uid)) if tracked.pods_missing else ():
-                if not (pod.node or pod.finished or pod.deleting):
+            for each in tracked.sets.values():
+                with suppress(CannotStart):
+                    each.planned = self.offers.template(tracked, each, _size(tracked)).pod
+            self.room.plan_again(tracked)
+            for pod in tracked.live_pods(self.cluster) if tracked.pods_missing else ():
+                if not pod.node:
                     self.pod_created(tracked, pod)
         elif tracked.phase is Phase.REVEALED:
-            for pod in tracked.live_pods(self.cluster)[:1]:
+            for pod in {tracked.set_of(pod): pod for pod in tracked.live_pods(self.cluster)[::-1]}.values():
                 self.pod_created(tracked, pod)
         self.room.trim(tracked)
 
@@ -177,7 +209,7 @@ class Lifecycle(Controller[str]):
                 tracked, "preempted", "Preempted", f"Suspended ({cause.reason}): {cause.message}"
             )
         elif tracked.running and reply.status != 404:
-            return f"cannot suspend Job {tracked.job.metadata.key}: {reply.message}"
+            return f"cannot suspend {tracked.kind.name} {tracked.job.metadata.key}: {reply.message}"
         return None
 
     def _still_planned(self, tracked: Tracked, plan: Plan) -> bool:
@@ -186,30 +218,31 @@ class Lifecycle(Controller[str]):
         except CannotStart:
             return False
         planned: Offer = plan.unit.detail
-        return offer == planned and bearing(offer.template.pod) == bearing(planned.template.pod)
+        return offer == planned and all(
+            bearing(new.template.pod) == bearing(old.template.pod)
+            for new, old in zip(offer.sets, planned.sets, strict=True)
+        )
 
     async def _commit(self, tracked: Tracked, plan: Plan) -> str | None:
-        size, now, first = plan.option.notes[SIZE], current_size(tracked.job), plan.placements[0]
-        if tracked.phase is Phase.REVEALED and (not size.same(now) or tracked.run_seconds is not None):
+        size, now = plan.option.notes[SIZE], _size(tracked)
+        resized = tracked.batch is not None and not size.same(now)
+        timed = tracked.run_seconds is not None or tracked.job.deadline_seconds is not None
+        if tracked.phase is Phase.REVEALED and (resized or timed):
             # Only a suspension takes away the pods of the other size, and starts its clock afresh.
             reply = await self._writer.suspend(tracked)
             if reply.ok:
                 self.room.keep_for_unit(tracked, plan)
-            return _problem("suspend", reply)
+            return _problem("suspend", tracked, reply)
         offer: Offer = plan.unit.detail
-        nodes, key = (
-            (self.cluster.nodes.get(each.node) for each in plan.placements),
-            offer.pod_set.topology.key,
-        )
-        domain, *others = {node.labels.get(key) if node else None for node in nodes}
-        record = self._writer.record(
-            tracked, "Admitted", pods=len(plan.placements), domain=None if others else domain
-        )
-        charge = first.pod.shape.annotations.get(labels.CHARGE, "")
+        granted = {each.pod_set.name: self._granted(each.pod_set, plan) for each in offer.sets}
+        record = self._writer.record(tracked, "Admitted").with_sets(tracked.job, granted)
+        charge = plan.placements[0].pod.shape.annotations.get(labels.CHARGE, "")
         reply = await self._writer.write(tracked, adapter.resume(tracked.job, record, size, charge))
         if reply.ok and tracked.phase is Phase.ADMITTED:
             tracked.held_for = record.generation
-            tracked.planned = self.templates.resized(offer.template, size)
+            for each in offer.sets:
+                if own := tracked.sets.get(each.pod_set.name):
+                    own.planned = self.templates.resized(each.template, size)
             self.room.take(tracked, plan.placements)
             self._events.admitted(tracked, size)
             # The watch may have been quicker than the reply.
@@ -217,7 +250,16 @@ class Lifecycle(Controller[str]):
                 self.pod_created(tracked, pod)
         elif reply.status in REFUSALS and not size.same_resources(now):
             self._resizing.refused(tracked, reply)
-        return _problem("resume", reply)
+        return _problem("resume", tracked, reply)
+
+    def _granted(self, pod_set: PodSet, plan: Plan) -> PodSetRecord:
+        own = [each for each in plan.placements if each.pod.uid.startswith(pod_set.template.uid + "/")]
+        if not own:
+            return PodSetRecord()
+        nodes = (self.cluster.nodes.get(each.node) for each in own)
+        domain, *others = {node.labels.get(pod_set.topology.key) if node else None for node in nodes}
+        flavors = flavors_in(own[0].pod.shape.annotations.get(labels.CHARGE, ""))
+        return PodSetRecord(len(own), flavors, None if others else domain, pod_set.topology.required)
 
     async def reconcile(self, key: str) -> None:
         tracked = self._jobs.get(key)
@@ -226,8 +268,11 @@ class Lifecycle(Controller[str]):
         self.hold_room(tracked)
         await self._keep_record(tracked)
         if tracked.running:
-            await self._enforce_time(tracked)
-            await self._enforce_start(tracked)
+            if isinstance(tracked.job, OperatorJob) and tracked.job.problem:
+                self._events.say(tracked, "Unreadable", tracked.job.problem, warning=True)
+            await self._requeuer.review(tracked)
+            if (again := self.room.renew(tracked)) is not None:
+                self.mark(key, again)
         elif tracked.queued:
             if self._resizing.is_due(tracked) and not await self._resizing.try_out(tracked):
                 raise Retry
@@ -237,11 +282,17 @@ class Lifecycle(Controller[str]):
                 self.mark(key, again)
 
     async def _keep_waiting(self, tracked: Tracked) -> None:
-        job, now = tracked.job, self.cluster.now()
-        if tracked.phase is Phase.WAITING and job.spec.parallelism and not job.pods_at(job.spec.parallelism):
-            # It has nothing left to run, and only a Job that is not suspended can end.
+        job, now, sets = tracked.job, self.cluster.now(), tracked.sets.values()
+        if tracked.batch:
+            done = tracked.batch.spec.parallelism and not tracked.batch.pods_at(
+                tracked.batch.spec.parallelism
+            )
+        else:
+            done = any(each.template.count for each in sets) and not any(each.wanted for each in sets)
+        if tracked.phase is Phase.WAITING and done:
+            # It has nothing left to run, and only a job that is not suspended can end.
             record = self._writer.record(tracked, "Admitted")
-            check(await self._writer.write(tracked, adapter.resume(job, record, current_size(job), "")))
+            check(await self._writer.write(tracked, adapter.resume(job, record, _size(tracked), "")))
             return
         if tracked.failure is not None:
             unverified = not self.verified(tracked)
@@ -251,9 +302,10 @@ class Lifecycle(Controller[str]):
                 self.cluster.wake(tracked.key)
             tracked.awaits_dry_run = False
         # These end with no event.
-        dry_run, observed = tracked.dry_run, tracked.observed or (tracked.record and tracked.record.excess)
-        if dry_run and dry_run.refusal:
-            self.mark(tracked.uid, max(dry_run.good_until - now, 1))
+        observed = any(each.observed for each in sets) or tracked.has_excess
+        for each in sets:
+            if each.dry_run and each.dry_run.refusal:
+                self.mark(tracked.uid, max(each.dry_run.good_until - now, 1))
         for until in (tracked.not_before, tracked.observed_until if observed else 0):
             if until > now:
                 self.mark(tracked.uid, until - now)
@@ -279,73 +331,27 @@ class Lifecycle(Controller[str]):
                 self._seen(tracked.job)
         elif tracked.phase is Phase.PAUSED:
             # With a record, it stays paused even once its status no longer shows that it ran.
-            unrecorded = state is None and bool(job.queue) and not job.answers_to_another
+            unrecorded = state is None and bool(job.queue) and not tracked.answers_to_another
             if unrecorded or state not in (None, "Manual") or (state and tracked.started is not None):
                 check(await self._writer.cede(tracked))
                 tracked.started = None
-                self._events.say(
-                    tracked, "LeftSuspended", "muster did not suspend this Job, and will not resume it"
-                )
+                note = f"muster did not suspend this {tracked.kind.name}, and will not resume it"
+                self._events.say(tracked, "LeftSuspended", note)
         elif tracked.phase is Phase.UNMANAGED and state == "Suspended":
             check(await self._writer.cede(tracked))
-        elif tracked.parked and record and record.generation != job.metadata.generation:
+        elif tracked.parked and tracked.batch and record and record.generation != job.metadata.generation:
             # It was edited while suspended. The record keeps up, so that a second edit is no resumption.
             check(await self._writer.suspend(tracked))
-        elif tracked.phase is Phase.ADMITTED and record and record.pods != tracked.pods_granted:
-            check(await self._writer.write(tracked, adapter.note(replace(record, pods=tracked.pods_granted))))
-
-    async def _enforce_start(self, tracked: Tracked) -> None:
-        """Send a Job back to the queue if it cannot start as it is."""
-        now, why = self.cluster.now(), ""
-        if tracked.misfit is not None:
-            why = "its pods differ from those that it was admitted with, and do not all fit"
-        elif tracked.placed or not tracked.running:
-            tracked.setbacks, tracked.stalled_since = 0 if tracked.placed else tracked.setbacks, None
-        elif tracked.phase is Phase.UNMANAGED:
-            why = self._deadlock(tracked)
-        elif tracked.pods_missing and now < tracked.starts_by:
-            self.mark(tracked.uid, tracked.starts_by - now)
-        elif tracked.pods_missing:
-            live = tracked.live_pods(self.cluster)
-            # It may wait for someone's gates, for victims to go, or for the Job controller's backoff.
-            if any(pod.shape.spec.scheduling_gates or pod.nominated_node for pod in live):
-                self.mark(tracked.uid, _FIRST_SETBACK_SECONDS)
-            elif live or not tracked.job.status.failed:
-                why = "none of its pods has started" if live else "none of its pods was created"
-                tracked.setbacks += 1
-                pause = backoff(tracked.setbacks, _FIRST_SETBACK_SECONDS, _LONGEST_SETBACK_SECONDS)
-                # Once may be bad luck, such as a node that was lost.
-                tracked.not_before = 0 if live and tracked.setbacks == 1 else now + pause
-        if why:
-            check(await self._writer.suspend(tracked))
-            self._events.did(
-                tracked, "requeued", "Requeued", f"Suspended to wait as a whole: {why}", warning=True
-            )
-
-    def _deadlock(self, tracked: Tracked) -> str:
-        """Gangs that each have some of their pods may use up a ResourceQuota between them for ever."""
-        job, now, live = tracked.job, self.cluster.now(), tracked.live_pods(self.cluster)
-        refusal = None
-        if live and len(live) < job.pods_at(job.spec.parallelism) and not job.answers_to_another:
-            pod_set = self.cluster.pod_set(PodSet(adapter.POD_SET, live[0], len(live)))
-            if isinstance(pod_set, PodSet) and len(self.cluster.members(pod_set.group)) < pod_set.min_count:
-                refusal = self._namespaces.refusal(job.metadata.namespace, live[0].shape.spec, 1)
-                self.mark(tracked.uid, _REPEAT_SECONDS / 2)
-        tracked.stalled_since = (tracked.stalled_since or now) if refusal else None
-        return refusal.message if refusal and now >= (tracked.stalled_since or now) + _REPEAT_SECONDS else ""
-
-    async def _enforce_time(self, tracked: Tracked) -> None:
-        if tracked.started is None or tracked.seconds_left is None:
-            return
-        left = tracked.started + tracked.seconds_left - self.cluster.now()
-        if left > 0:
-            self.mark(tracked.uid, left)
-            return
-        check(await self._writer.suspend(tracked))
-        note = f"Suspended after {tracked.ran_seconds} s of running."
-        note += f" Raise {labels.MAX_EXEC_TIME} to let it go on"
-        self._events.did(tracked, "timed_out", "OutOfTime", note, warning=True)
+        elif record and any(
+            each.granted < each.record.pods for each in tracked.sets.values() if each.admission
+        ):
+            granted = {name: replace(each.record, pods=each.granted) for name, each in tracked.sets.items()}
+            check(await self._writer.write(tracked, adapter.note(record.with_sets(job, granted))))
 
 
-def _problem(verb: str, reply: Reply) -> str | None:
-    return None if reply.ok else f"cannot {verb} the Job: {reply.message}"
+def _size(tracked: Tracked) -> Size:
+    return current_size(tracked.batch) if tracked.batch else Size(0)
+
+
+def _problem(verb: str, tracked: Tracked, reply: Reply) -> str | None:
+    return None if reply.ok else f"cannot {verb} the {tracked.kind.name}: {reply.message}"

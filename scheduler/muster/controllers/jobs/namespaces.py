@@ -1,6 +1,7 @@
 """What a namespace's LimitRanges and ResourceQuotas let a Job's pods have."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from muster.controllers.jobs.adapter import KEY_PREFIX, Json
@@ -19,6 +20,7 @@ from muster.framework import (
     Shape,
     to_amounts,
 )
+from muster.model.job_kind import in_force
 from muster.model.pod_admission import limit_violation
 from muster.model.resource_quota import RESOURCE_QUOTA, charge, format_charge, omission, quota_amounts, unused
 
@@ -42,6 +44,7 @@ class Namespaces(Ledger):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
+        self._owners = {JOB.name, "Pod", *(each.kind for each in in_force(cluster.config.job_kinds))}
         self._objects: dict[tuple[AnyKind, str], dict[str, Any]] = {}
         self._placeholders: dict[str, Counter[Shape]] = {}
 
@@ -56,7 +59,7 @@ class Namespaces(Ledger):
                 del self._objects[key]
 
     def counts(self, shape: Shape) -> bool:
-        return shape.owner is not None and shape.owner.kind == JOB.name
+        return shape.owner is not None and shape.owner.kind in self._owners
 
     def add(self, placement: Placement) -> None:
         if (pod := placement.pod).uid.startswith(KEY_PREFIX):
@@ -93,14 +96,19 @@ class Namespaces(Ledger):
         limits = ((quota_amounts(quota.status.hard), charge(quota, spec)) for quota in quotas)
         return min((hard[name] // n for hard, each in limits for name, n in each.items()), default=None)
 
-    def refusal(self, namespace: str, spec: PodSpec, count: int) -> Rejection | None:
-        """Why the API server would not create this many more such pods."""
-        message = limit_violation(spec, self.limit_ranges(namespace))
-        for quota in self._objects.get((RESOURCE_QUOTA, namespace), {}).values() if count else ():
-            message, left = message or omission(quota, spec), Counter(unused(quota))
+    def refusal(self, namespace: str, pods: Sequence[tuple[PodSpec, int]]) -> Rejection | None:
+        """Why the API server would not create so many more pods of each of these specs."""
+        ranges = self.limit_ranges(namespace)
+        message = next(filter(None, (limit_violation(spec, ranges) for spec, _ in pods)), None)
+        pods = [(spec, count) for spec, count in pods if count]
+        for quota in self._objects.get((RESOURCE_QUOTA, namespace), {}).values() if pods else ():
+            left, wanted = Counter(unused(quota)), Counter[str]()
             for shape, number in self._placeholders.get(namespace, {}).items():
                 left.subtract({name: n * number for name, n in charge(quota, shape.spec).items()})
-            if over := {name: n * count for name, n in charge(quota, spec).items() if n * count > left[name]}:
+            for spec, count in pods:
+                message = message or omission(quota, spec)
+                wanted.update({name: n * count for name, n in charge(quota, spec).items()})
+            if over := {name: n for name, n in wanted.items() if n > left[name]}:
                 message = (
                     message
                     or f"ResourceQuota {quota.metadata.name} has too little left for {format_charge(over)}"

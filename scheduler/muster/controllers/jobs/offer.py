@@ -1,17 +1,19 @@
-"""What a waiting Job puts in the queue."""
+"""What a waiting job puts in the queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from muster.controllers.jobs import size_range
-from muster.controllers.jobs.adapter import POD_SET
 from muster.controllers.jobs.namespaces import Namespaces
+from muster.controllers.jobs.pod_sets import TrackedSet
+from muster.controllers.jobs.routing import comes_to_us
 from muster.controllers.jobs.size import Size, current_size, original_size
 from muster.controllers.jobs.size_range import Knob, SizeRange, SizeStep
 from muster.controllers.jobs.template import Template, Templates, copies
 from muster.controllers.jobs.tracked import Tracked
-from muster.framework import Cluster, Job, Member, Option, Pod, PodSet, Rejection, labels
+from muster.framework import Cluster, Job, Pod, PodSet, Rejection, labels
+from muster.model.operator_job import GenericJob
 from muster.model.pod_admission import Refused
 
 T = TypeVar("T")
@@ -24,26 +26,36 @@ class CannotStart(Exception):
     """Why the Job is not even tried."""
 
 
+class OfferedSet(NamedTuple):
+    pod_set: PodSet
+    template: Template
+    fewest: int
+
+
 @dataclass(frozen=True, slots=True)
 class Offer:
     """A unit's `detail`. The unit is tried again when the sizes on offer differ."""
 
     smallest: SizeStep
     largest: SizeStep
-    # Of its pod set, all but the template, which the queue compares by itself.
+    # Of its pod sets, all but the templates, which the queue compares by itself.
     terms: object
     # Whether others may be stopped for it: not if it may fail to start for another reason than room.
     may_preempt: bool
-    pod_set: PodSet = field(compare=False)
+    sets: tuple[OfferedSet, ...] = field(compare=False)
     sizes: SizeRange = field(compare=False)
-    template: Template = field(compare=False)
     templates: Templates = field(compare=False)
 
-    def pods(self, step: SizeStep) -> tuple[Pod, ...]:
-        return copies(self.templates.resized(self.template, self.sizes.size(step)), step.pods)
+    def by_set(self, step: SizeStep) -> Iterator[tuple[OfferedSet, Pod, int]]:
+        """Each pod set has its fewest pods, and the earlier ones get what the step has beyond those."""
+        spare, size = step.pods - sum(each.fewest for each in self.sets), self.sizes.size(step)
+        for each in self.sets:
+            more = min(spare, each.pod_set.count - each.fewest)
+            spare -= more
+            yield each, self.templates.resized(each.template, size), each.fewest + more
 
-    def option(self, step: SizeStep) -> Option:
-        return Option(tuple(map(Member, self.pods(step))), step.pods, {SIZE: self.sizes.size(step)})
+    def pods(self, step: SizeStep) -> tuple[Pod, ...]:
+        return tuple(each for _, pod, number in self.by_set(step) for each in copies(pod, number))
 
 
 class Offers:
@@ -61,48 +73,73 @@ class Offers:
         # By the key of a gang, the Jobs whose pods belong to it.
         self._in_gang: dict[str, dict[str, Tracked]] = {}
 
-    def template(self, tracked: Tracked, size: Size) -> Template:
+    def template(self, tracked: Tracked, each: TrackedSet, size: Size) -> Template:
         """Raises `CannotStart`."""
         now, templates = self._cluster.now(), self._templates
-        if tracked.observed and now < tracked.observed_until:
-            return tracked.observed
-        tracked.dry_run = dry_run = templates.dry_run(tracked.job, size)
-        tracked.dry_run_version = dry_run.version
+        if each.observed and now < tracked.observed_until:
+            return each.observed
+        each.dry_run = dry_run = templates.dry_run(tracked.job, each.template, size)
+        each.dry_run_version = dry_run.version
+        which = "" if tracked.batch else f"{each.name} "
         try:
-            pod = templates.placeholder(tracked.job, dry_run)
+            pod = templates.placeholder(tracked.job, each.template, dry_run)
         except Refused as refusal:
-            raise CannotStart(f"the API server would refuse its pods: {refusal}") from None
+            raise CannotStart(f"the API server would refuse its {which}pods: {refusal}") from None
         if pod.shape.error:
-            raise CannotStart(f"muster cannot read its template: {pod.shape.error}")
-        if tracked.record and tracked.record.excess and now < tracked.observed_until:
-            pod = templates.enlarged(pod, tracked.record.excess)
+            raise CannotStart(f"muster cannot read its {which}template: {pod.shape.error}")
+        if each.record.excess and now < tracked.observed_until:
+            pod = templates.enlarged(pod, each.record.excess)
         return Template(pod, size)
 
     def make(self, tracked: Tracked, *, resizable: bool) -> Offer:
         """Raises `CannotStart`."""
-        job, cluster = tracked.job, self._cluster
-        sizes, _ = self.sizes(job, resizable=resizable)
+        cluster, job = self._cluster, tracked.batch
+        # Pods that name another scheduler are not muster's to find room for.
+        ours = [
+            e for e in tracked.sets.values() if job or (e.wanted and comes_to_us(cluster, e.job, e.template))
+        ]
+        if job:
+            sizes, _ = self.sizes(job, resizable=resizable)
+        else:
+            sizes = _counted(sum(each.wanted for each in ours), sum(each.fewest for each in ours))
+        if not sizes.pods:
+            raise CannotStart("it has no pod to run")
         if sizes.pods > (limit := cluster.config.gangs.max_size):
             raise CannotStart(
                 f"it runs {sizes.pods} pods at a time, and the limit is {limit} (gangs.maxSize)"
             )
         # The smallest size is the likeliest to pass a dry run.
-        template = self.template(tracked, sizes.size(SizeStep(sizes.pods, sizes.bottom.amounts)))
-        pod_set = cluster.pod_set(PodSet(POD_SET, template.pod, sizes.pods))
-        if isinstance(pod_set, Rejection):
-            raise CannotStart(pod_set.message)
+        size, sets = sizes.size(SizeStep(sizes.pods, sizes.bottom.amounts)), []
+        for each in ours:
+            template = self.template(tracked, each, size)
+            pod_set = cluster.pod_set(PodSet(each.name, template.pod, sizes.pods if job else each.wanted))
+            if isinstance(pod_set, Rejection):
+                raise CannotStart(pod_set.message)
+            sets.append(OfferedSet(pod_set, template, each.fewest))
+        gated = any(each.template.pod.shape.spec.scheduling_gates for each in sets)
+        may_preempt = not (gated or tracked.doubted_at(cluster.now()))
+        if job:
+            may_preempt &= self._fit_gang_and_namespace(tracked, job, sets[0].pod_set, sizes)
+            sets = [sets[0]._replace(fewest=sizes.fewest)]
+        elif any(each.fewest < each.pod_set.min_count > 1 for each in sets):
+            # Its gang would not start with fewer.
+            sets = [each._replace(fewest=each.pod_set.count) for each in sets]
+            sizes.fewest = sizes.pods
+        terms = tuple((e.pod_set.min_count, e.pod_set.topology, e.template.pod.node, e.fewest) for e in sets)
+        return Offer(sizes.bottom, sizes.top, terms, may_preempt, tuple(sets), sizes, self._templates)
+
+    def _fit_gang_and_namespace(self, tracked: Tracked, job: Job, pod_set: PodSet, sizes: SizeRange) -> bool:
+        """Narrows a Job's sizes. False if it cannot have all of its pods. Raises `CannotStart`."""
         self.join(tracked, pod_set.group)
-        if (members := sizes.pods + self._others(tracked)) < pod_set.min_count:
+        if (members := sizes.pods + self._others(tracked, job)) < pod_set.min_count:
             raise CannotStart(f"its gang needs {pod_set.min_count} members, and with its pods has {members}")
         sizes.fewest = min(sizes.pods, max(sizes.fewest, pod_set.min_count))
-        most = self._namespaces.most_pods(job.metadata.namespace, template.pod.shape.spec)
-        may_preempt = not (template.pod.shape.spec.scheduling_gates or tracked.doubted_at(cluster.now()))
+        most = self._namespaces.most_pods(job.metadata.namespace, pod_set.template.shape.spec)
         if most is not None and pod_set.min_count <= most < sizes.fewest:
             # The Job controller will make only as many as a ResourceQuota lets it, and the Job gets done.
             sizes.pods = sizes.fewest = most
-            may_preempt = False
-        terms = pod_set.min_count, pod_set.topology, template.pod.node
-        return Offer(sizes.bottom, sizes.top, terms, may_preempt, pod_set, sizes, template, self._templates)
+            return False
+        return True
 
     def join(self, tracked: Tracked, gang: str) -> None:
         """Its fellow Jobs are composed again, as the gang may now have members enough, or too few."""
@@ -119,19 +156,30 @@ class Offers:
             if not self._in_gang[key]:
                 del self._in_gang[key]
 
-    def _others(self, tracked: Tracked) -> int:
+    def _others(self, tracked: Tracked, job: Job) -> int:
         """At most how many members its gang has beside the pods that it is to run."""
         if not tracked.gang:
             return 0
         jobs = self._in_gang[tracked.gang]
         members = self._cluster.members(tracked.gang).values()
         pods = (pod for pod in members if not (pod.shape.owner and pod.shape.owner.uid in jobs))
-        fellows = sum(each.job.pods_at_once for each in jobs.values() if each is not tracked)
-        return tracked.job.pods_done_with + fellows + sum(pod.phase != "Failed" for pod in pods)
+        fellows = sum(each.batch.pods_at_once for each in jobs.values() if each.batch and each is not tracked)
+        return job.pods_done_with + fellows + sum(pod.phase != "Failed" for pod in pods)
 
-    def sizes(self, job: Job, *, resizable: bool) -> tuple[SizeRange, list[str]]:
+    def sizes(self, job: GenericJob, *, resizable: bool) -> tuple[SizeRange, list[str]]:
         """The sizes that the Job accepts, and what is wrong with the annotations that had to be ignored."""
         problems = []
+        limit = job.metadata.labels.get(labels.MAX_EXEC_TIME)
+        if limit is not None and labels.positive(limit) is None:
+            problems.append(f"{labels.MAX_EXEC_TIME} is ignored: {limit!r} is not a whole number above 0")
+        if not isinstance(job, Job):
+            for key in {
+                size_range.MIN_RESOURCES,
+                size_range.MIN_PARALLELISM,
+            } & job.metadata.annotations.keys():
+                problems.append(f"{key} is ignored: muster resizes only batch/v1 Jobs")
+            counts = [(each.count, each.min_count) for each in job.templates]
+            return _counted(sum(n for n, _ in counts), sum(n for _, n in counts)), sorted(problems)
 
         def unless_wrong(key: str, read: Callable[[], T], otherwise: T) -> T:
             try:
@@ -151,11 +199,13 @@ class Offers:
         follow = unless_wrong(
             size_range.COMPLETIONS_FOLLOW, lambda: size_range.completions_follow(job, full), False
         )
-        limit = job.metadata.labels.get(labels.MAX_EXEC_TIME)
-        if limit is not None and labels.positive(limit) is None:
-            problems.append(f"{labels.MAX_EXEC_TIME} is ignored: {limit!r} is not a whole number above 0")
         pods = max(1, full.parallelism - job.status.succeeded if follow else job.pods_at(full.parallelism))
         # Lowering the completions of a Job that has made progress would discard some of it.
         if fewest is None or (follow and job.status.succeeded):
             fewest = pods
         return SizeRange(full, pods, min(pods, fewest), knobs if resizable else [], follow), problems
+
+
+def _counted(pods: int, fewest: int) -> SizeRange:
+    """An operator's job is never rewritten. It may only be given room for fewer pods than it makes."""
+    return SizeRange(Size(pods), pods, min(pods, max(fewest, 1)), [], completions_follow=False)

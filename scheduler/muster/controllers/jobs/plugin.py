@@ -1,5 +1,6 @@
-"""The hooks through which Jobs take part in scheduling."""
+"""The hooks through which jobs take part in scheduling."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -9,15 +10,14 @@ import msgspec
 
 from muster.controllers.jobs.adapter import KEY_PREFIX, pod_metadata
 from muster.controllers.jobs.from_kueue import FromKueue
-from muster.controllers.jobs.lifecycle import Lifecycle
+from muster.controllers.jobs.kinds import Kinds
 from muster.controllers.jobs.namespaces import LIMIT_RANGE, Exceeded, Namespaces
-from muster.controllers.jobs.offer import CannotStart, Offer
+from muster.controllers.jobs.offer import SIZE, CannotStart, Offer
 from muster.controllers.jobs.pods import PodDeadlines, Tracking
-from muster.controllers.jobs.record import record_of
-from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size_range import SizeStep
-from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS
+from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS, copies
 from muster.controllers.jobs.tracked import Phase, Tracked
+from muster.controllers.jobs.tracker import Tracker
 from muster.controllers.jobs.victims import Victims
 from muster.framework import (
     JOB,
@@ -31,6 +31,7 @@ from muster.framework import (
     Event,
     Failure,
     Job,
+    Member,
     ObjectChanged,
     Option,
     PlacementChanged,
@@ -39,6 +40,7 @@ from muster.framework import (
     PodChanged,
     QueueInfo,
     Rejection,
+    Selector,
     Settings,
     Stop,
     Unit,
@@ -48,7 +50,7 @@ from muster.framework import (
 from muster.model.resource_quota import RESOURCE_QUOTA
 
 _NOT_ADMITTED = Rejection("its Job has not been admitted", reason="WaitingForJob")
-_NAMESPACE = attrgetter("namespace")
+_NAMESPACE, _PRIORITY = attrgetter("namespace"), attrgetter("priority")
 _CANNOT_START = "CannotStart"
 
 
@@ -60,18 +62,20 @@ class JobsArgs(Settings, frozen=True):
 class Jobs(Plugin[Exceeded]):
     Args = JobsArgs
     position = 410
-    watches = (JOB, PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOURCE_QUOTA)
-    observes = (*watches, NAMESPACE, PlacementChanged, PodChanged, UnitTried)
     wakes_on = (LIMIT_RANGE, RESOURCE_QUOTA, PlacementChanged)
 
     def __init__(self, name: str, cluster: Cluster, args: JobsArgs) -> None:
         super().__init__(name, cluster, args)
-        self._jobs: dict[str, Tracked] = {}
+        self.kinds = kinds = Kinds(cluster.config.job_kinds, lambda kind, key: cluster.objects(kind).get(key))
+        admission = PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOURCE_QUOTA
+        self.watches = (JOB, *kinds.described, *kinds.readers, *admission)
+        self.observes = (*self.watches, NAMESPACE, PlacementChanged, PodChanged, UnitTried)
         self._namespaces = self.ledger = Namespaces(cluster)
-        self._lifecycle = Lifecycle(
-            cluster, self._jobs, self._namespaces, self._returned, self._regroup, args.reveal_after_seconds
+        self._tracker = tracker = Tracker(
+            cluster, kinds, self._namespaces, self._regroup, args.reveal_after_seconds
         )
-        self._victims = Victims(cluster, self._jobs, self._lifecycle)
+        self._jobs, self._job_of, self._lifecycle = tracker.jobs, tracker.job_of, tracker.lifecycle
+        self._victims = Victims(cluster, tracker.job_of, self._lifecycle)
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
         self._from_kueue = FromKueue(cluster)
@@ -87,16 +91,23 @@ class Jobs(Plugin[Exceeded]):
         if type(event) is PlacementChanged:
             self._placement_changed(event)
         elif type(event) is PodChanged:
-            if (pod := event.new) and (tracked := self._job_of(pod)):
-                self._tracking.pod_changed(pod)
-                if event.old is None and self.cluster.leading and not (pod.finished or pod.deleting):
-                    self._lifecycle.pod_created(tracked, pod)
+            if (pod := event.new or event.old) and (pod.shape.owner or (event.old and event.old.shape.owner)):
+                if event.new and self._batch_of(pod):
+                    self._tracking.pod_changed(pod)
+                self._tracker.pod_changed(event)
         elif type(event) is UnitTried:
             if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
                 self._lifecycle.tried(tracked, event.outcome)
         elif type(event) is ObjectChanged:
             if event.kind is JOB:
-                self._job_changed(event.old, event.new)
+                self._from_kueue.job_changed(event.new or event.old)  # type: ignore[arg-type]
+                self._tracker.object_changed(event)
+            elif event.kind in self.kinds.described:
+                self._tracker.object_changed(event)
+            elif event.kind in self.kinds.readers:
+                changed: Any = event.new or event.old
+                for kind in self.kinds.readers[event.kind]:
+                    self._tracker.read_again(kind, changed.metadata.namespace)
             elif event.kind is NAMESPACE:
                 self._namespace_changed(event)
             else:
@@ -104,12 +115,12 @@ class Jobs(Plugin[Exceeded]):
 
     def group(self, pod: Pod) -> str | None:
         tracked = self._job_of(pod)
-        held_back = tracked is not None and (tracked.queued or tracked.misfit is not None)
-        return (
-            tracked.key
-            if tracked and held_back and not (pod.node or pod.uid.startswith(KEY_PREFIX))
-            else None
-        )
+        if tracked is None or pod.uid.startswith(KEY_PREFIX):
+            return None
+        held_back = (tracked.queued or tracked.misfit is not None) and not pod.node
+        # A gang would wait for ever for members that are made only once the others run.
+        ungrouped = tracked.phase is Phase.ADMITTED and tracked.has_late_pods
+        return tracked.key if held_back or ungrouped else None
 
     def compose(self, key: str, members: Mapping[str, Pod], waiting: Sequence[Pod]) -> Iterable[Unit]:
         tracked = self._jobs.get(key.removeprefix(KEY_PREFIX))
@@ -125,7 +136,9 @@ class Jobs(Plugin[Exceeded]):
         else:
             if offer is not None:
                 pods, commit = offer.pods(offer.largest), partial(self._lifecycle.commit, tracked)
-                standing, pod_sets = cluster.standing(pods[0]), (offer.pod_set,)
+                pod_sets = tuple(each.pod_set for each in offer.sets)
+                # Any of its pods can be preempted, and takes the job with it.
+                standing = min((cluster.standing(each.template) for each in pod_sets), key=_PRIORITY)
                 yield Unit(
                     key, pods, offer.smallest.pods, standing, commit=commit, detail=offer, pod_sets=pod_sets
                 )
@@ -144,23 +157,40 @@ class Jobs(Plugin[Exceeded]):
         if tracked is None:
             return standing
         job, whole = tracked.job, tracked.phase is Phase.ADMITTED or pod.uid.startswith(KEY_PREFIX)
-        if whole:
-            standing = standing._replace(since=job.metadata.created)
-            # A pod's own limit does not bound a Job that keeps its room for more pods.
-            if (job.spec.completions or 0) - job.status.succeeded > job.spec.parallelism:
-                standing = standing._replace(run_seconds=None)
+        if isinstance(job, Job):
+            more = (job.spec.completions or 0) - job.status.succeeded > job.spec.parallelism
+            since = job.metadata.created if whole else standing.since
+        else:
+            more = True
+            since = (
+                job.metadata.created
+                if self.admission(pod) or pod.uid.startswith(KEY_PREFIX)
+                else standing.since
+            )
+            standing = standing._replace(queue=job.queue)
+            if (own := self._batch_of(pod)) and not whole:
+                standing = _ending_by(standing, own.run_seconds, own.started)
+        # A pod's own limit does not bound a job that keeps its room for more pods.
+        standing = standing._replace(
+            since=since, run_seconds=None if whole and more else standing.run_seconds
+        )
         return _ending_by(standing, tracked.run_seconds, tracked.started)
 
     def admission(self, pod: Pod) -> Admission | None:
         tracked = self._job_of(pod)
-        if tracked is None or (tracked.grows and not (tracked.pods_missing or pod.node)):
+        pod_set = tracked.set_of(pod) if tracked else None
+        if pod_set is None or (pod_set.grows and not (pod_set.missing or pod.node)):
             return None
-        return tracked.admission
+        return pod_set.admission
+
+    def admitted(self, owner_uid: str) -> bool:
+        tracked = self._jobs.get(owner_uid)
+        return tracked is not None and (tracked.queued or tracked.phase is Phase.ADMITTED)
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         offer = unit.detail
         if type(offer) is not Offer:
-            return (option,)
+            return (self._in_its_domain(unit, option) if unit.group.startswith(KEY_PREFIX) else option,)
         # If nothing fits, it is the smallest size whose refusals tell what to wait for.
         largest = None if ONCE_CLEARED in option.notes else self._largest(unit, offer, option)
         return (self._option(unit, offer, largest or offer.smallest, option),)
@@ -178,7 +208,7 @@ class Jobs(Plugin[Exceeded]):
         tracked = self._waiting(attempt.unit)
         if tracked is None:
             return False
-        if tracked.dry_run and tracked.dry_run.admitted:
+        if any(each.dry_run and each.dry_run.admitted for each in tracked.sets.values()):
             # An answer that has only grown old is renewed here, or later work would evict in its place.
             await self._lifecycle.verify(tracked)
         tracked.awaits_dry_run = not self._lifecycle.verified(tracked)
@@ -194,23 +224,35 @@ class Jobs(Plugin[Exceeded]):
         return self._victims.stop(victims, cause)
 
     async def prepare_eviction(self, pod: Pod) -> None:
-        if (tracked := self._job_of(pod)) and not tracked.job.ignores_evictions:
+        if (tracked := self._batch_of(pod)) and tracked.batch and not tracked.batch.ignores_evictions:
             await self._tracking.untrack(pod)
 
     def _option(self, unit: Unit, offer: Offer, step: SizeStep, given: Option) -> Option | Rejection:
-        option, node = offer.option(step), offer.template.pod.node
-        pod = option.members[0].pod
-        # The pods of a revealed Job are counted already.
-        existing = sum(not each.deleting for each in self.cluster.members(unit.key).values())
-        if refusal := self._namespaces.refusal(pod.namespace, pod.shape.spec, max(step.pods - existing, 0)):
-            return refusal
-        if node:
-            there, elsewhere = (
-                self.cluster.nodes.mask(node),
-                Rejection(f"node(s) were not {node}, which it names"),
-            )
-            option = option._replace(members=tuple(each.within(there, elsewhere) for each in option.members))
-        return option._replace(notes={**given.notes, **option.notes})
+        tracked = self._jobs.get(unit.key.removeprefix(KEY_PREFIX))
+        # The pods of a revealed job are counted already.
+        pods = (pod for pod in self.cluster.members(unit.key).values() if tracked and not pod.deleting)
+        existing = Counter(own.name for pod in pods if tracked and (own := tracked.set_of(pod)))
+        members: list[Member] = []
+        wanted = []
+        for each, pod, number in offer.by_set(step):
+            wanted.append((pod.shape.spec, max(number - existing[each.pod_set.name], 0)))
+            there = self.cluster.nodes.mask(pod.node) if pod.node else None
+            elsewhere = Rejection(f"node(s) were not {pod.node}, which it names") if pod.node else None
+            members += (Member(copy, there, elsewhere) for copy in copies(pod, number))
+        refusal = self._namespaces.refusal(unit.pods[0].namespace, wanted)
+        return refusal or Option(tuple(members), step.pods, {**given.notes, SIZE: offer.sizes.size(step)})
+
+    def _in_its_domain(self, unit: Unit, option: Option) -> Option:
+        """For a pod that is scheduled without its gang, which would otherwise see to this."""
+        pod = unit.pods[0]
+        tracked = self._job_of(pod) if pod.uid in self.cluster.pods else None
+        pod_set = tracked.set_of(pod) if tracked else None
+        if pod_set is None or not (pod_set.record.topology and pod_set.record.domain):
+            return option
+        key = pod_set.record.topology
+        nodes = self.cluster.nodes.matching(Selector.of({key: pod_set.record.domain}))
+        elsewhere = Rejection(f"node(s) were outside the job's {key} domain")
+        return option._replace(members=tuple(each.within(nodes, elsewhere) for each in option.members))
 
     def _largest(self, unit: Unit, offer: Offer, given: Option) -> SizeStep | None:
         def fits(step: SizeStep, roughly: bool = False) -> bool:
@@ -223,8 +265,10 @@ class Jobs(Plugin[Exceeded]):
         step = offer.sizes.largest(partial(fits, roughly=True))
         return step if step is None or fits(step) else offer.sizes.largest(fits)
 
-    def _job_of(self, pod: Pod) -> Tracked | None:
-        return self._jobs.get(pod.shape.owner.uid) if pod.shape.owner else None
+    def _batch_of(self, pod: Pod) -> Tracked | None:
+        """The Job that controls it, which may be part of a larger job."""
+        tracked = self._jobs.get(pod.shape.owner.uid) if pod.shape.owner else None
+        return tracked if tracked and tracked.batch else None
 
     def _waiting(self, unit: Unit) -> Tracked | None:
         tracked = self._jobs.get(unit.key.removeprefix(KEY_PREFIX)) if type(unit.detail) is Offer else None
@@ -239,69 +283,7 @@ class Jobs(Plugin[Exceeded]):
             return
         if event.new is not None and self._deadlines.covers(pod):
             self._deadlines.mark(pod.uid)
-        former = event.old.pod.shape.owner if event.old else None
-        if former is not None and former != owner and former.uid in self._jobs:
-            self._jobs[former.uid].placed.discard(pod.uid)
-        tracked = self._jobs.get(owner.uid) if owner else None
-        if tracked is None:
-            return
-        had_room = bool(tracked.pods_missing)
-        if event.new is not None:
-            tracked.placed.add(pod.uid)
-        else:
-            tracked.placed.discard(pod.uid)
-            last = self.cluster.pods.get(pod.uid)
-            tracked.succeeded += last is not None and last.phase == "Succeeded" and not last.deleting
-            if self.cluster.leading:
-                self._lifecycle.room.vacated(tracked, placement)
-        if had_room != bool(tracked.pods_missing) and tracked.grows:
-            self.cluster.refresh(each for each in self.cluster.pods_of(tracked.uid) if not each.node)
-        if tracked.queued and not tracked.placed:
-            self._regroup(tracked)
-        if tracked.phase is not Phase.UNMANAGED:
-            self._lifecycle.mark(tracked.uid)
-
-    def _returned(self, job: Job) -> None:
-        tracked = self._jobs.get(job.metadata.uid)
-        # Within one generation the watch may be ahead of the reply.
-        if tracked is not None and (
-            job is tracked.job or _is_stale(tracked.job, job) or _amended(tracked, job)
-        ):
-            self._job_changed(None, job)
-
-    def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        job = new or old
-        assert job is not None
-        uid = job.metadata.uid
-        tracked = self._jobs.get(uid)
-        self._from_kueue.job_changed(job)
-        if new is None or not is_ours(self.cluster, new):
-            if tracked is not None:
-                del self._jobs[uid]
-                tracked.end_wait()
-                self._lifecycle.offers.join(tracked, "")
-                tracked.phase, tracked.admission = Phase.ENDED, None
-                self._lifecycle.room.trim(tracked)
-                self._refresh(tracked)
-            return
-        if tracked is None:
-            tracked = self._jobs[uid] = Tracked(new)
-            tracked.placed = {p.uid for p in self.cluster.pods_of(uid) if self.cluster.placement(p.uid)}
-            self._refresh(tracked)
-        elif _is_stale(new, tracked.job):
-            return
-        else:
-            before = _bearing_on_pods(tracked)
-            tracked.update(new)
-            if before != _bearing_on_pods(tracked):
-                self._refresh(tracked)
-            elif tracked.queued:
-                self._regroup(tracked)
-        if not (tracked.queued or tracked.running):
-            self._lifecycle.offers.join(tracked, "")
-        if not tracked.running:
-            self._lifecycle.room.trim(tracked)
-        self._lifecycle.mark(uid)
+        self._tracker.placement_changed(event, pod)
 
     def _namespace_changed(self, event: ObjectChanged[Any]) -> None:
         if event.old and event.new is None:
@@ -311,9 +293,8 @@ class Jobs(Plugin[Exceeded]):
         if labels.is_managed(event.old) != labels.is_managed(event.new):
             name = (event.new or event.old).metadata.name  # type: ignore[union-attr]
             self._from_kueue.moved(name)
-            for job in self.cluster.objects(JOB).values():
-                if job.metadata.namespace == name:
-                    self._job_changed(job, job)
+            for kind in (JOB, *self.kinds.described):
+                self._tracker.read_again(kind, name)
 
     def _admission_changed(self, event: ObjectChanged[Any]) -> None:
         changed: Any = event.new or event.old
@@ -335,27 +316,8 @@ class Jobs(Plugin[Exceeded]):
             if tracked.queued and namespace in ("", tracked.job.metadata.namespace):
                 self._regroup(tracked)
 
-    def _refresh(self, tracked: Tracked) -> None:
-        self.cluster.refresh(pod for pod in self.cluster.pods_of(tracked.uid) if not pod.finished)
-        self._regroup(tracked)
-
     def _regroup(self, tracked: Tracked) -> None:
         self.cluster.regroup(self, tracked.key)
-
-
-def _amended(tracked: Tracked, job: Job) -> bool:
-    """Whether the reply is to a write that changed only the record."""
-    known = tracked.job.metadata
-    return job.metadata.generation == known.generation and record_of(job) != tracked.record
-
-
-def _is_stale(job: Job, known: Job) -> bool:
-    """The watch may bring versions from before a write whose reply has been seen already."""
-    return job.metadata.generation < known.metadata.generation
-
-
-def _bearing_on_pods(tracked: Tracked) -> object:
-    return tracked.phase, tracked.job.metadata.labels, tracked.run_seconds, tracked.started, tracked.grows
 
 
 def _ending_by(standing: QueueInfo, seconds: int | None, started: float | None) -> QueueInfo:

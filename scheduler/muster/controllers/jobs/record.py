@@ -3,14 +3,26 @@
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from muster.framework import Fields, Job, labels
+from muster.model.operator_job import GenericJob
 
 ADMISSION = labels.ADMISSION
 ORIGINAL_SIZE = "muster.dev/original-size"
 ROUTED_FROM = "muster.dev/routed-from"
 
 State = Literal["Admitted", "Revealed", "Suspended", "Manual"]
+
+
+class PodSetRecord(Fields, frozen=True, omit_defaults=True):
+    pods: int = 0
+    # By resource.
+    flavors: dict[str, str] = {}
+    # The topology domain that it was admitted in, and the node label that it is required to share.
+    domain: str | None = None
+    topology: str = ""
+    excess: dict[str, int] = {}
 
 
 class Record(Fields, frozen=True, omit_defaults=True):
@@ -32,6 +44,22 @@ class Record(Fields, frozen=True, omit_defaults=True):
     domain: str | None = None
     # By how much its real pods' requests exceeded the plan's, if it was suspended for that.
     excess: dict[str, int] = {}
+    # Only for an operator's job: by pod set, what a Job has above and in its charge; and when it was resumed.
+    pod_sets: dict[str, PodSetRecord] = {}
+    resumed_at: int | None = None
+
+    def of(self, job: GenericJob, name: str) -> PodSetRecord:
+        if isinstance(job, Job):
+            flavors = flavors_in(job.metadata.annotations.get(labels.CHARGE, ""))
+            return PodSetRecord(self.pods, flavors, self.domain, "", self.excess)
+        return self.pod_sets.get(name) or PodSetRecord()
+
+    def with_sets(self, job: GenericJob, sets: dict[str, PodSetRecord]) -> "Record":
+        pods = sum(each.pods for each in sets.values())
+        if isinstance(job, Job):
+            (only,) = sets.values()
+            return replace(self, pods=pods, domain=only.domain, excess=only.excess)
+        return replace(self, pods=pods, pod_sets={k: v for k, v in sets.items() if v != PodSetRecord()})
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -41,7 +69,7 @@ class _Charge(Fields, frozen=True):
     flavors: dict[str, str] = {}
 
 
-def record_of(job: Job) -> Record | None:
+def record_of(job: GenericJob) -> Record | None:
     try:
         record = msgspec.json.decode(job.metadata.annotations.get(ADMISSION, ""), type=Record)
     except msgspec.DecodeError:
@@ -49,8 +77,8 @@ def record_of(job: Job) -> Record | None:
     return record if record.job == job.metadata.uid else None
 
 
-def flavors_of(job: Job) -> dict[str, str]:
+def flavors_in(charge: str) -> dict[str, str]:
     try:
-        return msgspec.json.decode(job.metadata.annotations.get(labels.CHARGE, ""), type=_Charge).flavors
+        return msgspec.json.decode(charge, type=_Charge).flavors
     except msgspec.DecodeError:
         return {}

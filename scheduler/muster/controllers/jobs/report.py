@@ -1,9 +1,7 @@
 """What has become of a Job: in events, in a metric, and in a line."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-import msgspec
 from prometheus_client import Counter
 
 from muster.controllers.jobs.offer import Offers
@@ -11,6 +9,7 @@ from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import JOB, Cluster, Job
+from muster.model.operator_job import GenericJob
 
 
 class Events:
@@ -25,7 +24,7 @@ class Events:
         """Write an event, unless the last with this reason said the same."""
         if tracked.said.get(reason) != note:
             tracked.said[reason] = note
-            self._cluster.record(JOB, tracked.job.metadata, reason, note, warning=warning)
+            self._cluster.record(tracked.kind, tracked.job.metadata, reason, note, warning=warning)
 
     def did(self, tracked: Tracked, action: str, reason: str, note: str, *, warning: bool = False) -> None:
         self._actions.labels(action).inc()
@@ -34,7 +33,7 @@ class Events:
 
     def admitted(self, tracked: Tracked, size: Size) -> None:
         self._warn(tracked)
-        action = "resumed" if size.same(original_size(tracked.job)) else "shrunk"
+        action = "shrunk" if tracked.batch and not size.same(original_size(tracked.batch)) else "resumed"
         note = resumed(tracked.job, tracked.pods_granted)
         self.did(tracked, action, "Admitted", note[0].upper() + note[1:])
 
@@ -53,7 +52,7 @@ class Events:
             if not pace.allows(again, new_reason=not told or told[0] != reason):
                 return
             tracked.told = reason, note
-            self._cluster.record(JOB, tracked.job.metadata, "Waiting", note, warning=True)
+            self._cluster.record(tracked.kind, tracked.job.metadata, "Waiting", note, warning=True)
         pace.done()
 
     def _warn(self, tracked: Tracked) -> bool:
@@ -62,7 +61,7 @@ class Events:
         sizes, problems = self._offers.sizes(job, resizable=True)
         if problems:
             self.say(tracked, "InvalidAnnotation", ". ".join(problems), warning=True)
-        if sizes.knobs and job.spec.pod_replacement_policy != "Failed":
+        if sizes.knobs and isinstance(job, Job) and job.spec.pod_replacement_policy != "Failed":
             note = (
                 "Set podReplacementPolicy to Failed: otherwise a pod is replaced while it still terminates, "
                 "and the Job needs more room than it was sized for"
@@ -71,12 +70,13 @@ class Events:
         return sizes.bottom != sizes.top
 
 
-def summary(manifest: Mapping[str, Any], cluster: Cluster) -> str | None:
-    """None for another scheduler's Job."""
-    job = msgspec.convert(manifest, Job)
-    if not (job.names(cluster.config.scheduler_names) or is_ours(cluster, job)):
+def summary(job: GenericJob, cluster: Cluster) -> str | None:
+    """None for another scheduler's job."""
+    if not (is_ours(cluster, job) or (isinstance(job, Job) and job.names(cluster.config.scheduler_names))):
         return None
     tracked = Tracked(job)
+    if not (isinstance(job, Job) or job.suspendable):
+        return "is not queued: its operator cannot suspend and resume it as it is"
     if tracked.queued:
         gated = (
             unit.waits
@@ -85,7 +85,7 @@ def summary(manifest: Mapping[str, Any], cluster: Cluster) -> str | None:
         )
         failure = next(gated, None) or cluster.failure(tracked.key)
         return f"waits: {failure.message}" if failure else "waits: see the Job's events"
-    if tracked.phase is Phase.ENDED and job.spec.suspend:
+    if tracked.phase is Phase.ENDED and job.suspended:
         return "ended"
     if tracked.phase is Phase.OUT_OF_TIME:
         return "suspended: its maximum execution time is used up"
@@ -96,6 +96,6 @@ def summary(manifest: Mapping[str, Any], cluster: Cluster) -> str | None:
     return "runs without having been admitted as a whole"
 
 
-def resumed(job: Job, pods: int) -> str:
-    change = describe_change(original_size(job), current_size(job))
+def resumed(job: GenericJob, pods: int) -> str:
+    change = isinstance(job, Job) and describe_change(original_size(job), current_size(job))
     return f"resumed with {pods} pod{'' if pods == 1 else 's'}" + (f", shrunk: {change}" if change else "")

@@ -31,17 +31,20 @@ class Resizing:
 
     def possible(self, tracked: Tracked) -> bool | None:
         """None if that matters and is not known yet."""
+        if tracked.batch is None:
+            return False
         if tracked.phase is Phase.REVEALED and tracked.record is not None:
             return tracked.record.resizable
         known = self._server_resizes if tracked.resize_refusal is None else not tracked.resize_refusal
-        return None if known is None and self._other_resources(tracked.job) is not None else bool(known)
+        return None if known is None and self._other_resources(tracked.batch) is not None else bool(known)
 
     def is_due(self, tracked: Tracked) -> bool:
         return (
             tracked.phase is Phase.WAITING
             and tracked.resize_refusal is None
             and tracked.at_rest
-            and self._other_resources(tracked.job) is not None
+            and tracked.batch is not None
+            and self._other_resources(tracked.batch) is not None
         )
 
     def _other_resources(self, job: Job) -> Size | None:
@@ -52,7 +55,8 @@ class Resizing:
         return next((size for size in candidates if not size.same_resources(now)), None)
 
     async def try_out(self, tracked: Tracked) -> bool:
-        job = tracked.job
+        job = tracked.batch
+        assert job is not None
         size = self._other_resources(job)
         assert size is not None
         reply = await adapter.try_resizing(self._cluster, job, size)

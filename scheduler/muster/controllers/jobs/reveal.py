@@ -76,12 +76,11 @@ class Revealer:
 
     async def conceal(self, tracked: Tracked) -> float | None:
         """A revealed Job's deadline is running, and must not end a Job that has only waited."""
-        deadline, now = tracked.job.spec.active_deadline_seconds, self._cluster.now()
+        deadline, now = tracked.job.deadline_seconds, self._cluster.now()
         if deadline is None or tracked.phase is not Phase.REVEALED:
             return None
         if tracked.revealed_at is None:
-            start = tracked.job.status.start_time if tracked.job.suspended_at is None else None
-            tracked.revealed_at = start.timestamp() if start else now
+            tracked.revealed_at = tracked.resumed_at or now
         if (wait := tracked.revealed_at + deadline / 2 - now) > 0:
             return wait
         check(await self._writer.suspend(tracked))

@@ -1,4 +1,4 @@
-"""The pod that a Job will really have: one that was seen, or a dry run's, or else an estimate."""
+"""The pod that a job will really have: one that was seen, or a dry run's, or else an estimate."""
 
 import copy
 from collections import Counter
@@ -21,6 +21,7 @@ from muster.framework import (
     Kind,
     Object,
     Pod,
+    PodSpec,
     Quantity,
     Rank,
     Reply,
@@ -29,7 +30,9 @@ from muster.framework import (
     format_amount,
     to_amounts,
 )
+from muster.model.operator_job import GenericJob
 from muster.model.pod_admission import Refused, admit
+from muster.model.pod_template import PodTemplate
 
 # Nothing tells of a change to a webhook or a policy, so a dry run's answer is good for only so long.
 _FRESH_SECONDS = 60
@@ -62,8 +65,10 @@ class Template(NamedTuple):
 class DryRun:
     """What the API server makes of one template. Jobs that are alike share it."""
 
-    def __init__(self, manifest: Json) -> None:
+    def __init__(self, manifest: Json, *, complete: bool) -> None:
         self.manifest = manifest
+        # An operator may supply what its template lacks to be valid, such as a volume that it mounts.
+        self.complete = complete
         # The pod as admitted. None before the first answer, and where muster may not create pods.
         self.admitted: Json | None = None
         self.refusal = ""
@@ -87,20 +92,23 @@ class Templates:
     def forget(self, namespace: str) -> None:
         self._changes.pop(namespace, None)
 
-    def dry_run(self, job: Job, size: Size) -> DryRun:
-        metadata, spec = pod_metadata(job), resized_spec(job, size)
+    def dry_run(self, job: GenericJob, template: PodTemplate, size: Size) -> DryRun:
+        metadata, batch = pod_metadata(job, template), isinstance(job, Job)
+        spec = resized_spec(job, size) if isinstance(job, Job) else template.spec
         text = msgspec.json.encode(spec)
         # Admission copies the values of these labels into selectors that name them.
-        shared = {k: v for k, v in job.pod_labels.items() if k not in OWN_LABELS or b"atchLabelKeys" in text}
+        shared = {k: v for k, v in template.labels.items() if k not in OWN_LABELS or b"atchLabelKeys" in text}
         namespace = job.metadata.namespace
-        text += msgspec.json.encode([namespace, shared, job.pod_annotations])
+        text += msgspec.json.encode([namespace, shared, template.annotations, batch])
         key = self._changes[""], self._changes[namespace], text
         if (found := self._dry_runs.get(key)) is None:
             kept = {
                 name: metadata[name] for name in ("namespace", "labels", "annotations", "ownerReferences")
             }
             manifest = {"metadata": {**kept, "generateName": f"{job.metadata.name}-"}, "spec": spec}
-            found = self._dry_runs[key] = DryRun({"apiVersion": "v1", "kind": "Pod", **manifest})
+            found = self._dry_runs[key] = DryRun(
+                {"apiVersion": "v1", "kind": "Pod", **manifest}, complete=batch
+            )
         return found
 
     async def ask(self, dry_run: DryRun) -> str | None:
@@ -117,7 +125,7 @@ class Templates:
         if reply.transient:
             return f"cannot try its pods: {reply.message}"
         before = _essence(cluster, dry_run)
-        refused = not (reply.ok or _cannot_tell(reply))
+        refused = not (reply.ok or _cannot_tell(reply) or (reply.status == 422 and not dry_run.complete))
         dry_run.admitted = reply.json() if reply.ok else None
         dry_run.refusal = reply.message.partition(" is forbidden: ")[2] or reply.message if refused else ""
         dry_run.failures = dry_run.failures + 1 if refused else 0
@@ -126,12 +134,13 @@ class Templates:
         dry_run.version += before != _essence(cluster, dry_run)
         return None
 
-    def placeholder(self, job: Job, dry_run: DryRun) -> Pod:
+    def placeholder(self, job: GenericJob, template: PodTemplate, dry_run: DryRun) -> Pod:
         """Raises `Refused`."""
         if dry_run.refusal:
             raise Refused(dry_run.refusal)
-        admitted, metadata = dry_run.admitted or self._estimate(dry_run.manifest), pod_metadata(job)
-        own = {key: value for key, value in job.pod_labels.items() if key in OWN_LABELS}
+        admitted, metadata = dry_run.admitted or self._estimate(dry_run.manifest), pod_metadata(job, template)
+        own = {key: value for key, value in template.labels.items() if key in OWN_LABELS}
+        own |= template.added_labels
         metadata["labels"] = admitted["metadata"].get("labels", {}) | own
         metadata["annotations"] = admitted["metadata"].get("annotations", {})
         spec = admitted["spec"]
@@ -188,6 +197,17 @@ def bearing(pod: Pod) -> object:
     spec = pod.shape.spec
     constraints = spec.node_selector, spec.affinity, spec.topology_spread_constraints, set(spec.tolerations)
     return pod.shape.requests, spec.priority, constraints, spec.volumes, spec.resource_claims
+
+
+def with_requests_of(planned: PodSpec, real: PodSpec) -> PodSpec:
+    """Operators give each pod rules of its own, such as a zone, which say nothing of its siblings."""
+    return replace(
+        planned,
+        containers=real.containers,
+        init_containers=real.init_containers,
+        resources=real.resources,
+        overhead=real.overhead,
+    )
 
 
 def _essence(cluster: Cluster, dry_run: DryRun) -> object:

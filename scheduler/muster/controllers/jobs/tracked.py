@@ -1,11 +1,12 @@
-"""One of this scheduler's Jobs, and where it stands."""
+"""One of this scheduler's jobs, and where it stands."""
 
 from enum import Enum, auto
 
-from muster.controllers.jobs.adapter import KEY_PREFIX
-from muster.controllers.jobs.record import Record, flavors_of, record_of
-from muster.controllers.jobs.template import DryRun, Template
-from muster.framework import Admission, Cluster, Failure, Job, Pace, Pod, epoch, labels
+from muster.controllers.jobs.adapter import KEY_PREFIX, is_admitted, kind_of
+from muster.controllers.jobs.pod_sets import TrackedSet
+from muster.controllers.jobs.record import Record, record_of
+from muster.framework import Cluster, Failure, Job, Pace, Pod, epoch, labels
+from muster.model.operator_job import GenericJob
 
 # The Job controller reports a Job that was created suspended well within this time.
 _NOTICED_WITHIN_SECONDS = 30
@@ -30,35 +31,31 @@ class Phase(Enum):
 class Tracked:
     """Only `job` is lasting. The rest is worked out again after a restart, or merely saves writes."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: GenericJob) -> None:
         self.uid = job.metadata.uid
         self.key = KEY_PREFIX + self.uid
+        self.kind = kind_of(job)
         self.job = job
         self.record: Record | None = None
         self.phase = Phase.ENDED
+        self.sets: dict[str, TrackedSet] = {}
+        # For an operator's job, by UID: the pod set of each of its pods, or None if that cannot be told.
+        self.roles: dict[str, TrackedSet | None] = {}
         # When its current run began. Newer Job controllers forget that on suspension.
         self.started: float | None = None
         # The UIDs of its pods that take room.
         self.placed: set[str] = set()
-        # Its successes, which its status shows only a second or so after the pods do.
-        self.succeeded = job.status.succeeded
         # The generation of the admission for which room has been held.
         self.held_for = 0
-        # What its pods are granted, while it is admitted; and how many, if it has given some up since.
-        self.admission: Admission | None = None
-        self.shrunk_to: int | None = None
         # If it has no pod on a node by then, it is suspended again. Each time it waits longer afterwards.
         self.starts_by = self.not_before = 0.0
         self.setbacks = 0
-        # A real pod that has shown what its pods are like.
-        self.observed: Template | None = None
+        # Until when the real pods that its pod sets have observed are believed.
         self.observed_until = (job.suspended_at or 0) + OBSERVED_SECONDS
-        # By how much its real pods exceed the plan, if they do not fit and it is to be suspended.
-        self.misfit: dict[str, int] | None = None
-        # The pod that it was admitted with.
-        self.planned: Pod | None = None
-        self.dry_run: DryRun | None = None
-        self.dry_run_version = 0
+        # By pod set, how much its real pods exceed the plan, if they do not fit and it is to be suspended.
+        self.misfit: dict[str, dict[str, int]] | None = None
+        # Since when some of its pods have run while others that it needs have waited.
+        self.short_since: float | None = None
         # Its remedies were put off until a dry run has been made.
         self.awaits_dry_run = False
         self.composed_at = 0.0
@@ -85,6 +82,11 @@ class Tracked:
         self.update(job)
 
     @property
+    def batch(self) -> Job | None:
+        """The job, if it is a batch/v1 Job."""
+        return self.job if isinstance(self.job, Job) else None
+
+    @property
     def queued(self) -> bool:
         return self.phase is Phase.WAITING or self.phase is Phase.REVEALED
 
@@ -108,63 +110,97 @@ class Tracked:
 
     @property
     def run_seconds(self) -> int | None:
-        limits = self.seconds_left, self.job.spec.active_deadline_seconds
+        limits = self.seconds_left, self.job.run_seconds
         return min((limit for limit in limits if limit is not None), default=None)
 
     @property
     def pods_granted(self) -> int:
-        if self.admission is None or self.record is None:
-            return 0
-        return self.record.pods if self.shrunk_to is None else min(self.record.pods, self.shrunk_to)
+        return sum(each.granted for each in self.sets.values())
 
     @property
     def pods_missing(self) -> int:
-        """Of the pods that it has been admitted for and still needs, how many have no node."""
-        wanted = min(self.pods_granted, self.job.pods_at(self.job.spec.parallelism, self.succeeded))
-        return max(0, wanted - len(self.placed))
+        return sum(each.missing for each in self.sets.values())
 
     @property
-    def grows(self) -> bool:
-        """Whether it runs more pods than it has been admitted for. The others queue as new work."""
-        return self.pods_granted < self.job.pods_at(self.job.spec.parallelism, self.succeeded)
+    def has_late_pods(self) -> bool:
+        return any(each.template.late for each in self.sets.values())
+
+    @property
+    def answers_to_another(self) -> bool:
+        """An operator's job that does is not tracked at all."""
+        return isinstance(self.job, Job) and self.job.answers_to_another
 
     @property
     def may_be_queued(self) -> bool:
         """Whether it was created suspended, and `suspend` is nobody else's to set."""
-        job, status = self.job, self.job.status
+        job, status = self.job, self.batch and self.batch.status
         # Newer Job controllers clear the start time on suspension.
         late = (job.suspended_at or 0) > job.metadata.created + _NOTICED_WITHIN_SECONDS
-        has_run = status.start_time or status.active or status.succeeded or status.failed
+        has_run = status and (status.start_time or status.active or status.succeeded or status.failed)
         return not (
-            self._seen_running or has_run or (late and job.metadata.generation > 1) or job.answers_to_another
+            self._seen_running or has_run or (late and job.metadata.generation > 1) or self.answers_to_another
         )
 
     @property
     def at_rest(self) -> bool:
         """Whether the pods of its last run have gone."""
-        status = self.job.status
-        stopped = self.job.suspended_at is not None or status.start_time is None
-        return self.phase is Phase.REVEALED or (stopped and not status.active and not self.placed)
+        return self.phase is Phase.REVEALED or (self.job.stopped and not self.placed)
+
+    @property
+    def resumed_at(self) -> float | None:
+        job = self.job
+        if not isinstance(job, Job):
+            return self.record.resumed_at if self.record else None
+        # Until the Job controller has noticed the resumption, the start time is the last run's.
+        return epoch(job.status.start_time) if job.suspended_at is None else None
+
+    @property
+    def has_excess(self) -> bool:
+        return any(each.record.excess for each in self.sets.values())
+
+    def pods(self, cluster: Cluster) -> list[Pod]:
+        if self.batch:
+            return list(cluster.pods_of(self.uid))
+        return [cluster.pods[uid] for uid in self.roles if uid in cluster.pods]
 
     def live_pods(self, cluster: Cluster) -> list[Pod]:
-        return [pod for pod in cluster.pods_of(self.uid) if not (pod.finished or pod.deleting)]
+        return [pod for pod in self.pods(cluster) if not (pod.finished or pod.deleting)]
+
+    def set_of(self, pod: Pod) -> TrackedSet | None:
+        if self.batch:
+            return self.sets["main"]
+        if pod.uid.startswith(KEY_PREFIX):
+            return self.sets.get(pod.uid.removeprefix(self.key + "/").partition("/")[0])
+        return self.roles.get(pod.uid)
+
+    def place(self, pod: Pod) -> None:
+        self.placed.add(pod.uid)
+        if pod_set := self.set_of(pod):
+            pod_set.placed.add(pod.uid)
+
+    def unplace(self, pod: Pod) -> None:
+        self.placed.discard(pod.uid)
+        if pod_set := self.set_of(pod):
+            pod_set.placed.discard(pod.uid)
 
     def doubted_at(self, now: float) -> bool:
         """Whether it is due a try without what its real pods once asked for beyond the plan."""
-        return bool(self.record and self.record.excess) and now >= self.observed_until
+        return self.has_excess and now >= self.observed_until
 
-    def update(self, job: Job) -> None:
+    def update(self, job: GenericJob) -> None:
         self.job, self.record = job, record_of(job)
         self.phase = self._phase(job, self.record)
-        if self.phase is Phase.ADMITTED and self.record:
-            self.admission = Admission(self.key, flavors_of(job), self.record.domain)
-        else:
-            self.admission = self.shrunk_to = self.misfit = self.planned = None
-        if not job.spec.suspend:
+        admitted = self.phase is Phase.ADMITTED
+        # A job that can no longer be read keeps the pod sets that it had.
+        templates = job.templates or [each.template for each in self.sets.values()]
+        self.sets = {each.name: self.sets.get(each.name) or TrackedSet(job, each) for each in templates}
+        for template in templates:
+            self.sets[template.name].update(job, template, self.record, admitted=admitted)
+        if not admitted:
+            self.misfit = self.short_since = None
+        if not job.suspended:
             self._seen_running = True
-            # Until the Job controller has noticed the resumption, the start time is the last run's.
-            noticed = job.suspended_at is None and self.running
-            self.started = epoch(job.status.start_time) if noticed else None
+            self.started = self.resumed_at if self.running else None
         elif self.phase is not Phase.PAUSED:
             self.started = None
         if not self.queued:
@@ -177,16 +213,19 @@ class Tracked:
         if self.pace:
             self.pace.done()
 
-    def _phase(self, job: Job, record: Record | None) -> Phase:
+    def _phase(self, job: GenericJob, record: Record | None) -> Phase:
         if job.ended:
             return Phase.ENDED
         state = record.state if record else None
-        if not job.spec.suspend:
-            if state == "Admitted" and labels.CHARGE in job.metadata.annotations:
+        if not job.suspended:
+            if state == "Admitted" and is_admitted(job):
                 return Phase.ADMITTED
             return Phase.REVEALED if state == "Revealed" else Phase.UNMANAGED
         if record is None:
             ours = self.may_be_queued and (bool(job.queue) or self.inherits_queue)
+        elif not isinstance(job, Job):
+            # Operators write to the spec too, so its generation tells nothing of `suspend`.
+            ours = state == "Suspended"
         else:
             generation = job.metadata.generation
             ours = state == "Suspended" and generation <= max(record.generation, self._suspended_through) + 1

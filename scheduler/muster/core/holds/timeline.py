@@ -291,4 +291,6 @@ def _requests(placements: Iterable[Placement]) -> Counter[str]:
 
 def claim_keys(unit: Unit) -> dict[str, None]:
     keys = {pod.shape.owner.uid: None for pod in unit.pods if pod.shape.owner}
+    if unit.admission:
+        keys[unit.admission.job] = None
     return {unit.group: None, **keys} if unit.group else keys

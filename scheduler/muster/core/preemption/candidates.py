@@ -171,7 +171,7 @@ class Candidates:
         return list(indexes), np.array([indexes[level] for level in levels], np.intp)[codes]
 
     def _whole(self, pod: Pod) -> tuple[tuple[Placement, ...], float] | None:
-        key = self._evictions.job_of(pod) or pod.shape.owner or pod.uid, id(pod.shape.spec)
+        key = self._evictions.work_of(pod) or pod.shape.owner or pod.uid, id(pod.shape.spec)
         if key not in self._wholes and len(placements := self._evictions.whole_placed([pod])) > 1:
             self._wholes[key] = tuple(placements), self.lost_work(placements)
         return self._wholes.get(key)

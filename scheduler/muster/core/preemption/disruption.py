@@ -88,6 +88,7 @@ class Disruptions:
             tasks=tasks,
         )
         self.recent = evictions.recent
+        self.work_of = evictions.work_of
         self.whole = evictions.whole
         self.leaving = evictions.leaving
         self.evict = evictions.begin

@@ -16,6 +16,7 @@ from muster.core.runtime.outbox import Outbox
 from muster.core.runtime.tasks import Tasks
 from muster.core.runtime.timers import Timers
 from muster.core.runtime.writes import insist
+from muster.core.state.owners import Owners
 from muster.core.state.placements import Placements
 from muster.core.state.plugin_set import PluginSet
 from muster.core.state.running import Running
@@ -53,6 +54,7 @@ class Evictions:
     def __init__(
         self,
         *,
+        owners: Owners,
         names: Sequence[str],
         pods: Mapping[str, Pod],
         cache: Placements,
@@ -67,6 +69,7 @@ class Evictions:
         metrics: Metrics,
         faults: Faults,
     ) -> None:
+        self._owners = owners
         self._names = names
         self._pods = pods
         self._cache = cache
@@ -89,10 +92,12 @@ class Evictions:
             "muster_preempted_pods", "Pods stopped to make room.", ["reason"], registry=metrics.registry
         )
 
-    def job_of(self, pod: Pod) -> str:
-        """The key of its group or Job, which may be able to spare either of two pods but not both."""
-        owner = pod.shape.owner
-        return self._group_of(pod.uid) or (owner.uid if owner and owner.kind == JOB.name else "")
+    def work_of(self, pod: Pod) -> str:
+        job = self._owners.job_of(pod) if pod.shape.owner else None
+        # A gang may span Jobs, and an operator's job may span gangs.
+        if job and job.api_version != JOB.api_version:
+            return job.uid
+        return self._group_of(pod.uid) or (job.uid if job else "")
 
     def whole(self, victims: Iterable[Pod]) -> list[Pod]:
         plugins = self._plugins
@@ -161,9 +166,12 @@ class Evictions:
     ) -> Coroutine[Any, Any, str | None]:
         """From now on the victims are leaving and their budgets are spent. The result does the rest."""
         by_cause: dict[Cause, list[Pod]] = {}
+        # Plugins are asked by cause, and must see all of a job's victims at once.
+        causes: dict[str, Cause] = {}
         for pod in victims:
             if not pod.deleting and not self.leaving(pod):
-                by_cause.setdefault(cause if isinstance(cause, Cause) else cause(pod), []).append(pod)
+                why = cause if isinstance(cause, Cause) else cause(pod)
+                by_cause.setdefault(causes.setdefault(self.work_of(pod) or pod.uid, why), []).append(pod)
         stops = [(stop, why) for why, pods in by_cause.items() for stop in self._stops(pods, why)]
         for stop, _ in stops:
             for pod in stop.pods:

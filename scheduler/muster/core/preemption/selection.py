@@ -83,7 +83,7 @@ class Selection:
         return True
 
     def _siblings(self, pod: Pod) -> Iterable[Pod]:
-        job_of, leaving = self._evictions.job_of, self._evictions.leaving
-        job = job_of(pod)
+        work_of, leaving = self._evictions.work_of, self._evictions.leaving
+        job = work_of(pod)
         pods = (victim.pod for victim in self.victims) if job else ()
-        return (other for other in pods if job_of(other) == job and not leaving(other))
+        return (other for other in pods if work_of(other) == job and not leaving(other))

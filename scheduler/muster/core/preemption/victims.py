@@ -143,7 +143,7 @@ class VictimSearch:
                 continue
             if pod.uid not in by_uid or (pod.deleting and not evictions.leaving(pod)):
                 continue
-            job = evictions.job_of(pod)
+            job = evictions.work_of(pod)
             others = by_job.setdefault(job, []) if job else []
             going = [p for p in self._whole([*others, pod]) if p.uid not in self._out]
             obstacle = evictions.obstacle(going, self._force, spent)

@@ -1,6 +1,6 @@
 """The queue and priority class that pods have from their owners, of whatever kind those are."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -59,7 +59,15 @@ _NOTHING = Requested()
 
 
 class Owners:
-    def __init__(self, store: Store, tasks: Tasks, now: Clock, warn: Callable[[Pod, str], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        tasks: Tasks,
+        now: Clock,
+        warn: Callable[[Pod, str], None],
+        jobs: Iterable[AnyKind],
+    ) -> None:
+        self._jobs = {(kind.api_version, kind.name): kind for kind in (JOB, *jobs)}
         self._store = store
         self._tasks = tasks
         self._now = now
@@ -76,6 +84,20 @@ class Owners:
         if not (shape.labels or shape.annotations or shape.owner or self._inherited):
             return _NOTHING
         return _own(pod).otherwise(self._from_owners(pod))
+
+    def job_of(self, pod: Pod) -> OwnerReference | None:
+        found = None
+        for found in self._jobs_above(pod):  # noqa: B007
+            pass
+        return found
+
+    def _jobs_above(self, pod: Pod) -> Iterator[OwnerReference]:
+        """Spark's executors belong to their job through the driver's pod."""
+        for reference in self._chain(pod):
+            if (reference.api_version, reference.kind) in self._jobs:
+                yield reference
+            elif reference.kind != "Pod":
+                return
 
     def remember(self, pod: Pod) -> None:
         if pod.shape.owner and any(inherited := self._from_owners(pod)):
@@ -98,13 +120,13 @@ class Owners:
         return new.metadata.namespace if _described(old.metadata) != _described(new.metadata) else None
 
     def unknown(self, pod: Pod) -> bool:
-        """Whether the pod must wait for `look_up`. A Job has a say in its pods even without quotas."""
+        """Whether the pod must wait for `look_up`. A job has a say in its pods even without quotas."""
         owner = pod.shape.owner
         if owner is None:
             return False
         if self._store.has("LocalQueue") and not all(_own(pod)):
             return any(self._due(reference, pod.namespace) for reference in self._chain(pod))
-        return (owner.api_version, owner.kind) == (JOB.api_version, JOB.name) and not self._find(pod, owner)
+        return any(self._kind(each) and not self._find(pod, each) for each in self._jobs_above(pod))
 
     async def look_up(self, pod: Pod) -> bool:
         """False if the server is in trouble, so that it is worth another try."""
@@ -152,16 +174,21 @@ class Owners:
         read = self._read.get(reference.uid)
         return not (self._watched(namespace, reference) or (read and self._now() < read[1] + _FRESH_SECONDS))
 
+    def _kind(self, reference: OwnerReference) -> AnyKind | None:
+        """If its objects are watched."""
+        kind = self._store.watched.get((reference.api_version, reference.kind))
+        return None if kind and kind.optional and kind.resource in self._store.unserved else kind
+
     def _watched(self, namespace: str, reference: OwnerReference) -> _Owner | None:
         if pod := self._store.pods.get(reference.uid):
             return _Owner(_own(pod), pod.shape.owner)
-        kind = self._store.watched.get((reference.api_version, reference.kind))
+        kind = self._kind(reference)
         found = self._store.objects[kind].get(object_key(namespace, reference.name)) if kind else None
         return _described(found.metadata) if found and found.metadata.uid == reference.uid else None
 
     async def _get(self, pod: Pod, reference: OwnerReference) -> _Owner | None:
         key = reference.api_version, reference.kind
-        watched = self._store.watched.get(key)
+        watched = self._kind(reference)
         kind = watched or self._kinds.get(key) or await self._discover(reference)
         name = pod.namespace, reference.name
         reply = kind if isinstance(kind, Reply) else await insist(self._tasks, Call("GET", kind, *name))

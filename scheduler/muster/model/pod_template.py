@@ -1,0 +1,46 @@
+"""One of a job's pod sets, as the job describes it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class PodTemplate(NamedTuple):
+    name: str
+    manifest: Mapping[str, Any]
+    # How many run at a time; the fewest with which the job can go on; and how many must succeed in all.
+    count: int  # type: ignore[assignment]
+    min_count: int
+    completions: float
+    # Its pods are made only once others of the job run.
+    late: bool = False
+    # Those that the job's controller gives its pods, beside the template's.
+    added_labels: Mapping[str, str] = {}
+    # The labels that number a pod, each with how many values it has, the most significant first.
+    ranks: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def spec(self) -> Mapping[str, Any]:
+        return self.manifest.get("spec") or {}
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return (self.manifest.get("metadata") or {}).get("labels") or {}
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return (self.manifest.get("metadata") or {}).get("annotations") or {}
+
+    def rank_of(self, labels: Mapping[str, str]) -> int | None:
+        rank, known = 0, False
+        for key, size in self.ranks:
+            digit = labels.get(key, "")
+            known |= (given := digit.isascii() and digit.isdigit())
+            rank = rank * size + (int(digit) % max(size, 1) if given else 0)
+        return rank if known else None
+
+    def rank_labels(self, rank: int) -> dict[str, str]:
+        found = {}
+        for key, size in reversed(self.ranks):
+            rank, digit = divmod(rank, max(size, 1))
+            found[key] = str(digit)
+        return found
