@@ -28,7 +28,8 @@ def open_crd(kind: AnyKind) -> Manifest:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": str(kind)},
+        # The server asks this of a group under k8s.io, as Spark's is.
+        "metadata": {"name": str(kind), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
         "spec": {
             "group": kind.group,
             "names": {"kind": kind.name, "plural": kind.plural},

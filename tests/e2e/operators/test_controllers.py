@@ -31,7 +31,7 @@ def spawn(cluster):
 
     yield spawn
     for child in started:
-        print(child.log[-5000:])
+        print(child.log[-2500:])
         child.kill()
 
 
@@ -43,7 +43,7 @@ async def live_through(cluster, kubelets, start_muster, made, end):
     """The job has three pods of 1 CPU, of which one comes late. Its queue has exactly 3."""
     await kubelets.register(node("n", 8))
     await cluster.add(*queue(cpu=3, preemption={"withinClusterQueue": "LowerPriority"}))
-    await cluster.add(*(each for each in bundled("admission") if "Admission" in each["kind"]))
+    await cluster.add(*(e for e in bundled("admission") if "quota" not in e["metadata"]["name"]))
     await start_muster()
     await cluster.create(quotas.queued("first", "q"))
     await becomes(cluster, first=1)

@@ -138,7 +138,9 @@ class Jobs(Plugin[Exceeded]):
                 pods, commit = offer.pods(offer.largest), partial(self._lifecycle.commit, tracked)
                 pod_sets = tuple(each.pod_set for each in offer.sets)
                 # Any of its pods can be preempted, and takes the job with it.
-                standing = min((cluster.standing(each.template) for each in pod_sets), key=_PRIORITY)
+                standing = min(
+                    map(cluster.standing, {pod.shape: pod for pod in pods}.values()), key=_PRIORITY
+                )
                 yield Unit(
                     key, pods, offer.smallest.pods, standing, commit=commit, detail=offer, pod_sets=pod_sets
                 )
