@@ -51,7 +51,7 @@ def tables(results: Results) -> str:
             _compared("A full cluster", full, _FULL_COLUMNS),
             _compared("Suspended Jobs", jobs, _JOB_COLUMNS),
             *(f"{note}\n\n" for note in results["skipped"]),
-            _waiting(results["waiting"]),
+            _waiting(results.get("waiting", {})),
             _compared("Work", races, _COLUMNS),
             _table(["The core alone", "Figures"], parts),
         ]
