@@ -1,5 +1,7 @@
 """An operator's kind waits whole, and is preempted by suspension. A stand-in plays the MPI operator."""
 
+import time
+
 from muster.sandbox import Manifest
 from muster.sandbox.builders import GPU, manifest, node, pod
 from muster.sandbox.operators import Operators
@@ -66,6 +68,9 @@ async def play(stage: Stage) -> None:
             await running("sweep", 4), "It is resumed, and room is kept for the launcher until it comes."
         )
 
+        # Kubernetes gives ages to the second.
+        second = int(time.time())
+        await eventually(lambda: int(time.time()) > second, "the next second")
         stage.say("MPIJob next has 2 workers. One of them would fit.")
         await cluster.create(_mpi_job("next", 2, 0))
         stage.say(f"It waits: {await told('next', 'Waiting')}")
