@@ -117,7 +117,15 @@ spec:
         request.kind.kind == 'Workload'
         ? dyn(object).spec.podSets.map(s, int(s.count)).sum()
         : int(dyn(object).spec.schedulingPolicy.?gang.?minCount.orValue(0))
+    # Roles with a selector may share members.
+    - name: inRoles
+      expression: >-
+        dyn(object).spec.?roles.orValue([]).filter(r, !has(r.labelSelector)).map(r, int(r.minCount)).sum()
   validations:
+    - expression: variables.inRoles <= variables.maxSize
+      messageExpression: >-
+        'the minCounts of spec.roles add up to ' + string(variables.inRoles) + ', but a gang has at most '
+        + string(variables.maxSize) + ' pods'
     - expression: variables.size <= variables.maxSize
       messageExpression: >-
         (request.kind.kind == 'Workload' ? 'the counts of spec.podSets add up to ' : 'minCount is ')

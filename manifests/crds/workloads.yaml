@@ -84,6 +84,9 @@ spec:
                 group:
                   description: The spec of each attempt's PodGroup. By default it is a gang of all the pods.
                   type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.roles) || size(self.roles) == 0 || !self.?schedulingPolicy.?basic.hasValue()"
+                      message: roles need schedulingPolicy.gang
                   properties:
                     schedulingPolicy:
                       description: Either gang or basic.
@@ -105,6 +108,55 @@ spec:
                         basic:
                           description: Members are placed one by one.
                           type: object
+                    roles:
+                      description: Kinds of member, each with a minimum that must be met as well as the gang's.
+                      type: array
+                      maxItems: 64
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [name]
+                      items:
+                        type: object
+                        required: [name, minCount]
+                        x-kubernetes-validations:
+                          - rule: "!has(self.subGroupSize) || self.subGroupSize < 1 || self.minCount % self.subGroupSize == 0"
+                            message: minCount counts pods, so it must be a multiple of subGroupSize
+                        properties:
+                          name:
+                            description: The value of its members' label muster.dev/role.
+                            type: string
+                            maxLength: 63
+                            pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                          minCount:
+                            description: How many of its members the group needs. Further ones bind as room allows.
+                            type: integer
+                            format: int32
+                            minimum: 0
+                          labelSelector:
+                            description: Its members, in place of those with the label muster.dev/role.
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties: {type: string}
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required: [key, operator]
+                                  properties:
+                                    key: {type: string}
+                                    operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                                    values: {type: array, items: {type: string}}
+                          matchLabelKeys:
+                            description: Members with equal values of these labels form a subgroup.
+                            type: array
+                            maxItems: 16
+                            items: {type: string, maxLength: 317}
+                          subGroupSize:
+                            description: A subgroup starts, counts and stays only with this many members.
+                            type: integer
+                            format: int32
+                            minimum: 1
                     queueName:
                       description: The LocalQueue that is charged. It overrides the members' own.
                       type: string

@@ -3,6 +3,7 @@
 from tests.support.builders import manifest, pod
 
 GROUP = "muster.dev/pod-group"
+ROLE = "muster.dev/role"
 
 
 def pod_group(name, min_count=None, **spec):
@@ -13,6 +14,10 @@ def pod_group(name, min_count=None, **spec):
 
 def member(group, suffix, cpu=1, labels=None, **options):
     return pod(f"{group}-{suffix}", cpu=cpu, labels={GROUP: group, **(labels or {})}, **options)
+
+
+def in_role(group, suffix, role, cpu=1, **options):
+    return member(group, suffix, cpu, {ROLE: role}, **options)
 
 
 def gang(name, size, cpu=1, *, min_count=None, spec=None, **options):

@@ -48,10 +48,11 @@ from muster_plugins.gang.held_room import (
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
+from muster_plugins.gang.needs import Needs
 from muster_plugins.gang.positions import Positions
 from muster_plugins.gang.status import Writer
 from muster_plugins.gang.topology import domain_of, in_one_domain
-from muster_plugins.gang.units import Composer, waiting_unit
+from muster_plugins.gang.units import Composer, Start, waiting_unit
 from muster_plugins.gang.victims import Victims
 
 
@@ -126,7 +127,8 @@ class Gang(Plugin[None]):
             spec = group.spec
         if isinstance(spec, Rejection):
             return spec
-        min_count = 1 if self._dialects.follows_parallelism(pod_set.template) else spec.min_count
+        least = Needs(spec.min_count, spec.roles).least
+        min_count = 1 if self._dialects.follows_parallelism(pod_set.template) else least
         return pod_set._replace(min_count=min_count, topology=spec.topology)
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
@@ -160,7 +162,10 @@ class Gang(Plugin[None]):
 
     def admission(self, pod: Pod) -> Admission | None:
         group = self._groups.get(self.cluster.group_of(pod.uid))
-        return Admission(group.key) if group and group.short and group.started else None
+        if group is None or not group.started:
+            return None
+        replaces = group.short or (group.broken and group.needs.subgroup(pod) in group.broken)
+        return Admission(group.key) if replaces else None
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         if not unit.group:
@@ -180,7 +185,10 @@ class Gang(Plugin[None]):
             members = (m._replace(pod=self.cluster.vary(m.pod, annotations=stamp)) for m in option.members)
             option = option._replace(members=tuple(members))
         sizes = [option]
-        if len(option.members) > option.need:
+        if isinstance(unit.detail, Start) and len(unit.detail.ways) > 1:
+            by_uid = {member.pod.uid: member for member in option.members}
+            sizes = [option._replace(members=tuple(by_uid[uid] for uid in way)) for way in unit.detail.ways]
+        elif len(option.members) > option.need:
             # Quota is asked for all of an option's members, and may have room for only those that must start.
             least = option._replace(members=option.members[: option.need])
             sizes = [least] if ONCE_CLEARED in option.notes else [option, least]

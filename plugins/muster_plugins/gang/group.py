@@ -1,9 +1,12 @@
 """What this process knows of one PodGroup, and the count of its members."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from muster.framework import (
     ATTEMPT_LABEL,
@@ -18,10 +21,12 @@ from muster.framework import (
     PodGroupSpec,
     PodGroupStatus,
     Rejection,
+    Role,
     epoch,
     labels,
     object_key,
 )
+from muster_plugins.gang.needs import Headcount, Needs
 
 PREFIX = "podgroup/"
 # On a member that was bound alone into a running gang: the attempt that it joined.
@@ -40,16 +45,35 @@ class Loss(NamedTuple):
 class Census:
     """The members of the current attempt, by what has become of them."""
 
+    needs: Needs
     waiting: list[Pod] = field(default_factory=list)
     # On a node, and neither ended nor on their way out.
     bound: list[Pod] = field(default_factory=list)
     failed: list[Pod] = field(default_factory=list)
     succeeded: int = 0
+    # By role and subgroup.
+    succeeded_as: Counter[str] = field(default_factory=Counter)
+    _count: Headcount | None = None
 
     @property
     def counted(self) -> int:
-        """How many count towards minCount."""
+        """How many have a node or have succeeded."""
         return len(self.bound) + self.succeeded
+
+    @property
+    def count(self) -> Headcount:
+        """What those amount to."""
+        if self._count is None:
+            self._count = self.count_with(self.bound)
+        return self._count
+
+    def count_with(self, pods: Collection[Pod]) -> Headcount:
+        """What these amount to, with those that have succeeded."""
+        return Headcount(self.needs, self.succeeded, self.succeeded_as).plus(pods)
+
+    @property
+    def short(self) -> bool:
+        return self.count.lack is not None
 
     def placed(self, cluster: Cluster) -> list[Pod]:
         """Those that are bound or being bound."""
@@ -74,8 +98,10 @@ class Group:
         self.blocked: Rejection | None = None
         self.failure: Failure | None = None
         self.position: int | None = None
-        # It has started, and is below minCount.
+        # It has started, and is below its own minCount or a role's.
         self.short = False
+        # The subgroups that are placed in part.
+        self.broken: set[str] = set()
         # Members that are bound though the watch has yet to show it.
         self.landed: set[str] = set()
         # Members that are being evicted alone, and since when.
@@ -88,6 +114,7 @@ class Group:
         self.evicting_pods = _evicting(stored)
         self._succeeded: set[str] = set()
         self._census: Census | None = None
+        self.needs = Needs(self.min_count, self._roles())
         self._begin_attempt()
 
     def _begin_attempt(self) -> None:
@@ -95,10 +122,12 @@ class Group:
         self.loss: Loss | None = None
         self.most_counted = 0
         self.node_missing_since: dict[str, float] = {}
+        self.broken_since: dict[str, float] = {}
         # What is left of minResources. None until this process has held it.
         self.placeholders: list[Placement] | None = None
         # Members that succeeded and have been deleted since.
         self._departed = 0
+        self._departed_as: Counter[str] = Counter()
 
     @property
     def name(self) -> str:
@@ -159,6 +188,17 @@ class Group:
         wanted = self.spec.min_count
         return min(wanted, self.status.min_count or wanted) if self.started else wanted
 
+    def _roles(self) -> tuple[Role, ...]:
+        """Nor must adding a role, or raising its minimum."""
+        if not self.started:
+            return self.spec.roles
+        held = self.status.role_min_counts or {}
+        return tuple(
+            replace(role, min_count=min(role.min_count, held[role.name]))
+            for role in self.spec.roles
+            if role.name in held
+        )
+
     @property
     def cancel_at(self) -> float | None:
         timeout = self.spec.schedule_timeout_seconds
@@ -174,6 +214,8 @@ class Group:
             return False
         before = self.status
         self.stored, self.evicting_pods, self._census = stored, _evicting(stored), None
+        if (wanted := (self.min_count, self._roles())) != (self.needs.min_count, self.needs.roles):
+            self.needs = Needs(*wanted)
         reopened = before.start_time and not self.status.start_time
         if reopened or before.attempt not in (0, self.status.attempt):
             self._begin_attempt()
@@ -188,7 +230,7 @@ class Group:
 
     def is_next_run(self, census: Census) -> bool:
         """Whether all members have ended, and those that wait are another Job's, such as a CronJob's next."""
-        if census.bound or not census.waiting or census.succeeded < self.min_count or self.basic:
+        if census.bound or not census.waiting or census.short or self.basic:
             return False
         earlier = {pod.shape.owner for pod in self.members.values() if pod.finished}
         later = {pod.shape.owner for pod in census.waiting}
@@ -208,7 +250,9 @@ class Group:
             self.dismissed.pop(uid, None)
             if uid in self._succeeded:
                 self._succeeded.remove(uid)
-                self._departed += self.started and uid not in self.status.earlier_members
+                if self.started and uid not in self.status.earlier_members:
+                    self._departed += 1
+                    self._departed_as.update(self.needs.keys(old))
         elif new.phase == "Succeeded" and not old.deleting:
             self._succeeded.add(uid)
             return None
@@ -223,11 +267,16 @@ class Group:
     def is_dismissed(self, uid: str) -> bool:
         return uid in self.dismissed and self.cluster.now() < self.dismissed[uid] + _DISMISSAL_SECONDS
 
+    def dismissed_members(self) -> list[Pod]:
+        """Those that are being evicted alone, and do not show it yet."""
+        pods = map(self.members.get, filter(self.is_dismissed, self.dismissed))
+        return [pod for pod in pods if pod and not pod.deleting]
+
     def census(self, *, kept: bool = False) -> Census:
         """With `kept`, the last one if no member has changed since."""
         if kept and self._census is not None:
             return self._census
-        census = self._census = Census()
+        census = self._census = Census(self.needs)
         later, earlier = self.attempt > 1, frozenset(self.status.earlier_members)
         for uid, pod in self.members.items():
             if uid in self.evicting_pods or uid in earlier or (later and self.stale(pod)):
@@ -237,6 +286,8 @@ class Group:
                 if not pod.deleting or uid in self._succeeded:
                     self._succeeded.add(uid)
                     census.succeeded += 1
+                    if self.needs.roles:
+                        census.succeeded_as.update(self.needs.keys(pod))
             elif pod.phase == "Failed":
                 census.failed.append(pod)
             elif not pod.deleting:
@@ -244,19 +295,30 @@ class Group:
         if self.started:
             self._departed = max(self._departed, (self.status.succeeded or 0) - census.succeeded)
             census.succeeded += self._departed
+            self._departed_as |= Counter(self.status.role_succeeded) - census.succeeded_as
+            census.succeeded_as += self._departed_as
         else:
-            census.succeeded = max(census.succeeded, self._done_with(chain(census.waiting, census.bound)))
+            done, done_as = self._done_with(chain(census.waiting, census.bound))
+            census.succeeded = max(census.succeeded, done)
+            census.succeeded_as |= done_as
         return census
 
-    def _done_with(self, members: Iterable[Pod]) -> int:
+    def _done_with(self, members: Iterable[Pod]) -> tuple[int, Counter[str]]:
         """A Job does not replace pods that succeeded in an earlier attempt, even once they are deleted."""
         jobs, done = self.cluster.objects(JOB), {}
-        for shape in {pod.shape for pod in members}:
+        # Those pods are taken to have had the roles that all of the Job's others have.
+        keys: dict[str, set[str]] = {}
+        for shape, pod in {pod.shape: pod for pod in members}.items():
             if (owner := shape.owner) and owner.kind == JOB.name:
                 job = jobs.get(object_key(shape.namespace, owner.name))
                 if job is not None and job.metadata.uid == owner.uid:
                     done[owner.uid] = job.pods_done_with
-        return sum(done.values())
+                    own = self.needs.keys(pod)
+                    keys.setdefault(owner.uid, set(own)).intersection_update(own)
+        done_as: Counter[str] = Counter()
+        for uid, count in done.items():
+            done_as.update(dict.fromkeys(keys[uid], count))
+        return sum(done.values()), done_as
 
 
 def failure_of(pod: Pod) -> Loss:

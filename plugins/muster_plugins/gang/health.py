@@ -39,14 +39,14 @@ class Health:
     async def review(self, group: Group, look_at: LookAt) -> PodGroupStatus | None:
         """The next status. `look_at` is told the times at which the answer may change by itself."""
         now, policy, census = self._cluster.now(), group.spec.member_failure_policy, group.census()
-        short = group.short = census.counted < group.min_count
+        short = group.short = census.short
         down, lost = self._on_bad_nodes(group, census, look_at)
         loss = group.loss
         if loss is None and lost:
             loss = Loss("NodeLost", f"node {lost[0].node} of member {lost[0].name} is lost")
         if loss is None and short and (policy != "RestartMember" or not census.counted):
             await self._confirm(group, census)
-            gone = Loss("MemberVanished", f"only {census.counted} of {group.min_count} members are left")
+            gone = Loss("MemberVanished", f"only {_left(census)}")
             loss = failure_of(census.failed[-1]) if census.failed else gone
         if loss is not None and (short or policy != "RestartMember"):
             if await self._suspended(group, loss):
@@ -55,8 +55,10 @@ class Health:
                 return stopping(group, "Failed", loss.reason, loss.message)
             if policy == "RestartGroup" or not census.counted:
                 return stopping(group, "PendingGroup", loss.reason, loss.message)
+        stranded = self._stranded(group, census, look_at)
         if not short:
-            release_vacated(group)
+            if not group.broken_since:
+                release_vacated(group)
             if not census.bound and (not census.waiting or group.is_next_run(census)):
                 return stopping(group, "Succeeded", "Succeeded", f"{census.succeeded} member(s) succeeded")
         if (limit := group.spec.max_run_seconds) is not None:
@@ -69,19 +71,32 @@ class Health:
             group.loss = None
         if lost and status.eviction is None:
             return replace(status, eviction=eviction(lost, "NodeLost", "its node is lost"))
+        if stranded and status.eviction is None:
+            text = f"its subgroup stayed below subGroupSize for {self._config.recovery_timeout_seconds:g} s"
+            return replace(status, eviction=eviction(stranded, "RecoveryTimedOut", text))
         return status
 
+    def _stranded(self, group: Group, census: Census, look_at: LookAt) -> list[Pod]:
+        """The members of subgroups that have not been whole for too long."""
+        now, timeout = self._cluster.now(), self._config.recovery_timeout_seconds
+        since = group.broken_since = {key: group.broken_since.get(key, now) for key in census.count.broken}
+        if pending := [began + timeout for began in since.values() if now < began + timeout]:
+            look_at(min(pending))
+        overdue = {key for key, began in since.items() if now >= began + timeout}
+        return [pod for pod in census.bound if group.needs.subgroup(pod) in overdue] if overdue else []
+
     def _whole(self, group: Group, census: Census, down: list[Pod]) -> PodGroupStatus:
-        running = _running(census.bound) - _running(down)
+        unready = {pod.uid for pod in down}
+        running = [pod for pod in census.bound if pod.phase == "Running" and pod.uid not in unready]
         group.most_counted = max(group.most_counted, census.counted)
-        phase: Phase = "Running" if running + census.succeeded >= group.min_count else "Bound"
+        phase: Phase = "Bound" if census.count_with(running).lack else "Running"
         trouble = None
         if down:
             trouble = Loss("NodeNotReady", f"node {down[0].node} of member {down[0].name} is not ready")
         elif census.failed and census.counted < group.most_counted:
             trouble = failure_of(census.failed[-1])
         reason, message = trouble[:2] if trouble else (phase, bound_message(group, census))
-        status = entering(group, phase, reason, message, degraded_since=None, **counts(census, running))
+        status = entering(group, phase, reason, message, degraded_since=None, **counts(census, len(running)))
         now = self._cluster.now()
         return with_condition(status, now, "Healthy", not trouble, reason, message if trouble else "")
 
@@ -92,7 +107,7 @@ class Health:
             text = f"it stayed below minCount for {timeout:g} s"
             return stopping(group, "PendingGroup", "RecoveryTimedOut", text)
         look_at(since + timeout)
-        text = f"{census.counted} of {group.min_count} members are left; waiting for replacements"
+        text = f"{_left(census)}; waiting for replacements"
         phase: Phase = "PendingGroup"
         if census.waiting and group.failure:
             phase, text = "WaitingCapacity", f"{text}: {group.failure.message}"
@@ -145,6 +160,12 @@ class Health:
         if reply.uncertain:
             raise Retry
         return reply.ok and reply.decode(Job).spec.suspend
+
+
+def _left(census: Census) -> str:
+    lack = census.count.lack
+    assert lack is not None
+    return f"{lack.has} of {lack.needs} members{lack.of} are left"
 
 
 def _running(pods: list[Pod]) -> int:

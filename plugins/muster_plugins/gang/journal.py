@@ -107,10 +107,18 @@ class StatusJournal:
     def place(self, pods: Sequence[Pod], need: int) -> Sequence[Placement]:
         if len(pods) < need:
             return ()
-        key = self._group.key
-        unit = Unit(key, tuple(pods), need, self._cluster.standing(pods[0]), key, admission=Admission(key))
-        plan = self._cluster.place(unit)
-        return plan.placements if isinstance(plan, Plan) else ()
+        cluster, key = self._cluster, self._group.key
+        ways: Sequence[Sequence[Pod]] = [pods]
+        if self._group.needs.roles:
+            # The commit only counts, so it must be given none that the group could do without.
+            census = self._group.census()
+            count = census.count_with(census.placed(cluster))
+            ways = [way for way in count.ways(pods, at_least=need) if len(way) == need]
+        for way in ways:
+            unit = Unit(key, tuple(way), need, cluster.standing(way[0]), key, admission=Admission(key))
+            if isinstance(plan := cluster.place(unit), Plan):
+                return plan.placements
+        return ()
 
     def suits(self, placement: Placement) -> bool:
         return bool(self._cluster.feasible(placement.pod)[placement.row])

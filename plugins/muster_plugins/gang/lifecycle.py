@@ -137,7 +137,7 @@ class Lifecycle(Controller[str]):
 
     def _before_the_start(self, group: Group, census: Census) -> PodGroupStatus | None:
         status, now = group.status, self.cluster.now()
-        if census.counted >= group.min_count:
+        if not census.short:
             return starting(group, census, domain_of(group))
         blocked, failure = group.blocked, group.failure
         if group.cancel_at is not None:
@@ -179,7 +179,7 @@ class Lifecycle(Controller[str]):
             return None
         # What the last run has done must not count towards the next one's minimum.
         ended = tuple(uid for uid, pod in group.members.items() if pod.finished)[-_MAX_EARLIER:]
-        census = Census(census.waiting, census.bound)
+        census = Census(census.needs, census.waiting, census.bound)
         fields = {"start_time": None, "domain": None, "earlier_members": ended, **counts(census)}
         return entering(group, "PendingGroup", "Reopened", "the group has new members", **fields)
 

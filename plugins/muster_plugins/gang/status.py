@@ -49,6 +49,7 @@ def entering(group: Group, phase: Phase, reason: str, message: str, **fields: An
         "scheduler": group.cluster.config.scheduler_names[0],
         "observed_generation": group.stored.metadata.generation,
         "min_count": group.min_count,
+        "role_min_counts": {role.name: role.min_count for role in group.needs.roles} or None,
         "position": None,
         "projected_start": None,
     }
@@ -66,12 +67,13 @@ def counts(census: Census, running: int = 0) -> dict[str, Any]:
         "bound": len(census.bound),
         "running": running,
         "succeeded": census.succeeded,
+        "role_succeeded": dict(census.succeeded_as) or None,
         "failed": len(census.failed),
     }
 
 
 def bound_message(group: Group, census: Census) -> str:
-    return f"{census.counted} member(s) have a node; {group.min_count} needed"
+    return f"{census.counted} member(s) have a node; {group.needs.least} needed"
 
 
 def starting(group: Group, census: Census, domain: str | None) -> PodGroupStatus:
@@ -79,7 +81,7 @@ def starting(group: Group, census: Census, domain: str | None) -> PodGroupStatus
     fields = {"start_time": moment(now), "domain": domain, "commit": None, "backoff": None, **counts(census)}
     status = entering(group, "Bound", "Bound", bound_message(group, census), **fields)
     status = with_condition(status, now, "Admitted", True, "Admitted")
-    return with_condition(status, now, "Healthy", census.counted >= group.min_count, "Bound")
+    return with_condition(status, now, "Healthy", not census.short, "Bound")
 
 
 def eviction(pods: Iterable[Pod], reason: str, message: str) -> OpenEviction | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from muster.framework import (
     Cluster,
@@ -12,6 +13,7 @@ from muster.framework import (
     QuantityError,
     QueueInfo,
     Rejection,
+    Topology,
     Unit,
     labels,
     to_amounts,
@@ -27,6 +29,15 @@ INVALID_GROUP = "InvalidGroup"
 # Beyond this size the pods' message has no count in it, or each arrival would rewrite all the others.
 _COUNTED_SIZE = 8
 _TRIES = 4
+
+
+class Start(NamedTuple):
+    """The `detail` of the unit that starts a group."""
+
+    group_uid: str
+    topology: Topology
+    # With roles, not just any `need` of the unit's pods will do. These sets of UIDs will.
+    ways: tuple[tuple[str, ...], ...]
 
 
 def waiting_unit(cluster: Cluster, key: str, pods: Sequence[Pod], why: Rejection) -> list[Unit]:
@@ -60,7 +71,7 @@ class Composer:
         if not waiting and (group.started or group.ended):
             return
         census = group.census()
-        short = group.started and census.counted < group.min_count
+        short = group.started and census.short
         if short != group.short:
             group.short = short
             cluster.refresh(waiting)
@@ -69,6 +80,8 @@ class Composer:
             yield from waiting_unit(cluster, group.key, waiting, group.blocked)
         elif not group.started:
             yield from self._to_start(group, census, waiting)
+        elif group.needs.roles:
+            yield from self._to_join(group, census, waiting)
 
     def hindrance(self, group: Group, census: Census) -> Rejection | None:
         """Why no member may be tried, however many there are."""
@@ -91,9 +104,13 @@ class Composer:
         if status.backoff and now < status.backoff.until.timestamp():
             return Rejection(f"{name} is backing off after a rollback", reason="GroupBackingOff")
         limit = self._cluster.config.gangs.max_size
-        if group.min_count > limit and not group.started:
-            text = f"{name} has minCount {group.min_count}, above this scheduler's limit of {limit}"
+        if (least := group.needs.least) > limit and not group.started:
+            has = f"minCount {least}" if least == group.min_count else f"roles that need {least} members"
+            text = f"{name} has {has}, above this scheduler's limit of {limit}"
             return Rejection(f"{text} (gangs.maxSize)", reason=INVALID_GROUP)
+        if (roles := group.needs.roles) and (group.basic or len({role.name for role in roles}) < len(roles)):
+            text = "roles, which need schedulingPolicy.gang" if group.basic else "two roles of one name"
+            return Rejection(f"{name} has {text}", reason=INVALID_GROUP)
         try:
             to_amounts(group.spec.min_resources)
         except QuantityError as error:
@@ -102,35 +119,60 @@ class Composer:
 
     def _to_start(self, group: Group, census: Census, waiting: Sequence[Pod]) -> Iterator[Unit]:
         cluster, need = self._cluster, group.min_count - census.counted
-        if need <= 0:
+        if not census.short:
             return
         if group.refused:
-            waiting = sorted(waiting, key=lambda pod: pod.name == group.refused)
+            waiting = group.needs.putting_last(waiting, lambda pod: pod.name == group.refused)
         # The oldest are enough to choose from, and a journal has room for only so many.
         pods = waiting[: cluster.config.gangs.max_size]
-        why = None if len(waiting) >= need else _too_few(group, census, len(waiting))
+        why = _too_few(group, census, waiting)
+        ways = census.count.ways(waiting) if group.needs.roles and not why else []
+        if ways:
+            pods, need = list({pod.uid: pod for way in ways for pod in way}.values()), len(ways[0])
         placeholders: list[Pod] = []
         if group.spec.min_resources and group.admitted_at is None:
-            first = () if why else waiting[:need]
+            first = () if why else pods[:need]
             if placeholders := self._min_resources.placeholders(group, [*census.bound, *first]):
-                pods, need = [*first, *placeholders], len(first) + len(placeholders)
+                pods, need, ways = [*first, *placeholders], len(first) + len(placeholders), []
         if not placeholders:
             group.blocked = why
         if why:
             yield from waiting_unit(cluster, group.key, waiting, why)
         elif group.basic and not placeholders:
             return
-        elif left := waiting[len(pods) - len(placeholders) :]:
+        elif left := _without(waiting, pods):
             behind = Rejection(f"waiting for pod group {group.name} to start", reason="WaitingForGroup")
             yield from waiting_unit(cluster, group.key, left, behind)
         if placeholders or not why:
-            detail = group.stored.metadata.uid, group.spec.topology
+            uids = tuple(tuple(pod.uid for pod in way) for way in ways)
+            detail = Start(group.stored.metadata.uid, group.spec.topology, uids)
             commit = partial(self._commit, group)
             members = PodSet("members", pods[0], len(pods), need, group.spec.topology, group.key)
             standing = self._standing(pods)
             yield Unit(
                 group.key, tuple(pods), need, standing, commit=commit, detail=detail, pod_sets=(members,)
             )
+
+    def _to_join(self, group: Group, census: Census, waiting: Sequence[Pod]) -> Iterator[Unit]:
+        """After the start. Members that are in none of these units are tried one by one."""
+        cluster, name = self._cluster, f"pod group {group.name}"
+        count = census.count_with(_without(census.placed(cluster), group.dismissed_members()))
+        group.broken = count.broken
+        if (lack := census.count.lack) and lack.role:
+            # The others would take the room that is kept for a replacement.
+            wanted = count.for_roles(waiting)
+            text = f"waiting for {name} to have {lack.needs} member(s){lack.of} again"
+            behind = Rejection(text, reason="WaitingForGroup")
+            yield from waiting_unit(cluster, group.key, _without(waiting, wanted), behind)
+            waiting = wanted
+        too_few: list[Pod] = []
+        for key, pods in group.needs.by_subgroup(waiting).items():
+            if len(pods) < (need := count.missing(key)):
+                too_few += pods
+            elif need:
+                yield Unit(f"{group.key}/subgroup/{key}", tuple(pods), need, self._standing(pods))
+        why = Rejection(f"waiting for the rest of its subgroup in {name}", reason=WAITING_FOR_MEMBERS)
+        yield from waiting_unit(cluster, group.key, too_few, why)
 
     def _standing(self, pods: Sequence[Pod]) -> QueueInfo:
         """A gang runs for as long as its longest member does."""
@@ -166,13 +208,21 @@ class Composer:
         return problem
 
 
-def _too_few(group: Group, census: Census, ready: int) -> Rejection:
-    name, need = f"pod group {group.name}", group.min_count
-    if len(census.waiting) + census.counted >= need:
+def _without(pods: Sequence[Pod], others: Sequence[Pod]) -> list[Pod]:
+    uids = {pod.uid for pod in others}
+    return [pod for pod in pods if pod.uid not in uids]
+
+
+def _too_few(group: Group, census: Census, ready: Sequence[Pod]) -> Rejection | None:
+    if census.count.plus(ready).lack is None:
+        return None
+    name = f"pod group {group.name}"
+    lack = census.count.plus(max(ready, census.waiting, key=len)).lack
+    if lack is None:
         return Rejection(f"waiting for the scheduling gates of other members of {name}", reason=MEMBERS_GATED)
-    text = f"waiting for {name} to have {need} member(s)"
-    if need <= _COUNTED_SIZE:
-        text += f"; it has {max(ready, len(census.waiting)) + census.counted}"
+    text = f"waiting for {name} to have {lack.needs} member(s){lack.of}"
+    if lack.needs <= _COUNTED_SIZE:
+        text += f"; it has {lack.has}"
     if notes := group.stored.metadata.annotations.get(labels.NOTES):
         text += f". {notes}"
     return Rejection(text, reason=WAITING_FOR_MEMBERS)

@@ -1,10 +1,11 @@
-"""When members are evicted: those above minCount go alone, and otherwise the gang goes whole."""
+"""When members are evicted: those above every minimum go alone or by subgroup, or else the gang does."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from muster.framework import Cause, Cluster, Pod, PodGroupStatus, Stop
 from muster_plugins.gang.group import Group
+from muster_plugins.gang.needs import Headcount
 from muster_plugins.gang.status import Writer, stopping
 
 _HEADS = (("spark-role", "driver"), ("ray.io/node-type", "head"))
@@ -24,6 +25,10 @@ class Victims:
         for group, pods in self._by_group(victims).items():
             if _breaks(group, pods):
                 yield from group.census(kept=True).bound
+            elif subgroups := group.needs.by_subgroup(pods):
+                left = _left(group, pods)
+                broken = {key for key in subgroups if left.missing(key)}
+                yield from (p for p in group.census(kept=True).bound if group.needs.subgroup(p) in broken)
 
     def stop(self, victims: Iterable[Pod], cause: Cause) -> Iterator[Stop]:
         for group, pods in self._by_group(victims).items():
@@ -72,10 +77,9 @@ def _breaks(group: Group, victims: list[Pod]) -> bool:
         pod.shape.labels.get(key) == value for pod in victims for key, value in _HEADS
     ):
         return True
-    if group.basic:
-        return False
-    leaving = {pod.uid for pod in victims}
-    for uid in group.dismissed:
-        if group.is_dismissed(uid) and (pod := group.members.get(uid)) and not pod.deleting:
-            leaving.add(uid)
-    return group.census(kept=True).counted - len(leaving) < group.min_count
+    return not group.basic and _left(group, victims).lack is not None
+
+
+def _left(group: Group, victims: list[Pod]) -> Headcount:
+    leaving = {pod.uid: pod for pod in (*victims, *group.dismissed_members())}
+    return group.census(kept=True).count.minus(leaving.values())

@@ -56,6 +56,7 @@ from muster.model.group import (
     PodGroup,
     PodGroupSpec,
     PodGroupStatus,
+    Role,
     Topology,
     Transition,
 )
@@ -186,6 +187,7 @@ __all__ = [
     "Requirement",
     "Resources",
     "Retry",
+    "Role",
     "Scope",
     "Scores",
     "Selector",

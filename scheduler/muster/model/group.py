@@ -5,6 +5,7 @@ from typing import Literal
 
 from muster.model.objects import Condition, Fields, Kind, Object
 from muster.model.quantity import Quantity
+from muster.model.selectors import LabelSelector
 
 GROUP_LABEL = "muster.dev/pod-group"
 ATTEMPT_LABEL = "muster.dev/attempt"
@@ -32,6 +33,16 @@ class Topology(Fields, frozen=True):
         return self.required or self.preferred
 
 
+class Role(Fields, frozen=True):
+    name: str
+    min_count: int = 0
+    # Its members, in place of those whose label `muster.dev/role` is its name.
+    label_selector: LabelSelector | None = None
+    # Members with equal values of these labels are a subgroup, which counts only with `sub_group_size`.
+    match_label_keys: tuple[str, ...] = ()
+    sub_group_size: int = 0
+
+
 class PodGroupSpec(Fields, frozen=True):
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()
     queue_name: str = ""
@@ -41,6 +52,7 @@ class PodGroupSpec(Fields, frozen=True):
     max_run_seconds: int | None = None
     member_failure_policy: Literal["RestartMember", "RestartGroup", "FailGroup"] = "RestartMember"
     topology: Topology = Topology()
+    roles: tuple[Role, ...] = ()
 
     @property
     def min_count(self) -> int:
@@ -109,6 +121,9 @@ class PodGroupStatus(Fields, frozen=True, omit_defaults=True):
     history: tuple[Transition, ...] = ()
     # The UIDs of the pods that had ended when a group that had succeeded got new members.
     earlier_members: tuple[str, ...] = ()
+    # The roles that this attempt is held to, and how many have succeeded in each role and subgroup.
+    role_min_counts: dict[str, int] | None = None
+    role_succeeded: dict[str, int] | None = None
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == name), None)

@@ -9,6 +9,7 @@ PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
 MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
 MANAGED = "muster.dev/managed"
 IMAGE_HOLDER = "muster.dev/image-holder"
+ROLE = "muster.dev/role"
 
 # Annotations.
 ADMISSION = "muster.dev/admission"
@@ -21,6 +22,8 @@ NOTES = "muster.dev/notes"
 # Which of several installs looks after an object.
 SCHEDULER = "muster.dev/scheduler"
 VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
+# A label too.
+VOLCANO_TASK = "volcano.sh/task-spec"
 
 # Every annotation that the core or a built-in plugin reads, on any kind, begins with one of these.
 _READ = (
@@ -28,6 +31,7 @@ _READ = (
     "kueue.x-k8s.io/",
     "scheduling.k8s.io/",
     "scheduling.volcano.sh/",
+    VOLCANO_TASK,
     "autoscaling.x-k8s.io/",
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",

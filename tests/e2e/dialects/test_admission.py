@@ -92,6 +92,8 @@ async def test_the_policies_refuse_mistakes_and_nothing_else(cluster):
     basic = manifest("muster.dev/v1alpha1", "PodGroup", "basic", spec={"schedulingPolicy": {"basic": {}}})
     await cluster.add(gang("most", 10000), basic, workload("most", pod_set("a", 10000)))
     assert "minCount is 10001" in await refusal(cluster.create(gang("g", 10001)))
+    roles = [{"name": name, "minCount": 6000} for name in "ab"]
+    assert "add up to 12000" in await refusal(cluster.create(gang("g", 1, roles=roles)))
     assert "add up to 10001" in await refusal(
         cluster.create(workload("w", pod_set("a", 10000), pod_set("b", 1)))
     )

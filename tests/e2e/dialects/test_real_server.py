@@ -19,6 +19,7 @@ from tests.support.dialects import (
     native_workload,
     pod_set,
     stand_in_crd,
+    volcano,
     workload,
 )
 
@@ -119,6 +120,23 @@ async def test_the_peers_own_examples_run_when_their_crds_are_installed_later(
     assert "2" in await cluster.wait_unschedulable(leader, "member")
     await cluster.create(worker)
     await until_bound(cluster, 2, labels="kueue.x-k8s.io/pod-group-name=sample-group")
+
+
+async def test_volcanos_roles_and_subgroups_are_kept_by_the_server_and_met(cluster, kubelets, start_muster):
+    await cluster.install_crds(*read_manifests(shared("peers", "crds", "volcano").glob("*podgroups.yaml")))
+    await start_muster()
+    await kubelets.register(node("n1", 4))
+    policy = {"name": "pairs", "matchLabelKeys": ["pair"], "subGroupSize": 2, "minSubGroups": 1}
+    await cluster.create(volcano("g", minMember=2, minTaskMember={"ps": 1}, subGroupPolicy=[policy]))
+    await cluster.add(*(in_volcano(f"{pair}{i}", "g", labels={"pair": pair}) for i in (0, 1) for pair in "ab"))
+    await cluster.wait_unschedulable("a0", "role ps")
+    await cluster.create(in_volcano("ps", "g", labels={"volcano.sh/task-spec": "ps"}))
+    await cluster.wait_unschedulable("b0", "1 of 2 members fit")
+    assert sorted(await until_bound(cluster, 3)) == ["a0", "a1", "ps"]
+    await cluster.finish("ps")
+    (group,) = await cluster.list(MUSTER)
+    await until_status(cluster, group, roleMinCounts={"ps": 1, "pairs": 2}, roleSucceeded={"ps": 1})
+    await until_bound(cluster, 5)
 
 
 async def test_a_workload_is_retried_through_a_refusal_and_a_crash(cluster, kubelets, start_muster):

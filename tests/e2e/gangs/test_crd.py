@@ -8,6 +8,7 @@ from tests.support import ApiError
 from tests.support.builders import manifest
 
 GANG = {"schedulingPolicy": {"gang": {"minCount": 2}}}
+ROLE = {"name": "worker", "minCount": 4}
 REFUSED = [
     ({}, "schedulingPolicy: Required"),
     ({"schedulingPolicy": {}}, "exactly one of gang and basic"),
@@ -23,6 +24,11 @@ REFUSED = [
     ({**GANG, "maxRunSeconds": 0}, "maxRunSeconds"),
     ({**GANG, "scheduleTimeoutSeconds": -5}, "scheduleTimeoutSeconds"),
     ({**GANG, "queueName": "Team A"}, "queueName"),
+    ({"schedulingPolicy": {"basic": {}}, "roles": [ROLE]}, "roles need schedulingPolicy.gang"),
+    ({**GANG, "roles": [ROLE, ROLE]}, "Duplicate value"),
+    ({**GANG, "roles": [{"name": "worker"}]}, "minCount: Required"),
+    ({**GANG, "roles": [ROLE | {"name": "a/b"}]}, r"roles\[0\].name"),
+    ({**GANG, "roles": [ROLE | {"subGroupSize": 3}]}, "multiple of subGroupSize"),
 ]
 
 
@@ -43,6 +49,10 @@ async def test_a_bad_spec_is_refused_by_name_and_a_full_one_is_kept(cluster):
         "maxRunSeconds": 7200,
         "memberFailurePolicy": "FailGroup",
         "topology": {"required": "topology.kubernetes.io/zone"},
+        "roles": [
+            {"name": "leader", "minCount": 1, "labelSelector": {"matchLabels": {"index": "0"}}},
+            ROLE | {"labelSelector": {}, "matchLabelKeys": ["part"], "subGroupSize": 2},
+        ],
     }
     for name, spec in {"full": full, "basic": {"schedulingPolicy": {"basic": {}}}}.items():
         assert (await cluster.create(group(name, spec)))["spec"] == spec

@@ -255,3 +255,19 @@ def test_pods_survive_a_spell_in_which_the_workload_api_is_not_served(sim):
     sim.core.set_unserved(WORKLOAD)
     sim.advance(30)
     assert (len(sim.placed()), sim.events(W, reason="Deleted")) == (2, [])
+
+
+def test_pods_have_their_sets_name_as_role_unless_the_template_has_one(sim):
+    sets = pod_set("workers", 3), pod_set("boss", 1, pod("x", labels={"muster.dev/role": "leader"}))
+    roles = [{"name": "leader", "minCount": 1}, {"name": "workers", "minCount": 1}]
+    group = {"schedulingPolicy": {"gang": {"minCount": 2}}, "roles": roles}
+    sim.apply(node("n1", 2), workload("w", *sets, group=group))
+    sim.advance(5)
+    assert sorted(name.split("-", 3)[3] for name in sim.placed()) == ["boss-0", "workers-0"]
+
+
+def test_a_role_that_its_pods_cannot_fill_makes_it_invalid(sim):
+    sim.apply(workload("w", group={"roles": [{"name": "worker", "minCount": 1}]}))
+    sim.advance(5)
+    assert (status(sim)["reason"], creations(sim)) == ("InvalidSpec", [])
+    assert "1 pod(s) of role worker, but spec.podSets has 0" in status(sim)["message"]

@@ -1,5 +1,6 @@
 """From what a dialect says to the PodGroup that means the same."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -12,6 +13,7 @@ from muster.framework import (
     AnyKind,
     Fields,
     Job,
+    LabelSelector,
     Metadata,
     OwnerReference,
     Quantity,
@@ -25,6 +27,7 @@ from muster_plugins.gang.dialects.markers import (
     Dialect,
     Marker,
     Origin,
+    derived_name,
     parse_count,
 )
 from muster_plugins.gang.dialects.members import Members
@@ -33,8 +36,9 @@ F = TypeVar("F", bound=Fields)
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # The fields of a PodGroup's spec that are kept in step.
-SPEC_FIELDS = ("schedulingPolicy", "queueName", "minResources", "topology")
+SPEC_FIELDS = ("schedulingPolicy", "queueName", "minResources", "topology", "roles")
 _MAX_OWNERS = 16
+_ROLE_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 class Untranslatable(Exception):
@@ -66,6 +70,16 @@ class _Volcano(Fields, frozen=True):
     min_resources: dict[str, Quantity] = {}
     queue: str = ""
     priority_class_name: str = ""
+    min_task_member: dict[str, Count] = {}
+    sub_group_policy: tuple[dict[str, Any], ...] = ()
+
+
+class _SubGroupPolicy(Fields, frozen=True):
+    name: str = ""
+    label_selector: dict[str, Any] = {}
+    match_label_keys: list[str] = []
+    sub_group_size: Annotated[int, msgspec.Meta(ge=1)] = 1
+    min_sub_groups: Count = 0
 
 
 class _Gang(Fields, frozen=True):
@@ -211,7 +225,39 @@ def _volcano(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> i
     if volcano.queue not in ("", "default"):
         desired.spec["queueName"] = volcano.queue
     _check_priority(desired, volcano.priority_class_name, members)
-    return volcano.min_member
+    roles = _task_roles(volcano, desired)
+    for index, entry in enumerate(volcano.sub_group_policy):
+        policy = _read(entry, _SubGroupPolicy, desired, f"spec.subGroupPolicy[{index}]")
+        # Volcano's Job controller names a policy after its task.
+        free = _ROLE_NAME.fullmatch(policy.name) and all(role["name"] != policy.name for role in roles)
+        name = policy.name if free else derived_name(policy.name, "subgroups", str(index))
+        if policy.min_sub_groups or policy.sub_group_size > 1:
+            roles.append(_subgroup_role(name, policy))
+    if not roles:
+        return volcano.min_member
+    desired.spec["roles"] = roles
+    return max(volcano.min_member, 1)
+
+
+def _task_roles(volcano: _Volcano, desired: DesiredGroup) -> list[dict[str, Any]]:
+    tasks = volcano.min_task_member
+    if volcano.min_member < (total := sum(tasks.values())):
+        desired.notes.append(
+            f"spec.minTaskMember has no effect, as in Volcano: minMember is below its sum of {total}"
+        )
+        return []
+    return [{"name": name, "minCount": count} for name, count in sorted(tasks.items()) if count]
+
+
+def _subgroup_role(name: str, policy: _SubGroupPolicy) -> dict[str, Any]:
+    msgspec.convert(policy.label_selector, LabelSelector)
+    size = policy.sub_group_size
+    role = {"name": name, "minCount": policy.min_sub_groups * size, "labelSelector": policy.label_selector}
+    if policy.match_label_keys:
+        role["matchLabelKeys"] = policy.match_label_keys
+    if policy.match_label_keys or size > 1:
+        role["subGroupSize"] = size
+    return role
 
 
 def _native(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> int:

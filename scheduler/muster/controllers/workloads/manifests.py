@@ -1,13 +1,14 @@
 """The PodGroup and the pods of a Workload's attempt."""
 
 import re
+from collections import Counter
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
 
 from muster.controllers.workloads.objects import API_VERSION, PodSet, Workload
-from muster.framework import ATTEMPT_LABEL, GROUP_LABEL, Fields, Metadata, labels
+from muster.framework import ATTEMPT_LABEL, GROUP_LABEL, Fields, Metadata, Role, labels
 
 WORKLOAD_LABEL = "muster.dev/workload"
 _QUEUE_LABELS = (labels.QUEUE, labels.KUEUE_QUEUE)
@@ -64,7 +65,7 @@ def find_fault(workload: Workload, max_size: int) -> str | None:
     match spec.group:
         case {"schedulingPolicy": {"gang": {"minCount": int(count)}}} if count > spec.size:
             return f"spec.group has a minCount of {count}, but there are only {spec.size} pods"
-    return None
+    return _fault_in_roles(workload)
 
 
 def group_name(workload: Workload, attempt: int) -> str:
@@ -102,9 +103,8 @@ def group_manifest(workload: Workload) -> dict[str, Any]:
 def pod_manifest(workload: Workload, name: str, replica: Replica) -> dict[str, Any]:
     attempt, template = workload.status.attempt, replica.pod_set.template
     given = template.get("metadata", {})
-    metadata = _metadata(
-        workload, name, {**given.get("labels", {}), GROUP_LABEL: group_name(workload, attempt)}
-    )
+    marks = {labels.ROLE: _role(replica.pod_set), GROUP_LABEL: group_name(workload, attempt)}
+    metadata = _metadata(workload, name, given.get("labels", {}) | marks)
     metadata["annotations"] = given.get("annotations", {})
     spec = {"restartPolicy": "Never", **template["spec"], "schedulerName": scheduler_name(workload)}
     if spec.get("subdomain") and not spec.get("hostname"):
@@ -153,6 +153,27 @@ def _named_scheduler(pod_set: PodSet) -> str:
         case {"spec": {"schedulerName": str(name)}} if name != "default-scheduler":
             return name
     return ""
+
+
+def _role(pod_set: PodSet) -> str:
+    match pod_set.template:
+        case {"metadata": {"labels": {labels.ROLE: str(role)}}}:
+            return role
+    return pod_set.name
+
+
+def _fault_in_roles(workload: Workload) -> str | None:
+    try:
+        roles = msgspec.convert(workload.spec.group.get("roles", ()), tuple[Role, ...])
+    except msgspec.ValidationError as error:
+        return f"spec.group.roles: {error}"
+    pods: Counter[str] = Counter()
+    for pod_set in workload.spec.pod_sets:
+        pods[_role(pod_set)] += pod_set.count
+    for role in roles:
+        if role.label_selector is None and (has := pods[role.name]) < role.min_count:
+            return f"spec.group needs {role.min_count} pod(s) of role {role.name}, but spec.podSets has {has}"
+    return None
 
 
 def _fault_in(pod_set: PodSet, scheduler: str) -> str | None:
