@@ -45,6 +45,12 @@ spec:
                 - rule: >-
                     self.?group.?schedulingPolicy.?gang.?minCount.orValue(0) <= self.podSets.map(s, s.count).sum()
                   message: spec.group has a minCount above the number of pods in spec.podSets
+                - rule: "!has(self.successPodSet) || self.podSets.exists(s, s.name == self.successPodSet)"
+                  message: spec.successPodSet must be the name of an entry of spec.podSets
+                - rule: >-
+                    has(self.successPodSet) == has(oldSelf.successPodSet)
+                    && (!has(self.successPodSet) || self.successPodSet == oldSelf.successPodSet)
+                  message: spec.successPodSet cannot be changed; create a new Workload
               properties:
                 podSets:
                   description: The kinds of pod, such as a launcher and its workers.
@@ -75,6 +81,10 @@ spec:
                         description: A pod template. restartPolicy defaults to Never, and schedulerName to muster.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                successPodSet:
+                  description: Once this set's pods have succeeded, so has the Workload, and the others are stopped.
+                  type: string
+                  maxLength: 30
                 maxRetries:
                   description: How many failures are followed by another try. Preemption is not a failure.
                   type: integer

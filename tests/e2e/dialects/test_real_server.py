@@ -2,8 +2,10 @@
 
 import re
 
+import pytest
+
 from muster.sandbox.bundled import read_manifests
-from tests.support import condition, eventually, shared
+from tests.support import ApiError, condition, eventually, shared
 from tests.support.builders import EXIT_CODE, RUN_SECONDS, deployment, job, manifest, node, pod
 from tests.support.dialects import (
     COSCHEDULING,
@@ -128,7 +130,9 @@ async def test_volcanos_roles_and_subgroups_are_kept_by_the_server_and_met(clust
     await kubelets.register(node("n1", 4))
     policy = {"name": "pairs", "matchLabelKeys": ["pair"], "subGroupSize": 2, "minSubGroups": 1}
     await cluster.create(volcano("g", minMember=2, minTaskMember={"ps": 1}, subGroupPolicy=[policy]))
-    await cluster.add(*(in_volcano(f"{pair}{i}", "g", labels={"pair": pair}) for i in (0, 1) for pair in "ab"))
+    await cluster.add(
+        *(in_volcano(f"{pair}{i}", "g", labels={"pair": pair}) for i in (0, 1) for pair in "ab")
+    )
     await cluster.wait_unschedulable("a0", "role ps")
     await cluster.create(in_volcano("ps", "g", labels={"volcano.sh/task-spec": "ps"}))
     await cluster.wait_unschedulable("b0", "1 of 2 members fit")
@@ -137,6 +141,22 @@ async def test_volcanos_roles_and_subgroups_are_kept_by_the_server_and_met(clust
     (group,) = await cluster.list(MUSTER)
     await until_status(cluster, group, roleMinCounts={"ps": 1, "pairs": 2}, roleSucceeded={"ps": 1})
     await until_bound(cluster, 5)
+
+
+async def test_a_workload_ends_with_its_launcher(cluster, kubelets, start_muster):
+    sets = pod_set("launcher", 1), pod_set("workers", 2)
+    with pytest.raises(ApiError, match="successPodSet must be the name"):
+        await cluster.create(workload("w", *sets, successPodSet="master"))
+    await start_muster()
+    await kubelets.register(node("n1", 3))
+    roles = [{"name": "launcher", "minCount": 1}]
+    await cluster.create(workload("w", *sets, successPodSet="launcher", group={"roles": roles}))
+    launcher = (await until_status(cluster, "Workload/w", reason="Running"))["podGroup"] + "-launcher-0"
+    with pytest.raises(ApiError, match="successPodSet cannot be changed"):
+        await cluster.patch("Workload/w", {"spec": {"successPodSet": None}})
+    await cluster.finish(launcher)
+    await until_status(cluster, "Workload/w", phase="Succeeded")
+    assert (await first_pod(cluster, 1))["metadata"]["name"] == launcher
 
 
 async def test_a_workload_is_retried_through_a_refusal_and_a_crash(cluster, kubelets, start_muster):

@@ -271,3 +271,47 @@ def test_a_role_that_its_pods_cannot_fill_makes_it_invalid(sim):
     sim.advance(5)
     assert (status(sim)["reason"], creations(sim)) == ("InvalidSpec", [])
     assert "1 pod(s) of role worker, but spec.podSets has 0" in status(sim)["message"]
+
+
+def launched(count=1, **spec):
+    return workload("w", pod_set("launcher", count), pod_set("workers", 2), successPodSet="launcher", **spec)
+
+
+@pytest.mark.parametrize("policy", ["FailGroup", "RestartMember"])
+@pytest.mark.parametrize("crash_after", [None, 0, 1, 2, 3])
+def test_the_success_of_the_named_set_ends_it_and_stops_the_others(sim, policy, crash_after):
+    sim.apply(node("n1"), launched(2, group={"memberFailurePolicy": policy}))
+    sim.advance(5)
+    first, second = (f"{status(sim)['podGroup']}-launcher-{index}" for index in (0, 1))
+    sim.finish(first)
+    sim.advance(5)
+    assert (standing(sim), len(sim.placed())) == (("Running", 1, 0), 3)
+    sim.finish(second)
+    if crash_after is not None:
+        calls = len(sim.calls) + crash_after
+        sim.settle(until=lambda: len(sim.calls) >= calls)
+        sim.restart()
+    sim.advance(5)
+    assert (standing(sim), status(sim)["message"]) == (("Succeeded", 1, 0), "pod set launcher succeeded")
+    assert [each["metadata"]["name"] for each in sim.list("Pod")] == [first, second]
+    assert [event["note"] for event in sim.events(reason="MemberVanished")] == []
+    assert (sim.list(MUSTER), sim.cluster.holds) == ([], {})
+    assert_quiet(sim)
+
+
+def test_a_launcher_that_exits_cleanly_when_it_is_preempted_has_not_succeeded(make_sim):
+    sim = make_sim(termination="grace")
+    sim.apply(node("n1", 3), launched())
+    sim.advance(5)
+    sim.apply(pod("urgent", priority=10))
+    sim.advance(5, until=lambda: "deletionTimestamp" in sim.list("Pod")[0]["metadata"])
+    sim.patch(sim.list("Pod")[0], {"status": {"phase": "Succeeded"}})
+    sim.advance(120)
+    assert standing(sim) == ("Pending", 2, 0)
+
+
+def test_an_unknown_success_pod_set_makes_it_invalid(sim):
+    sim.apply(workload("w", successPodSet="launcher"))
+    sim.advance(5)
+    assert (status(sim)["reason"], creations(sim)) == ("InvalidSpec", [])
+    assert "spec.successPodSet is 'launcher'" in status(sim)["message"]

@@ -169,11 +169,7 @@ class Workloads(Plugin[None], Controller[str]):
         progress = Progress(workload, self.args, now)
         pods = list(self.cluster.pods_of(uid))
         if status.phase in ENDED:
-            # Pods that have finished stay, for their logs.
-            stale = [group for group in self._own_groups(uid) if group.status.phase not in ENDED]
-            await self._delete(
-                (pod for pod in pods if not pod.finished), stale if status.phase != "Succeeded" else ()
-            )
+            await self._clear_up(workload, pods)
         elif fault := manifests.find_fault(workload, self.cluster.config.gangs.max_size):
             await self._write(workload, memory, progress.invalid(fault))
         elif not status.attempt:
@@ -187,6 +183,15 @@ class Workloads(Plugin[None], Controller[str]):
                 await self._write(workload, memory, progress.next_attempt())
         else:
             await self._run(workload, memory, progress, pods)
+
+    async def _clear_up(self, workload: Workload, pods: list[Pod]) -> None:
+        """Pods that have finished stay, for their logs."""
+        status, size = workload.status, workload.spec.size
+        if status.phase != "Succeeded" or len(from_ranges(status.succeeded_indexes, size)) < size:
+            # The group goes first, or it would take the end of the other pods for a failure.
+            groups = self._own_groups(workload.metadata.uid)
+            await self._delete((), (group for group in groups if group.status.phase not in ENDED))
+        await self._delete((pod for pod in pods if not pod.finished), ())
 
     async def _run(self, workload: Workload, memory: _Memory, progress: Progress, pods: list[Pod]) -> None:
         metadata, status = workload.metadata, workload.status

@@ -60,6 +60,8 @@ def find_fault(workload: Workload, max_size: int) -> str | None:
     for position, pod_set in enumerate(spec.pod_sets):
         if fault := _fault_in(pod_set, scheduler_name(workload)):
             return f"spec.podSets[{position}]: {fault}"
+    if spec.success_pod_set not in ("", *(pod_set.name for pod_set in spec.pod_sets)):
+        return f"spec.successPodSet is {spec.success_pod_set!r}, which is not in spec.podSets"
     if spec.size > max_size:
         return f"it has {spec.size} pods, more than gangs.maxSize ({max_size})"
     match spec.group:

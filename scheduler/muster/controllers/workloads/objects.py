@@ -21,6 +21,7 @@ class WorkloadSpec(Fields, frozen=True):
     pod_sets: tuple[PodSet, ...] = ()
     group: dict[str, Any] = {}
     max_retries: int = 3
+    success_pod_set: str = ""
 
     @property
     def size(self) -> int:

@@ -57,11 +57,17 @@ class Progress:
         """The status of an attempt that is under way."""
         status, seen = self._status, group.status
         succeeded = from_ranges(status.succeeded_indexes, len(replicas))
-        succeeded.update(replicas[pod.name].rank for pod in pods if pod.phase == "Succeeded")
+        # A pod that exits cleanly because it is being stopped has not done its work.
+        succeeded.update(
+            replicas[pod.name].rank for pod in pods if pod.phase == "Succeeded" and not pod.deleting
+        )
         self._status = status = replace(status, succeeded_indexes=to_ranges(succeeded))
         said = seen.message or seen.reason
         if len(succeeded) == len(replicas):
             return self.become("Succeeded", "Succeeded", f"all {len(replicas)} pods succeeded")
+        name = self._workload.spec.success_pod_set
+        if name and all(each.rank in succeeded for each in replicas.values() if each.pod_set.name == name):
+            return self.become("Succeeded", "Succeeded", f"pod set {name} succeeded")
         if seen.phase == "Cancelled":
             return self.become("Cancelled", seen.reason or "Cancelled", said)
         if seen.phase == "Failed":
