@@ -49,6 +49,7 @@ from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
 from muster_plugins.gang.needs import Needs
+from muster_plugins.gang.pod_sets import in_their_domains
 from muster_plugins.gang.positions import Positions
 from muster_plugins.gang.status import Writer
 from muster_plugins.gang.topology import domain_of, in_one_domain
@@ -170,6 +171,8 @@ class Gang(Plugin[None]):
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         if not unit.group:
             return (option,)
+        if len(unit.pod_sets) > 1:
+            return in_their_domains(self.cluster, self, unit, option, self._groups)
         pod_set = unit.pod_sets[0] if unit.pod_sets else None
         group = self._groups.get(pod_set.group if pod_set else unit.group)
         topology = group.spec.topology if group else pod_set and pod_set.topology
