@@ -114,7 +114,7 @@ rules:
     verbs: [get]
   - apiGroups: [leaderworkerset.x-k8s.io]
     resources: [leaderworkersets]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [ray.io]
     resources: [rayservices]
     verbs: [get]

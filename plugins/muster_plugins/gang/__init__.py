@@ -74,7 +74,9 @@ class Gang(Plugin[None]):
         self._dialects = dialects = Dialects(cluster, args.dialects, lambda key: self._regroup(PREFIX + key))
         self._metrics = GangMetrics(cluster, groups)
         self._writer = writer = Writer(cluster, self._adopt)
-        self._min_resources = room = MinResources(cluster, args.min_resources_hold_seconds)
+        self._min_resources = room = MinResources(
+            cluster, args.min_resources_hold_seconds, dialects.worker_template
+        )
         self._composer = Composer(cluster, writer, room, self._journal)
         health = Health(cluster, dialects.group_name)
         self._lifecycle = Lifecycle(cluster, groups, writer, room, health, self._journal, self._regroup)
@@ -165,7 +167,7 @@ class Gang(Plugin[None]):
         group = self._groups.get(self.cluster.group_of(pod.uid))
         if group is None or not group.started:
             return None
-        replaces = group.short or (group.broken and group.needs.subgroup(pod) in group.broken)
+        replaces = group.short or group.led or (group.broken and group.needs.subgroup(pod) in group.broken)
         return Admission(group.key) if replaces else None
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:

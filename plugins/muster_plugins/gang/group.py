@@ -26,6 +26,8 @@ from muster.framework import (
     labels,
     object_key,
 )
+from muster_plugins.gang.dialects.leader_worker_set import LEADER, WORKERS
+from muster_plugins.gang.dialects.markers import DIALECT_LABEL, Dialect
 from muster_plugins.gang.needs import Headcount, Needs
 
 PREFIX = "podgroup/"
@@ -160,6 +162,22 @@ class Group:
     @property
     def basic(self) -> bool:
         return self.spec.scheduling_policy.gang is None
+
+    @property
+    def led(self) -> bool:
+        """Whether it is a LeaderWorkerSet's, and so of no use in part."""
+        return self.stored.metadata.labels.get(DIALECT_LABEL) == Dialect.LEADER_WORKER_SET and not self.basic
+
+    @property
+    def late_workers(self) -> int:
+        """How many workers are made only once their leader has started."""
+        return self.needs.size(f"{WORKERS}/") if self.led else 0
+
+    def failure_policy(self, census: Census) -> str:
+        # Workers are deleted with their leader, so the next leader must not be taken for a replacement.
+        if self.led and (lack := census.count.lack) and lack.role and lack.role.name == LEADER:
+            return "RestartGroup"
+        return self.spec.member_failure_policy
 
     @property
     def first_attempt(self) -> int:

@@ -38,7 +38,8 @@ class Health:
 
     async def review(self, group: Group, look_at: LookAt) -> PodGroupStatus | None:
         """The next status. `look_at` is told the times at which the answer may change by itself."""
-        now, policy, census = self._cluster.now(), group.spec.member_failure_policy, group.census()
+        now, census = self._cluster.now(), group.census()
+        policy = group.failure_policy(census)
         short = group.short = census.short
         down, lost = self._on_bad_nodes(group, census, look_at)
         loss = group.loss
@@ -56,8 +57,11 @@ class Health:
             if policy == "RestartGroup" or not census.counted:
                 return stopping(group, "PendingGroup", loss.reason, loss.message)
         stranded = self._stranded(group, census, look_at)
+        if stranded and group.led:
+            text = f"its workers did not all have a place for {self._config.recovery_timeout_seconds:g} s"
+            return stopping(group, "PendingGroup", "RecoveryTimedOut", text)
         if not short:
-            if not group.broken_since:
+            if not (group.broken_since or group.late_workers):
                 release_vacated(group)
             if not census.bound and (not census.waiting or group.is_next_run(census)):
                 return stopping(group, "Succeeded", "Succeeded", f"{census.succeeded} member(s) succeeded")
@@ -77,13 +81,22 @@ class Health:
         return status
 
     def _stranded(self, group: Group, census: Census, look_at: LookAt) -> list[Pod]:
-        """The members of subgroups that have not been whole for too long."""
+        """The members that are of no use, because a subgroup has not been whole for too long."""
         now, timeout = self._cluster.now(), self._config.recovery_timeout_seconds
-        since = group.broken_since = {key: group.broken_since.get(key, now) for key in census.count.broken}
+        broken = census.count.broken
+        if group.led and group.status.feasible is None:
+            # It has had no commit: its pods ran before they were a gang, and are left as they were found.
+            broken = set()
+        elif group.led:
+            # Leaders that wait for room for their workers could keep it from each other for ever.
+            broken.update(filter(census.count.missing, group.needs.by_subgroup(census.waiting)))
+        since = group.broken_since = {key: group.broken_since.get(key, now) for key in broken}
         if pending := [began + timeout for began in since.values() if now < began + timeout]:
             look_at(min(pending))
         overdue = {key for key, began in since.items() if now >= began + timeout}
-        return [pod for pod in census.bound if group.needs.subgroup(pod) in overdue] if overdue else []
+        if not overdue:
+            return []
+        return [pod for pod in census.bound if group.led or group.needs.subgroup(pod) in overdue]
 
     def _whole(self, group: Group, census: Census, down: list[Pod]) -> PodGroupStatus:
         unready = {pod.uid for pod in down}

@@ -1,7 +1,8 @@
 """Room that is held for members which do not exist yet: minResources, and that of lost members."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from muster.framework import (
     Admission,
@@ -42,9 +43,12 @@ def takes_placeholders(node: Node) -> bool:
 
 
 class MinResources:
-    """Only the total is known, so it is held as small placeholders that tolerate every taint."""
+    """Where only the total is known, it is held as small placeholders that tolerate every taint."""
 
-    def __init__(self, cluster: Cluster, seconds: float) -> None:
+    def __init__(
+        self, cluster: Cluster, seconds: float, worker_template: Callable[[str], dict[str, Any] | None]
+    ) -> None:
+        self._worker_template = worker_template
         self._cluster = cluster
         self._seconds = seconds
         self._usable = -1, cluster.nodes.mask()
@@ -58,6 +62,10 @@ class MinResources:
 
     def placeholders(self, group: Group, members: Iterable[Pod]) -> list[Pod]:
         """Pods that ask for what these members leave of minResources."""
+        if group.late_workers and (template := self._worker_template(group.stored.metadata.key)):
+            present = sum(bool(group.needs.subgroup(pod)) for pod in members)
+            count = min(group.late_workers - present, self._cluster.config.gangs.max_size)
+            return [self._placeholder(group, index, template) for index in range(count)]
         left = Counter(
             {
                 resource: amount
@@ -77,10 +85,8 @@ class MinResources:
             min(cores, _FINE_PLACEHOLDERS), cores // 4, left["memory"] // _PLACEHOLDER_MEMORY, 1
         )
         count = min(count, _MAX_PLACEHOLDERS)
-        return [
-            self._placeholder(group, index, {r: n // count + (index < n % count) for r, n in left.items()})
-            for index in range(count)
-        ]
+        slices = ({r: n // count + (index < n % count) for r, n in left.items()} for index in range(count))
+        return [self._placeholder(group, index, _asking(amounts)) for index, amounts in enumerate(slices)]
 
     def hold(self, group: Group, placeholders: Sequence[Placement]) -> None:
         owner, expires = f"{group.key}/min-resources", self._expiry(group)
@@ -120,7 +126,8 @@ class MinResources:
                 owed.subtract(piece.pod.shape.requests)
             else:
                 kept.append(piece)
-        self.hold(group, kept)
+        # Late workers are placed all at once.
+        self.hold(group, () if group.late_workers else kept)
 
     def _expiry(self, group: Group) -> float:
         """0 for a group that is owed no room. An open commit is about to admit its group."""
@@ -128,11 +135,11 @@ class MinResources:
             return group.admitted_at + self._seconds
         return self._cluster.now() + self._seconds if group.status.commit else 0
 
-    def _placeholder(self, group: Group, index: int, amounts: dict[str, int]) -> Pod:
-        requests = {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
+    def _placeholder(self, group: Group, index: int, template: dict[str, Any]) -> Pod:
         return self._cluster.imagine(
             {
                 "metadata": {
+                    **template.get("metadata", {}),
                     "namespace": group.namespace,
                     "name": f"{group.name}-min-resources-{index}",
                     "uid": f"{group.key}/{group.stored.metadata.uid}.{index}",
@@ -140,11 +147,16 @@ class MinResources:
                 "spec": {
                     "schedulerName": self._cluster.config.scheduler_names[0],
                     "priority": group.priority or 0,
-                    "tolerations": [{"operator": "Exists"}],
-                    "containers": [{"name": "room", "resources": {"requests": requests}}],
+                    **template["spec"],
                 },
             }
         )
+
+
+def _asking(amounts: dict[str, int]) -> dict[str, Any]:
+    requests = {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
+    container = {"name": "room", "resources": {"requests": requests}}
+    return {"spec": {"tolerations": [{"operator": "Exists"}], "containers": [container]}}
 
 
 def _all_of_it(hold: Hold, _: Unit) -> Sequence[Placement]:

@@ -68,7 +68,7 @@ class Lifecycle(Controller[str]):
             return
         if not group.started:
             release_vacated(group)
-        if group.admitted_at is not None and not group.ended:
+        if group.admitted_at is not None and not group.ended and group.spec.min_resources:
             self._min_resources.restore(group)
         elif group.placeholders or f"{key}/min-resources" in self.cluster.holds:
             self._min_resources.hold(group, ())

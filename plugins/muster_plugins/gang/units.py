@@ -96,7 +96,7 @@ class Composer:
         unsettled = group.started and (
             (not census.counted and not group.basic)
             or group.is_next_run(census)
-            or (group.spec.member_failure_policy != "RestartMember" and (group.short or group.loss))
+            or (group.failure_policy(census) != "RestartMember" and (group.short or group.loss))
         )
         overdue = group.cancel_at is not None and now >= group.cancel_at
         if status.eviction or group.ended or unsettled or overdue:
@@ -130,7 +130,8 @@ class Composer:
         if ways:
             pods, need = list({pod.uid: pod for way in ways for pod in way}.values()), len(ways[0])
         placeholders: list[Pod] = []
-        if group.spec.min_resources and group.admitted_at is None:
+        # A LeaderWorkerSet's group without a leader may have been scaled away.
+        if group.spec.min_resources and group.admitted_at is None and not (why and group.led):
             first = () if why else pods[:need]
             if placeholders := self._min_resources.placeholders(group, [*census.bound, *first]):
                 pods, need, ways = [*first, *placeholders], len(first) + len(placeholders), []
@@ -165,6 +166,7 @@ class Composer:
             behind = Rejection(text, reason="WaitingForGroup")
             yield from waiting_unit(cluster, group.key, _without(waiting, wanted), behind)
             waiting = wanted
+            group.failure = group.failure if wanted else None
         too_few: list[Pod] = []
         for key, pods in group.needs.by_subgroup(waiting).items():
             if len(pods) < (need := count.missing(key)):

@@ -73,6 +73,8 @@ class Victims:
 
 def _breaks(group: Group, victims: list[Pod]) -> bool:
     """Whether the group cannot go on without these."""
+    if group.led:
+        return True
     if group.spec.min_resources and any(
         pod.shape.labels.get(key) == value for pod in victims for key, value in _HEADS
     ):

@@ -32,6 +32,7 @@ _READ = (
     "scheduling.k8s.io/",
     "scheduling.volcano.sh/",
     VOLCANO_TASK,
+    "leaderworkerset.sigs.k8s.io/",
     "autoscaling.x-k8s.io/",
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",

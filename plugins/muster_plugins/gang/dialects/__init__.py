@@ -1,6 +1,7 @@
 """Other ways to declare a gang. Each maps to one muster PodGroup, which is made and kept in step here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -23,7 +24,14 @@ from muster.framework import (
 )
 from muster_plugins.gang.dialects.directory import Directory
 from muster_plugins.gang.dialects.keeper import Keeper
-from muster_plugins.gang.dialects.kinds import NATIVE_WORKLOAD, POD_GROUP, foreign_groups
+from muster_plugins.gang.dialects.kinds import (
+    LEADER_WORKER_SET,
+    NATIVE_WORKLOAD,
+    POD_GROUP,
+    Plain,
+    foreign_groups,
+)
+from muster_plugins.gang.dialects.leader_worker_set import worker_template
 from muster_plugins.gang.dialects.markers import MIN_COUNT, DialectArgs, read_marker
 from muster_plugins.gang.dialects.translation import Untranslatable
 
@@ -45,6 +53,8 @@ class Dialects:
             self.watches.append(JOB)
         if args.kubernetes:
             self.watches.append(NATIVE_WORKLOAD)
+        if args.leader_worker_set:
+            self.watches.append(LEADER_WORKER_SET)
         self.observes: list[Topic] = [PodChanged, NAMESPACE, *self.watches]
 
     def group_name(self, pod: Pod) -> str | None:
@@ -68,6 +78,14 @@ class Dialects:
         return (
             msgspec.convert(desired.spec, PodGroupSpec) if desired and served else self.why_missing(template)
         )
+
+    def worker_template(self, key: str) -> dict[str, Any] | None:
+        """What the workers will be like, if the PodGroup of this `namespace/name` is a LeaderWorkerSet's."""
+        origin = self._directory.origin(key)
+        found = origin and self._directory.source(key.partition("/")[0], origin)
+        with suppress(Untranslatable):
+            return worker_template(found[1]) if found and found[0] is LEADER_WORKER_SET else None
+        return None
 
     def why_missing(self, pod: Pod) -> Rejection:
         key = object_key(pod.namespace, self.group_name(pod) or "")
@@ -96,7 +114,9 @@ class Dialects:
             return [metadata.key]
         if kind in self._foreign:
             return [self._directory.source_changed(self._foreign[kind], metadata.namespace, metadata.name)]
-        if kind is NATIVE_WORKLOAD:
+        if kind is LEADER_WORKER_SET and old and new and _terms(old) == _terms(new):
+            return []
+        if kind in (NATIVE_WORKLOAD, LEADER_WORKER_SET):
             return list(self._directory.parts.get(metadata.key, ()))
         if kind is NAMESPACE:
             before, after = (
@@ -111,6 +131,11 @@ class Dialects:
             if pod and (name := self.group_name(pod)):
                 return [object_key(metadata.namespace, name)]
         return []
+
+
+def _terms(source: Plain) -> object:
+    """Its status changes with every pod, and says nothing of any group."""
+    return source.metadata.uid, source.metadata.annotations, source.spec
 
 
 def _is_gang(job: Job) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from muster.framework import JOB, NAMESPACE, Cluster, Kind, Pod, labels, object_key
-from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, NATIVE_WORKLOAD, Plain
+from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, LEADER_WORKER_SET, NATIVE_WORKLOAD, Plain
+from muster_plugins.gang.dialects.leader_worker_set import from_leader_worker_set
 from muster_plugins.gang.dialects.markers import (
     Dialect,
     DialectArgs,
@@ -27,7 +28,7 @@ class Directory:
         self._scheduler_names = frozenset(cluster.config.scheduler_names)
         self.members: dict[str, Members] = {}
         self.sources: dict[str, Origin] = {}
-        # For each Kubernetes 1.35 Workload that pods name, the groups that they form.
+        # For each Kubernetes 1.35 Workload or LeaderWorkerSet that pods name, the groups that they form.
         self.parts: dict[str, set[str]] = {}
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> list[str]:
@@ -85,13 +86,18 @@ class Directory:
             kinds = source_kinds(origin)
             served = any(map(self._cluster.serves, kinds))
             state = "does not exist" if served else "does not exist: the cluster has no such kind"
+            if kinds[0].optional and not served:
+                state += ", or muster may not list and watch it"
             raise Untranslatable(f"{kinds[0].name}.{kinds[0].group} {origin.source[:253]!r} {state}")
         kind, source = found
         if not members.ours and (
             members.theirs or not self._is_managed(namespace) or source.status.get("phase") in _FOREIGN_ENDS
         ):
             return None
-        desired = from_source(origin, kind, source, members)
+        if kind is LEADER_WORKER_SET:
+            desired = from_leader_worker_set(self._cluster, source, members)
+        else:
+            desired = from_source(origin, kind, source, members)
         if members.theirs:
             desired.notes.append("some members name another scheduler, and do not count towards the gang")
         return desired
@@ -127,6 +133,8 @@ class Directory:
 
 
 def source_kinds(origin: Origin) -> tuple[Kind[Plain], ...]:
+    if origin.dialect is Dialect.LEADER_WORKER_SET:
+        return (LEADER_WORKER_SET,)
     return FOREIGN_GROUPS.get(origin.dialect, ()) if origin.part is None else (NATIVE_WORKLOAD,)
 
 

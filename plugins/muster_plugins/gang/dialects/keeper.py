@@ -20,11 +20,11 @@ from muster.framework import (
 )
 from muster_plugins.gang.dialects.directory import Directory, source_kinds
 from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
+from muster_plugins.gang.dialects.markers import DIALECT_LABEL, Dialect
 from muster_plugins.gang.dialects.members import Members
 from muster_plugins.gang.dialects.mirror import ENDED, status_changes, status_patch
 from muster_plugins.gang.dialects.translation import SPEC_FIELDS, DesiredGroup, Untranslatable, overruled
 
-DIALECT_LABEL = "muster.dev/dialect"
 # A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
 _LINGER_SECONDS = 60
 # If another controller undoes a status, it is not written again sooner than this.
@@ -215,7 +215,7 @@ class Keeper(Controller[str]):
         """Nothing asks for this group now."""
         if members.ours:
             return
-        foreign = group.metadata.labels[DIALECT_LABEL] in FOREIGN_GROUPS
+        foreign = group.metadata.labels[DIALECT_LABEL] in (*FOREIGN_GROUPS, Dialect.LEADER_WORKER_SET)
         owner = group.metadata.controller
         if not group.metadata.owner_references or members.theirs:
             await self._delete(group)

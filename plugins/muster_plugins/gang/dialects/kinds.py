@@ -19,6 +19,9 @@ POD_GROUP = _pod_group("muster.dev/v1alpha1")
 COSCHEDULING = _pod_group("scheduling.x-k8s.io/v1alpha1")
 VOLCANO = _pod_group("scheduling.volcano.sh/v1beta1")
 NATIVE_WORKLOAD = Kind("scheduling.k8s.io/v1alpha1", "Workload", "workloads", Plain)
+LEADER_WORKER_SET = Kind(
+    "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", Plain, optional=True
+)
 NATIVE_1_36 = _pod_group("scheduling.k8s.io/v1alpha2")
 # A server may show one object in several versions. The first here is used.
 NATIVE = (_pod_group("scheduling.k8s.io/v1beta1"), _pod_group("scheduling.k8s.io/v1alpha3"), NATIVE_1_36)

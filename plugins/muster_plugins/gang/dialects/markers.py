@@ -16,14 +16,22 @@ KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 KUEUE_RETRIABLE = "kueue.x-k8s.io/retriable-in-group"
 REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
 PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
+LWS_NAME = "leaderworkerset.sigs.k8s.io/name"
+LWS_GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
+LWS_WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
+LWS_SIZE = "leaderworkerset.sigs.k8s.io/size"
+LWS_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
+# On a PodGroup that muster made.
+DIALECT_LABEL = "muster.dev/dialect"
 
 _UNMARKED = object()
-_LABELS = frozenset({GROUP_LABEL, COSCHEDULING_LABEL, KUEUE_GROUP})
+_LABELS = frozenset({GROUP_LABEL, COSCHEDULING_LABEL, KUEUE_GROUP, LWS_GROUP_INDEX})
 _ANNOTATIONS = frozenset({MIN_COUNT, VOLCANO_ANNOTATION, KUEUE_GROUP, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY})
+_POD_SET_GROUP = "kueue.x-k8s.io/podset-group-name"
 _UNHEEDED = (
     "kueue.x-k8s.io/podset-slice-required-topology",
     "kueue.x-k8s.io/podset-slice-size",
-    "kueue.x-k8s.io/podset-group-name",
+    _POD_SET_GROUP,
 )
 _COUNT = re.compile(r"[1-9][0-9]{0,8}")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -37,6 +45,7 @@ class DialectArgs(Settings, frozen=True):
     volcano: bool = True
     kueue: bool = True
     kubernetes: bool = True
+    leader_worker_set: bool = True
 
 
 class Dialect(StrEnum):
@@ -45,6 +54,7 @@ class Dialect(StrEnum):
     VOLCANO = "volcano"
     KUEUE = "kueue"
     KUBERNETES = "kubernetes"
+    LEADER_WORKER_SET = "leader-worker-set"
 
 
 class Origin(NamedTuple):
@@ -53,7 +63,7 @@ class Origin(NamedTuple):
     dialect: Dialect
     # The foreign object's name. Empty if the pods themselves define the group.
     source: str = ""
-    # Which of a Kubernetes 1.35 Workload's `podGroups`.
+    # Which of a Kubernetes 1.35 Workload's `podGroups`, or of a LeaderWorkerSet's groups.
     part: str | None = None
 
 
@@ -119,6 +129,14 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
             unheeded.append(KUEUE_RETRIABLE)
         if annotations.get(MIN_COUNT, count) != count:
             unheeded.append(MIN_COUNT)
+    elif args.leader_worker_set and count is None and _in_leader_worker_set(pod):
+        # Not by revision, so that a group keeps its place in line when it is made anew.
+        name, index = labels[LWS_NAME], labels[LWS_GROUP_INDEX]
+        origin = Origin(Dialect.LEADER_WORKER_SET, name, index)
+        group = derived_name(f"{name}-{index}", "lws")
+        count_key, count = LWS_SIZE, annotations[LWS_SIZE]
+        required = annotations.get(LWS_EXCLUSIVE, required)
+        unheeded = [key for key in unheeded if key != _POD_SET_GROUP]
     elif shape.owner and (count is not None or required or preferred):
         origin = Origin(Dialect.KUEUE if count is None else Dialect.MIN_COUNT)
         group, by_controller = _controller_group(shape.owner, labels.get("pod-template-hash")), True
@@ -138,6 +156,12 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
         spec.priority_class_name,
         tuple(unheeded),
     )
+
+
+def _in_leader_worker_set(pod: Pod) -> bool:
+    """A leader without workers needs no gang."""
+    marks, size = pod.shape.labels, parse_count(pod.shape.annotations.get(LWS_SIZE))
+    return (size or 1) > 1 and all(map(marks.get, (LWS_NAME, LWS_GROUP_INDEX, LWS_WORKER_INDEX)))
 
 
 def _foreign(pod: Pod, args: DialectArgs) -> tuple[Origin, str] | None:

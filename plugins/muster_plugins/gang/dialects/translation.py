@@ -137,7 +137,7 @@ def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) 
         desired.spec["queueName"] = queue
     if any(marker.size not in (None, str(size)) for marker in members.live):
         desired.notes.append(f"{MIN_COUNT} has no effect: {kind.name} {metadata.name} gives the size")
-    _heed_annotations(desired, members.live)
+    heed_annotations(desired, members.live)
     return desired
 
 
@@ -182,7 +182,7 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
             f"the first pod alone chooses the topology domain: add {MIN_COUNT} to choose for all"
         )
     desired.spec["schedulingPolicy"] = _policy(size)
-    _heed_annotations(desired, markers)
+    heed_annotations(desired, markers)
     return desired
 
 
@@ -319,7 +319,7 @@ def _topology(markers: Iterable[Marker]) -> dict[str, str]:
     return {"required": min(required)} if required else {"preferred": min(preferred)} if preferred else {}
 
 
-def _heed_annotations(desired: DesiredGroup, markers: Iterable[Marker]) -> None:
+def heed_annotations(desired: DesiredGroup, markers: Iterable[Marker]) -> None:
     markers = list(markers)
     if topology := desired.spec.get("topology") or _topology(markers):
         desired.spec["topology"] = topology
