@@ -3,7 +3,8 @@
 import pytest
 
 from muster.offline import Fate
-from tests.support import condition
+from muster.offline.values import reference_to
+from tests.support import condition, operators, quotas
 from tests.support.builders import ZONE, namespace, node, pod
 from tests.support.dialects import (
     COSCHEDULING,
@@ -242,3 +243,22 @@ def test_members_are_not_started_by_a_size_that_their_source_no_longer_has(sim):
     sim.apply(node("n2", 1))
     sim.advance(15)
     assert len(sim.placed()) == 3
+
+
+@pytest.mark.parametrize("lag", [0, 2])
+def test_the_min_resources_of_a_job_that_muster_queues_are_not_charged_again(sim, lag):
+    sim._controllers.remove(sim.operators)
+    sim.apply(node("n1", 9), namespace("default", MANAGED), quotas.flavor(), *quotas.tenant("q", 4))
+    sim.advance(1)
+    sim.lag = lambda kind: lag * kind.startswith("PyTorchJob")
+    of = operators.template(annotations={"scheduling.k8s.io/group-name": "g"})
+    sim.apply(operators.pytorch_job("j", 2, of, master=of))
+    group = volcano("g", minMember=3, minResources={"cpu": "3"}, queue="q")
+    group["metadata"]["ownerReferences"] = [reference_to(sim.get("PyTorchJob/j"))]
+    sim.apply(group)
+    sim.advance(20)
+    assert not operators.is_suspended(sim.get("PyTorchJob/j"))
+    assert (phase(sim, f"{VOLCANO}/g"), "minResources" in sim.list(MUSTER)[0]["spec"]) == ("Inqueue", False)
+    sim.apply(quotas.queued("other", "q"))
+    sim.advance(5)
+    assert list(sim.placed()) == ["other"]

@@ -98,6 +98,9 @@ class Directory:
             desired = from_leader_worker_set(self._cluster, source, members)
         else:
             desired = from_source(origin, kind, source, members)
+        if (owner := source.metadata.controller) and self._cluster.admitted(owner.uid):
+            # The job's admission holds the room, which must not be charged twice.
+            desired.spec.pop("minResources", None)
         if members.theirs:
             desired.notes.append("some members name another scheduler, and do not count towards the gang")
         return desired

@@ -172,6 +172,9 @@ class Keeper(Controller[str]):
             return
         if members.live or group.status.get("phase") not in ENDED:
             await self._update(group, desired, memory)
+        if source and source[1].metadata.controller and "minResources" in desired.spec and not members.ours:
+            # No event tells that muster has taken up its job, which may make no pods before Inqueue.
+            self.mark(key, _LOOK_AGAIN_SECONDS)
         if source:
             await self._mirror(key, *source, group, members, memory)
 
