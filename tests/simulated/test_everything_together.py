@@ -16,6 +16,8 @@ from tests.support import scenarios
 from tests.support.builders import GPU
 from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
+from tests.support.groups import ROLE
+from tests.support.leader_worker_sets import KEY, LWS, Controller, add_indexes
 from tests.support.mixed_load import (
     FOREIGN,
     TEAM,
@@ -32,7 +34,9 @@ from tests.support.scenarios import usage
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), and a borrower that is due at
 # the same moment as a guarantee (4069, 4218, 4232).
-SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232))
+SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 30000, 30001))
+# Lower seeds have no roles or LeaderWorkerSets in their load, so that they still reach those meetings.
+FIRST_WITH_ROLES = 10_000
 STEPS = 24
 
 
@@ -88,13 +92,15 @@ class Run:
         sim.check_when_settled = False
         self.judge = Judge(sim)
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
-        sim.set_webhook(add_sidecar)
+        self.with_roles = seed >= FIRST_WITH_ROLES
+        sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
+        Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
         sim.settle()
 
     def submit(self):
         self.units += 1
-        self.sim.apply(*work(self.rng, name := f"u{self.units}"))
+        self.sim.apply(*work(self.rng, name := f"u{self.units}", self.with_roles))
         return name
 
     def running(self):
@@ -102,8 +108,8 @@ class Run:
         return [p for p in pods if app_of(p) and p["status"]["phase"] == "Running" and values.is_active(p)]
 
     def finish(self, app):
-        if deployment := self.sim.find(f"Deployment/{app}"):
-            self.sim.delete(deployment)
+        if service := self.sim.find(f"Deployment/{app}") or self.sim.find(f"{LWS}/{app}"):
+            self.sim.delete(service)
             return
         for each in self.running():
             if app_of(each) == app:
@@ -211,6 +217,20 @@ class Run:
             )
             whole = phases["Running"] + phases["Succeeded"] + gone >= need
             assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
+            if phases["Running"] and not gone:
+                self.check_roles(group, [p for p in pods if p["status"]["phase"] in ("Running", "Succeeded")])
+
+    def check_roles(self, group, pods):
+        name, marks = group["metadata"]["name"], [p["metadata"]["labels"] for p in pods]
+        if size := pods[0]["metadata"].get("annotations", {}).get(f"{KEY}size"):
+            assert len(pods) == int(size), f"{name} runs without some of its workers"
+            return
+        for role in group["spec"].get("roles", ()):
+            members = [each for each in marks if each[ROLE] == role["name"]]
+            assert len(members) >= role["minCount"], f"{name} runs without its {role['name']}"
+            if "subGroupSize" in role:
+                pairs = Counter(each["pair"] for each in members)
+                assert set(pairs.values()) == {role["subGroupSize"]}, f"{name} runs half a pair: {pairs}"
 
     def check_usage(self):
         for resource in ("cpu", GPU):

@@ -10,7 +10,8 @@ from tests.support import dialects as shapes
 from tests.support import quotas, storage
 from tests.support.builders import GPU, ZONE, deployment, job, node, pdb, pod, priority_class
 from tests.support.constraints import apart, spread, term
-from tests.support.groups import GROUP, pod_group
+from tests.support.groups import GROUP, ROLE, pod_group
+from tests.support.leader_worker_sets import EXCLUSIVE, leader_worker_set
 
 DEVICES = "gpu.deviceclass.resource.k8s.io/devices"
 QUEUE = "muster.dev/queue"
@@ -46,7 +47,7 @@ def setting(rng):
     return [*objects, pdb("guard", {"guarded": "yes"}, minAvailable=rng.choice([1, 3]))]
 
 
-def work(rng, name):
+def work(rng, name, with_roles=True):
     """The manifests of one unit that an empty cluster has room and quota for."""
     queue, size = rng.choice([*TENANTS, "a", "b", None, None]), rng.randint(2, 3)
     named = {QUEUE: queue} if queue else {}
@@ -119,6 +120,38 @@ def work(rng, name):
         service,
         with_sidecar,
     ]
+
+    def led(suffixes, **role):
+        """A leader, and more workers than the group needs."""
+        roles = [{"name": "leader", "minCount": 1}, {"name": "worker", **role}]
+        workers = [one(f"-{each}", {GROUP: name, ROLE: "worker", "pair": each[0]}) for each in suffixes]
+        leader = one("-leader", {GROUP: name, ROLE: "leader"})
+        return [pod_group(name, 2, roles=roles, **policy), *workers, leader]
+
+    def launched():
+        sets = shapes.pod_set("w", size - 1, one()), shapes.pod_set("launcher", 1, one())
+        group = {
+            "schedulingPolicy": {"gang": {"minCount": 2}},
+            "roles": [{"name": "launcher", "minCount": 1}],
+        }
+        return [shapes.workload(name, *sets, group=group | policy, maxRetries=2, successPodSet="launcher")]
+
+    def serving():
+        of = one(restartPolicy="Always")
+        of["spec"].pop("activeDeadlineSeconds", None)
+        of["metadata"]["labels"].pop(QUEUE, None)
+        exclusive = {EXCLUSIVE: ZONE} if zoned and rng.random() < 0.3 else {}
+        start = rng.choice(["LeaderCreated", "LeaderReady"])
+        return [leader_worker_set(name, size, of, labels=named, annotations=exclusive, startupPolicy=start)]
+
+    if with_roles:
+        kinds += [
+            lambda: led("abc", minCount=1),
+            lambda: led(["a0", "b0", "a1", "b1"], minCount=2, matchLabelKeys=["pair"], subGroupSize=2),
+            launched,
+            serving,
+            serving,
+        ]
     return rng.choice(kinds)()
 
 
