@@ -20,6 +20,7 @@ from tests.support.groups import ROLE
 from tests.support.leader_worker_sets import KEY, LWS, Controller, add_indexes
 from tests.support.mixed_load import (
     FOREIGN,
+    OPERATED,
     TEAM,
     TENANTS,
     Judge,
@@ -35,8 +36,8 @@ from tests.support.scenarios import usage
 # write that lands late (718), work that passes a search for victims (7), and a borrower that is due at
 # the same moment as a guarantee (4069, 4218, 4232).
 SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 30000, 30001))
-# Lower seeds have no roles or LeaderWorkerSets in their load, so that they still reach those meetings.
-FIRST_WITH_ROLES = 10_000
+# Lower seeds lack roles, LeaderWorkerSets and operators' jobs, which would change what they reach.
+FIRST_WITH_EVERY_KIND = 10_000
 STEPS = 24
 
 
@@ -92,7 +93,7 @@ class Run:
         sim.check_when_settled = False
         self.judge = Judge(sim)
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
-        self.with_roles = seed >= FIRST_WITH_ROLES
+        self.every_kind = seed >= FIRST_WITH_EVERY_KIND
         sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
         Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
@@ -100,7 +101,7 @@ class Run:
 
     def submit(self):
         self.units += 1
-        self.sim.apply(*work(self.rng, name := f"u{self.units}", self.with_roles))
+        self.sim.apply(*work(self.rng, name := f"u{self.units}", self.every_kind))
         return name
 
     def running(self):
@@ -146,8 +147,11 @@ class Run:
         self.sim.advance(3)
         self.sim.watches.relist(kind)
 
+    def operated(self):
+        return [each for kind in OPERATED for each in self.sim.list(kind)]
+
     def withdraw(self):
-        if owners := self.sim.list("Job") + self.sim.list("Workload.muster.dev"):
+        if owners := self.sim.list("Job") + self.sim.list("Workload.muster.dev") + self.operated():
             self.sim.delete(self.rng.choice(owners))
 
     def crash(self):
@@ -200,6 +204,7 @@ class Run:
         pytest.fail(f"writes go on: {Counter(f'{s.call.method} {s.call.path}' for s in sim.calls[before:])}")
 
     def check_gangs(self):
+        self.check_operated()
         for group in self.sim.list("PodGroup.muster.dev"):
             name, status = group["metadata"]["name"], group.get("status", {})
             assert not {"commit", "eviction"} & status.keys(), f"{name} is left open"
@@ -219,6 +224,15 @@ class Run:
             assert whole or not phases["Running"], f"{name} runs in part: {phases}, {status}"
             if phases["Running"] and not gone:
                 self.check_roles(group, [p for p in pods if p["status"]["phase"] in ("Running", "Succeeded")])
+
+    def check_operated(self):
+        for job in map(self.sim.operators.read, self.operated()):
+            pods = [each for each in self.sim.list("Pod") if app_of(each) == job.metadata.name]
+            bound = [p for p in pods if p["spec"].get("nodeName") and not values.is_deleting(p)]
+            if job.queue and any(map(values.is_active, bound)):
+                roles = Counter(job.role_of(each["metadata"]["labels"]) for each in bound)
+                whole = all(roles[each.name] >= each.min_count for each in job.templates)
+                assert whole, f"{job.metadata.name} runs in part: {roles}"
 
     def check_roles(self, group, pods):
         name, marks = group["metadata"]["name"], [p["metadata"]["labels"] for p in pods]
@@ -306,6 +320,8 @@ class Run:
         for each in sim.list("Job"):
             name = each["metadata"]["name"]
             assert values.is_true(each, "Complete"), (name, [e["note"] for e in sim.events(each)][-3:])
+        for each in self.operated():
+            assert sim.operators.read(each).ended, [e["note"] for e in sim.events(each)][-3:]
         for each in sim.list("Workload.muster.dev"):
             assert each["status"]["phase"] in ("Succeeded", "Failed"), each["status"]
         assert (sim.cluster.holds, sim.core.cache.assumed) == ({}, {})

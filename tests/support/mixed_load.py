@@ -7,7 +7,7 @@ from muster.framework import to_amounts
 from muster.offline import values
 from tests.support import devices as dra
 from tests.support import dialects as shapes
-from tests.support import quotas, storage
+from tests.support import operators, quotas, storage
 from tests.support.builders import GPU, ZONE, deployment, job, node, pdb, pod, priority_class
 from tests.support.constraints import apart, spread, term
 from tests.support.groups import GROUP, ROLE, pod_group
@@ -17,6 +17,7 @@ DEVICES = "gpu.deviceclass.resource.k8s.io/devices"
 QUEUE = "muster.dev/queue"
 # Nominal quota and borrowing limit, in CPUs. The first three share a cohort.
 TENANTS = {"a": (6, 6), "b": (6, 12), "c": (6, 2), "solo": (6, None)}
+OPERATED = "JobSet", "PyTorchJob", "MPIJob"
 FOREIGN = "foreign"
 # The queue that a pod must be charged to, wherever its queue label is.
 TEAM = "team"
@@ -47,7 +48,7 @@ def setting(rng):
     return [*objects, pdb("guard", {"guarded": "yes"}, minAvailable=rng.choice([1, 3]))]
 
 
-def work(rng, name, with_roles=True):
+def work(rng, name, every_kind=True):
     """The manifests of one unit that an empty cluster has room and quota for."""
     queue, size = rng.choice([*TENANTS, "a", "b", None, None]), rng.randint(2, 3)
     named = {QUEUE: queue} if queue else {}
@@ -144,13 +145,33 @@ def work(rng, name, with_roles=True):
         start = rng.choice(["LeaderCreated", "LeaderReady"])
         return [leader_worker_set(name, size, of, labels=named, annotations=exclusive, startupPolicy=start)]
 
-    if with_roles:
+    def operated(make):
+        of = one(more={"sidecar": "shown"} if rng.random() < 0.2 else {}, cpu=1)
+        of["spec"].pop("activeDeadlineSeconds", None)
+        of["metadata"]["labels"].pop(QUEUE, None)
+        made = make({"metadata": {"labels": of["metadata"]["labels"]}, "spec": of["spec"]})
+        made["metadata"]["labels"] = named
+        made["spec"].get("runPolicy", made["spec"])["suspend"] = bool(queue)
+        return [made]
+
+    def job_set(of):
+        return operators.job_set(
+            name, operators.replicated("a", 1, of), operators.replicated("b", size - 1, of)
+        )
+
+    def elastic(of):
+        return operators.pytorch_job(name, size, of, master=None, elasticPolicy={"minReplicas": size - 1})
+
+    if every_kind:
         kinds += [
             lambda: led("abc", minCount=1),
             lambda: led(["a0", "b0", "a1", "b1"], minCount=2, matchLabelKeys=["pair"], subGroupSize=2),
             launched,
             serving,
             serving,
+            lambda: operated(job_set),
+            lambda: operated(elastic),
+            lambda: operated(lambda of: operators.mpi_job(name, size - 1, of)),
         ]
     return rng.choice(kinds)()
 
@@ -198,6 +219,8 @@ class Judge:
     def _observe(self, change):
         if change.kind == "Job.batch" and change.old is None:
             self._note_rank(change.new["spec"]["template"])
+        elif change.last["kind"] in OPERATED and change.old is None:
+            self._note_rank(self.sim.operators.read(change.new).templates[0].manifest)
         if change.kind != "Pod":
             return
         old, new, uid = change.old, change.new, change.last["metadata"]["uid"]
@@ -284,7 +307,8 @@ class Judge:
     @property
     def indivisible(self):
         """The apps that may lose all their pods with one."""
-        groups = (each["metadata"]["name"] for each in self.sim.list("PodGroup.muster.dev"))
+        kinds = "PodGroup.muster.dev", *OPERATED
+        groups = (each["metadata"]["name"] for kind in kinds for each in self.sim.list(kind))
         return {part for name in groups for part in name.split("-")}
 
     def _check_node(self, new):

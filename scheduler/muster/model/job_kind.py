@@ -69,6 +69,7 @@ class PodSetPaths(_Entry, frozen=True, kw_only=True):
     min_count: Number | tuple[Number, ...] | None = None
     completions: Number | tuple[Number, ...] | None = None
     replaced: bool = False
+    child_jobs: bool = False
     late: bool | Expression = False
     added_containers: Expression | None = None
     rank_labels: tuple[str, ...] = ()

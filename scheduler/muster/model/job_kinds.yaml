@@ -17,6 +17,7 @@
       completions:
         - item.replicas || `1`
         - item.template.spec.completions || item.template.spec.parallelism || `1`
+      childJobs: true
       late: item.dependsOn || spec.startupPolicy.startupPolicyOrder == 'InOrder'
       rankLabels: [jobset.sigs.k8s.io/job-index, batch.kubernetes.io/job-completion-index]
 

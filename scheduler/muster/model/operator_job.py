@@ -110,6 +110,7 @@ class OperatorJob:
             paths.late if isinstance(paths.late, bool) else _holds(paths.late, scope),
             added_labels,
             tuple(zip(paths.rank_labels, counts, strict=False)),
+            paths.child_jobs,
         )
 
     def updated(self, stored: CustomObject) -> "OperatorJob":

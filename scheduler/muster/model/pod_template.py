@@ -17,6 +17,8 @@ class PodTemplate(NamedTuple):
     added_labels: Mapping[str, str] = {}
     # The labels that number a pod, each with how many values it has, the most significant first.
     ranks: tuple[tuple[str, int], ...] = ()
+    # Its pods are controlled by Jobs of its own.
+    child_jobs: bool = False
 
     @property
     def spec(self) -> Mapping[str, Any]:

@@ -127,6 +127,16 @@ def test_a_gang_of_all_its_pods_does_not_wait_for_the_late_ones_and_keeps_its_do
     assert "outside the job's topology.kubernetes.io/zone domain" in sim.pending()["j-worker-0"]
 
 
+@pytest.mark.parametrize("full", [False, True])
+def test_each_of_a_job_sets_pod_sets_gets_a_domain_of_its_own(start, full):
+    sim = start(cpu=9, nodes=4, size=1)
+    stop_the_operator(sim)
+    run(sim, *(other(f"low-{n}") for n in range(4 * full)))
+    of = template(priority=9, annotations={"kueue.x-k8s.io/podset-required-topology": ZONE})
+    run(sim, shapes.job_set("j", replicated("a", 2, of), replicated("b", 2, of)), seconds=10)
+    assert {each["domain"] for each in record(sim.get("JobSet/j"))["podSets"].values()} == {"z0", "z1"}
+
+
 def test_a_restart_keeps_the_room_against_work_of_a_higher_priority(start):
     sim = start(cpu=3, termination="grace")
     run(sim, KINDS["JobSet"]("j", template()))

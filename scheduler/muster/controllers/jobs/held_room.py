@@ -80,7 +80,7 @@ class HeldRoom:
         wanted: dict[TrackedSet, PodSet] = {}
         for each in tracked.sets.values():
             if each.planned and (number := min(each.missing, cluster.config.gangs.max_size)):
-                pod_set = cluster.pod_set(PodSet(each.name, each.planned, number))
+                pod_set = each.as_planned(cluster, each.planned, number)
                 if isinstance(pod_set, PodSet):
                     wanted[each] = pod_set
         if not wanted:

@@ -112,7 +112,7 @@ class Offers:
         size, sets = sizes.size(SizeStep(sizes.pods, sizes.bottom.amounts)), []
         for each in ours:
             template = self.template(tracked, each, size)
-            pod_set = cluster.pod_set(PodSet(each.name, template.pod, sizes.pods if job else each.wanted))
+            pod_set = each.as_planned(cluster, template.pod, sizes.pods if job else each.wanted)
             if isinstance(pod_set, Rejection):
                 raise CannotStart(pod_set.message)
             sets.append(OfferedSet(pod_set, template, each.fewest))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from muster.controllers.jobs.adapter import KEY_PREFIX, placeholder_uid
+from muster.controllers.jobs.adapter import KEY_PREFIX, placeholder_uid, pod_metadata
 from muster.controllers.jobs.record import PodSetRecord, Record
 from muster.controllers.jobs.template import DryRun, Template
-from muster.framework import Admission, Job, Pod
+from muster.framework import Admission, Cluster, Job, Pod, PodSet, Rejection
 from muster.model.operator_job import GenericJob
 from muster.model.pod_template import PodTemplate
 
@@ -48,6 +48,19 @@ class TrackedSet:
         if not isinstance(job, Job) and template.count < self.granted:
             # What it gives up by scaling down, it must queue for again.
             self.shrunk_to = template.count
+
+    def as_planned(self, cluster: Cluster, pod: Pod, number: int) -> PodSet | Rejection:
+        """So many such pods, with their gang's minimum and topology."""
+        pod_set = cluster.pod_set(PodSet(self.name, pod, number))
+        if isinstance(pod_set, Rejection) or not (pod_set.group and self.template.child_jobs):
+            return pod_set
+        # A gang that pods form by their controller will be that of their own Job, not of the whole job.
+        metadata, shape = pod_metadata(self.job, self.template), pod.shape
+        metadata |= {"labels": shape.labels, "annotations": shape.annotations}
+        metadata["ownerReferences"][0] |= {"name": self.name, "uid": self.key}
+        child = cluster.vary(cluster.imagine({"metadata": metadata}), spec=shape.spec)
+        own = cluster.pod_set(PodSet(self.name, child, number))
+        return own if isinstance(own, Rejection) else own._replace(template=pod)
 
     def count(self, pod: Pod) -> None:
         """A pod that exits cleanly because it is being deleted has not done its work."""

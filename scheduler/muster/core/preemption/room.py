@@ -165,7 +165,8 @@ class RoomSearch:
         nodes, kinds = self._cache.nodes, self._kinds
         size = len(kinds[0].nodes)
         key = next(filter(None, (each.topology.required for each in self._attempt.unit.pod_sets)), None)
-        if not key:
+        # Pod sets that need not share a domain are left to the plan that confirms the victims.
+        if not key or len({each.group or each.name for each in self._attempt.unit.pod_sets}) > 1:
             fits = all(
                 self._estimate(i).copies[-1].sum(where=k.nodes) >= k.number for i, k in enumerate(kinds)
             )

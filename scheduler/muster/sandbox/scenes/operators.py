@@ -16,6 +16,7 @@ def _queue() -> list[Manifest]:
     resources = [{"name": name, "nominalQuota": str(amount)} for name, amount in quota.items()]
     spec = {
         "namespaceSelector": {},
+        "queueingStrategy": "StrictFIFO",
         "preemption": {"withinClusterQueue": "LowerPriority"},
         "resourceGroups": [
             {"coveredResources": [*quota], "flavors": [{"name": "any", "resources": resources}]}
