@@ -29,17 +29,19 @@ spec:
     - name: earlier
       expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'muster.dev/charge'].orValue('')"
     # `muster release` moves a queue's name from Kueue's label to muster's, which changes nothing.
-    - name: asked
+    - name: queues
       expression: >-
-        [object, oldObject].map(o, o == null ? [] : [
-          o.metadata.?labels[?'muster.dev/queue'].orValue('') != '' ? o.metadata.labels['muster.dev/queue']
-            : o.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue(''),
-          o.metadata.?labels[?'kueue.x-k8s.io/priority-class'].orValue('')])
+        [object, oldObject].map(o, o.metadata.?labels[?'muster.dev/queue'].orValue('') != ''
+          ? o.metadata.labels['muster.dev/queue'] : o.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue(''))
+    - name: classes
+      expression: "[object, oldObject].map(o, o.metadata.?labels[?'kueue.x-k8s.io/priority-class'].orValue(''))"
   validations:
     - expression: variables.charge == variables.earlier
       message: only muster may set, change or remove the annotation muster.dev/charge
       reason: Forbidden
-    - expression: variables.earlier == '' || variables.asked[0] == variables.asked[1]
+    - expression: >-
+        variables.earlier == '' ||
+        (variables.queues[0] == variables.queues[1] && variables.classes[0] == variables.classes[1])
       message: work that is charged to a queue cannot change its queue or priority class
       reason: Forbidden
 ---
