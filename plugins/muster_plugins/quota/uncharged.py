@@ -59,10 +59,14 @@ class UnchargedPods(Controller[str]):
 
     def moved(self, namespace: str, managed: bool) -> None:
         for uid in self._foreign.get(namespace, ()):
-            if managed:
-                self._add(uid)
-            else:
+            if not managed:
                 self._uids.pop(uid, None)
+                continue
+            self._add(uid)
+            # At once, or work that comes with the move would be admitted between one charge and the next.
+            pod = self.cluster.pods.get(uid)
+            if pod and self.cluster.leading and (found := self._stamp(pod)):
+                self._hold(pod, *found[:2])
 
     def _add(self, uid: str) -> None:
         self._uids[uid] = None
@@ -108,10 +112,7 @@ class UnchargedPods(Controller[str]):
             cluster.release(_holder(uid))
             return True
         stamp, usage, uncovered = found
-        # The ledger counts only what the watch has shown.
-        standing = cluster.standing(pod)._replace(lane=stamp.cluster_queue)
-        hold = Hold(_holder(uid), (), 0, cluster.now() + _HOLD_SECONDS, "charge", lending=Lending.NOBODY)
-        cluster.hold(replace(hold, standing=standing, quota=usage))
+        self._hold(pod, stamp, usage)
         body = {"metadata": {"uid": uid, "annotations": {labels.CHARGE: stamp.text()}}}
         reply = await cluster.send(Call("PATCH", POD, pod.namespace, pod.name, "", body, MERGE_PATCH))
         if reply.ok:
@@ -120,6 +121,13 @@ class UnchargedPods(Controller[str]):
             cluster.record(POD, pod, "Charged", note, warning=bool(uncovered))
             await cluster.until(lambda: uid not in self._uids, POD, pod.key, timeout=_WATCH_LAG_SECONDS)
         return reply.ok or reply.status == 404
+
+    def _hold(self, pod: Pod, stamp: Stamp, usage: Usage) -> None:
+        """The ledger counts only what the watch has shown."""
+        cluster = self.cluster
+        standing = cluster.standing(pod)._replace(lane=stamp.cluster_queue)
+        hold = Hold(_holder(pod.uid), (), 0, cluster.now() + _HOLD_SECONDS, "charge", lending=Lending.NOBODY)
+        cluster.hold(replace(hold, standing=standing, quota=usage))
 
     def _stamp(self, pod: Pod) -> tuple[Stamp, Usage, list[str]] | None:
         """With the resources that the queue does not cover. It runs already, so nothing can refuse it."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("release")
 @click.option("--dry-run", is_flag=True, help="Show what would be done, and change nothing.")
-@click.option("--keep-suspended", is_flag=True, help="Leave waiting Jobs suspended, for Kueue to resume.")
+@click.option("--keep-suspended", is_flag=True, help="Leave waiting Jobs suspended, and queue them in Kueue.")
 @click.option("--scheduler-name", default="muster", show_default=True, help="The name that muster goes by.")
 @output_option
 @cluster_options("The namespace to hand back. Required.")
@@ -22,7 +22,8 @@ def command(dry_run: bool, keep_suspended: bool, scheduler_name: str, output: st
     """Hand a namespace back to the scheduler that it came from.
 
     Waiting Jobs get their size back and are resumed, waiting pods are recreated by their controllers, and
-    running pods are left alone. What cannot be moved is listed as "resubmit".
+    running pods are left alone. Jobs that muster started lose Kueue's queue label, so that Kueue does not
+    stop them. What cannot be moved is listed as "resubmit".
     """
     from muster.migration.release import Release
 
@@ -36,16 +37,17 @@ def command(dry_run: bool, keep_suspended: bool, scheduler_name: str, output: st
                 await release.run()
         except BaseException:
             if release.steps:
-                _show(release, output, dry_run)
+                _show(release, output, dry_run, finished=False)
             raise
-        _show(release, output, dry_run)
-        return any(step.action == "failed" for step in release.steps)
+        failed = any(step.action == "failed" for step in release.steps)
+        _show(release, output, dry_run, finished=not failed)
+        return failed
 
     if cluster.run(work):
         raise click.ClickException("some steps failed; it is safe to run this again")
 
 
-def _show(release: "Release", output: str, dry_run: bool) -> None:
+def _show(release: "Release", output: str, dry_run: bool, *, finished: bool) -> None:
     if output == "json":
         steps = [step._asdict() for step in release.steps]
         print_json({"dryRun": dry_run, "steps": steps, "runningPods": release.running_pods})
@@ -54,6 +56,7 @@ def _show(release: "Release", output: str, dry_run: bool) -> None:
         print_table(["object", "action", "detail"], release.steps)
     else:
         print_line("Nothing in this namespace waits for muster.")
-    print_line(f"{release.running_pods} pod(s) that muster placed go on running.")
+    if finished:
+        print_line(f"{release.running_pods} pod(s) that muster placed go on running.")
     if dry_run:
         print_line("This was a dry run: nothing was changed.")

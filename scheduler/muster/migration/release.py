@@ -15,6 +15,7 @@ from muster.kube.reading import list_objects
 from muster.migration import Json, to_kueue
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
+from muster.model.kueue import Workload
 from muster.model.labels import KUEUE_QUEUE, MANAGED, QUEUE
 from muster.model.objects import Fields, Kind, Object, OwnerReference
 
@@ -24,6 +25,8 @@ _MAX_ROUNDS = 10
 # The API server's admission, and muster, learn of the namespace's labels from watches.
 _PAUSE_SECONDS = 1
 _CALLS_IN_FLIGHT = 16
+# How many pauses Kueue may let pass without making a Workload.
+_KUEUE_PAUSES = 10
 
 
 class _PodSpec(Fields, frozen=True):
@@ -81,8 +84,10 @@ class Release:
         self._pods_return = True
         self._restored: set[str] = set()
         self._suspended: set[str] = set()
-        # The UIDs of the Jobs that Kueue has, or has been given. None where it is not installed.
-        self._in_kueue: set[str] | None = None
+        # These three are by the Job's UID. The Workloads are None where Kueue is not installed.
+        self._workloads: dict[str, Workload] | None = None
+        self._relabelled: dict[str, Step] = {}
+        self._for_kueue: dict[str, Job] = {}
         self._busy = False
         self._done: list[Step] = []
         # What is found to be so in one round, and may not be in the next.
@@ -92,14 +97,13 @@ class Release:
     @property
     def steps(self) -> list[Step]:
         """Also after an error, all that has been done."""
-        return [*self._done, *sorted(set(self._standing))]
+        return [*self._relabelled.values(), *self._done, *sorted(set(self._standing))]
 
     async def run(self) -> None:
         """Raises `KubeError`. It is safe to run again."""
         reply = await self._client.send(Call("GET", NAMESPACE, name=self._namespace))
         labels = _expect(reply, f"read namespace {self._namespace}").decode(Object).metadata.labels
         self._pods_return = await self._has_return_policy()
-        self._in_kueue = await to_kueue.known_jobs(self._client, self._namespace)
         if MANAGED in labels:
             await self._hide_from_kueue()
             body = {"metadata": {"labels": {MANAGED: None}}}
@@ -113,9 +117,18 @@ class Release:
             self._busy, self._standing = False, []
             await self._round()
             if not self._busy:
-                return
-        cause = "work for muster keeps appearing or changing; is something else routing it? Run this again"
-        self._standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
+                break
+        else:
+            cause = (
+                "work for muster keeps appearing or changing; is something else routing it? Run this again"
+            )
+            self._standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
+        await self._await_kueue()
+        if MANAGED in labels and self._workloads:
+            # Kueue could not resume these, nor free their quota, and muster had not come to them yet.
+            jobs = [job for job in await self._list_jobs() if job.metadata.uid not in self._for_kueue]
+            left = (job for job in jobs if job.spec.suspend or job.ended)
+            await _all(self._nudge(job) for job in left if to_kueue.has(self._workloads, job))
 
     async def _has_return_policy(self) -> bool:
         for version in ("v1", "v1beta1"):
@@ -125,40 +138,78 @@ class Release:
                 return True
         return False
 
+    async def _list_jobs(self) -> list[Job]:
+        jobs = await list_objects(self._client, JOB, self._namespace)
+        # Afterwards, so that a Job which Kueue has just started is not taken for one of muster's.
+        self._workloads = await to_kueue.workloads(self._client, self._namespace)
+        return jobs
+
     def _is_ours(self, job: Job) -> bool:
-        return not job.ended and (job.names(self._schedulers) or record_of(job) is not None)
+        if job.ended or job.metadata.uid in self._for_kueue or to_kueue.has(self._workloads, job):
+            return False
+        return job.names(self._schedulers) or record_of(job) is not None
 
     async def _hide_from_kueue(self) -> None:
         """Waiting Jobs too, since muster may start them at any moment."""
-
-        async def hide(job: Job, body: Json) -> None:
-            title = f"Job/{job.metadata.name}"
-            reply = await self._write(self._patch(job, body))
-            if not reply.ok and reply.status != 404:
+        for job in filter(self._is_ours, await self._list_jobs()):
+            if self._is_exposed(job) and (problem := await self._hide(job)):
                 raise KubeError(
-                    f"the namespace stays with muster, since Kueue would stop {title}: "
-                    f"cannot remove its label {KUEUE_QUEUE}: {reply.message}"
+                    f"the namespace stays with muster, since Kueue would stop Job/{job.metadata.name}: "
+                    f"{problem}. Do Kueue's webhooks leave out namespaces labelled {MANAGED}?"
                 )
-            if reply.ok and not (Tracked(job).queued and not self._resume):
-                self._done.append(Step(title, "relabelled", f"with {QUEUE}, so that Kueue leaves it alone"))
 
-        if (known := self._in_kueue) is not None:
-            for job in await list_objects(self._client, JOB, self._namespace):
-                if self._is_ours(job) and job.metadata.uid not in known and (body := to_kueue.hide(job)):
-                    await hide(job, body)
+    def _is_exposed(self, job: Job) -> bool:
+        """Whether Kueue would suspend the Job, if it ran."""
+        pretended = self._dry_run and job.metadata.uid in self._relabelled
+        return self._workloads is not None and KUEUE_QUEUE in job.metadata.labels and not pretended
+
+    async def _hide(self, job: Job) -> str:
+        """Returns what went wrong. Even a dry run asks the server, since Kueue's webhook may refuse."""
+        call = self._patch(job, to_kueue.hide(job))
+        call.dry_run = self._dry_run
+        reply = await (self._client.send(call) if self._dry_run else self._write(call))
+        if reply.ok:
+            detail = f"with {QUEUE}, so that Kueue leaves it alone"
+            self._relabelled[job.metadata.uid] = Step(f"Job/{job.metadata.name}", "relabelled", detail)
+        elif reply.status != 404:
+            return f"cannot remove its label {KUEUE_QUEUE}: {reply.message}"
+        return ""
 
     async def _hand_to_kueue(self, job: Job) -> None:
-        title = f"Job/{job.metadata.name}"
-        assert self._in_kueue is not None
-        if self._succeeded(title, await self._write(self._patch(job, to_kueue.hand_over(job, time.time())))):
-            self._in_kueue.add(job.metadata.uid)
-            self._done.append(Step(title, "queued", f"in Kueue's LocalQueue {job.queue}"))
+        call = self._patch(job, to_kueue.hand_over(job, time.time()))
+        if self._succeeded(f"Job/{job.metadata.name}", await self._write(call)):
+            self._relabelled.pop(job.metadata.uid, None)
+            self._for_kueue[job.metadata.uid] = job
+
+    async def _await_kueue(self) -> None:
+        """A Job is reported as queued only once Kueue has a Workload for it."""
+        missing = [] if self._dry_run else list(self._for_kueue.values())
+        idle = 0
+        while missing and idle < _KUEUE_PAUSES:
+            found = await to_kueue.workloads(self._client, self._namespace) or {}
+            left = [job for job in missing if job.metadata.uid not in found]
+            idle, missing = idle + 1 if len(left) == len(missing) else 0, left
+            if idle == _KUEUE_PAUSES // 2:
+                # Kueue may have looked before it knew that the namespace is its own again.
+                await _all(map(self._nudge, missing))
+            if missing:
+                await asyncio.sleep(_PAUSE_SECONDS)
+        absent = {job.metadata.uid for job in missing}
+        for uid, job in self._for_kueue.items():
+            action, detail = "queued", f"in Kueue, for the LocalQueue {job.queue}"
+            if uid in absent:
+                action, detail = "kept", "it stays suspended for Kueue, which has made no Workload for it yet"
+            self._done.append(Step(f"Job/{job.metadata.name}", action, detail))
+
+    async def _nudge(self, job: Job) -> None:
+        call = self._patch(job, to_kueue.nudge(job, time.time()))
+        self._succeeded(f"Job/{job.metadata.name}", await self._write(call))
 
     def _patch(self, job: Job, body: Json, content_type: str = MERGE_PATCH) -> Call:
         return Call("PATCH", JOB, self._namespace, job.metadata.name, "", body, content_type)
 
     async def _round(self) -> None:
-        jobs = await list_objects(self._client, JOB, self._namespace)
+        jobs = await self._list_jobs()
         pods = [
             pod
             for pod in await list_objects(self._client, _POD, self._namespace)
@@ -168,7 +219,7 @@ class Release:
         ]
         self.running_pods = sum(bool(pod.spec.node_name) for pod in pods)
         started = {owner.uid for pod in pods if pod.spec.node_name and (owner := pod.metadata.controller)}
-        ours = (job for job in jobs if self._is_ours(job) and job.metadata.uid not in (self._in_kueue or ()))
+        ours = sorted(filter(self._is_ours, jobs), key=lambda job: job.metadata.created)
         await _all(self._job(job, has_running_pods=job.metadata.uid in started) for job in ours)
         # The Job controller deletes these Jobs' pods itself.
         leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.spec.suspend}, set()
@@ -185,12 +236,25 @@ class Release:
         now, size = current_size(job), original_size(job)
         obstacle = self._obstacle(job.pod_labels) if job.names(self._schedulers) else ""
         phase = Tracked(job).phase
+        for_kueue = self._workloads is not None and phase is Phase.WAITING and bool(job.queue)
+        for_kueue = for_kueue and not (self._resume or obstacle)
+        # It was created just before the namespace lost its label, or somebody else removed that.
+        if self._is_exposed(job) and not for_kueue:
+            if problem := await self._hide(job):
+                self._standing.append(Step(title, "failed", f"Kueue will queue it anew: {problem}"))
+            if problem or not self._dry_run:
+                return
         only_shown = phase is Phase.REVEALED and not (has_running_pods or obstacle)
         if only_shown and not (self._resume and size.same_resources(now)):
             await self._suspend(job)
             return
         if not job.spec.suspend:
-            size = Size(size.parallelism, size.completions, now.resources)
+            # Kueue's webhook lets no running Job change its parallelism if it has a minimum.
+            size = (
+                now
+                if self._workloads is not None
+                else Size(size.parallelism, size.completions, now.resources)
+            )
             if shrunk := describe_change(original_size(job), size):
                 self._standing.append(Step(title, "kept", f"it goes on at its smaller size ({shrunk})"))
         elif job.status.active:
@@ -199,10 +263,9 @@ class Release:
         resume = self._resume and phase is Phase.WAITING and not obstacle
         # muster still serves a Job that names it, and may shrink it again.
         restore = not size.same(now) and not (obstacle and (uid in self._restored or not job.spec.suspend))
-        for_kueue = self._in_kueue is not None and phase is Phase.WAITING and bool(job.queue)
         if obstacle and job.spec.suspend:
             self._standing.append(Step(title, "resubmit", obstacle))
-        elif for_kueue and not resume:
+        elif for_kueue:
             # Kueue would take its present size for the one that it asks for.
             if not restore or self._dry_run:
                 await self._hand_to_kueue(job)

@@ -22,9 +22,15 @@ class Workload(Object, frozen=True):
     @property
     def job(self) -> str:
         """Its owner's UID, or nothing once it has finished and takes no quota."""
-        finished = any(each.type == "Finished" and each.status == "True" for each in self.status.conditions)
         owner = self.metadata.controller
-        return owner.uid if owner and not finished else ""
+        return owner.uid if owner and not self._is("Finished") else ""
+
+    @property
+    def admitted(self) -> bool:
+        return self._is("Admitted")
+
+    def _is(self, type: str) -> bool:
+        return any(each.type == type and each.status == "True" for each in self.status.conditions)
 
 
 # Newest first.

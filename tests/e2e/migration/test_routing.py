@@ -1,65 +1,25 @@
 """Both directions of a migration, on a real API server with the real kube-scheduler."""
 
 import asyncio
-import json
-import sys
 from collections import Counter
 from itertools import count
 
 import pytest
 
-from tests.support import REPOSITORY, condition, eventually
+from tests.support import condition, eventually
 from tests.support.builders import RUN_SECONDS, deployment, job, namespace, node, pod
 from tests.support.jobs import queue, queued
+from tests.support.migration import actions, manage, release, scheduler_of, start_default_scheduler, usual
 
 pytestmark = pytest.mark.needs_1_34
 
-MANAGED = {"muster.dev/managed": "true"}
 POOL = {"key": "muster.dev/pool", "operator": "Exists", "effect": "NoSchedule"}
 ROUTED_FROM = "muster.dev/routed-from"
-
-
-def usual(name="p", *args, **options):
-    return pod(name, *args, scheduler="default-scheduler", **options)
 
 
 def owned(obj, api_version, kind):
     owner = {"apiVersion": api_version, "kind": kind, "name": "o", "uid": "u", "controller": True}
     return {**obj, "metadata": {**obj["metadata"], "ownerReferences": [owner]}}
-
-
-async def manage(cluster):
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
-    await cluster.label("Namespace/default", MANAGED)
-
-    async def routed():
-        made = await cluster.create(job("probe", 1, usual()), dry_run=True)
-        return (
-            made["spec"]["template"]["spec"]["schedulerName"]
-            == "muster"
-            == await scheduler_of(cluster, usual())
-        )
-
-    await eventually(routed, "the policies to take effect")
-
-
-async def scheduler_of(cluster, manifest):
-    return (await cluster.create(manifest, dry_run=True))["spec"]["schedulerName"]
-
-
-async def release(cluster, *arguments, code=0):
-    flags = [f"--kubeconfig={cluster.plane.kubeconfig}", "-n", "default", "-o", "json", *arguments]
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "muster", "release", *flags, stdout=pipe, stderr=pipe
-    )
-    out, err = await process.communicate()
-    assert process.returncode == code, (out, err)
-    return json.loads(out)["steps"] if out else err.decode()
-
-
-def actions(steps, kind=""):
-    return {step["object"]: step["action"] for step in steps if step["object"].startswith(kind)}
 
 
 async def test_what_is_routed_and_what_is_left(cluster):
@@ -95,9 +55,7 @@ async def test_what_is_routed_and_what_is_left(cluster):
 
 
 async def test_a_busy_namespace_moves_to_muster_and_back(cluster, kubelets, start_muster):
-    plane = cluster.plane
-    flags = [f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
-    peer = plane.supervisor.spawn("kube-scheduler", [plane.binary("kube-scheduler"), *flags])
+    peer = start_default_scheduler(cluster.plane)
     pool = node("pool", 8, labels={"pool": "muster"}, taints=["muster.dev/pool:NoSchedule"])
     await cluster.add(*queue(), *queue("default")[1:], pool, node("shared", 200, pods=500))
     await start_muster({"nodeSelector": {"pool": "muster"}})

@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from muster.controllers.jobs import adapter
 from muster.controllers.jobs.record import Record
 from muster.controllers.jobs.routing import is_managed, is_ours, predates_move
-from muster.controllers.jobs.tracked import Tracked
+from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import (
     JOB,
     MERGE_PATCH,
-    NAMESPACE,
     Call,
     Cluster,
     Controller,
@@ -44,13 +43,15 @@ class FromKueue(Controller[str]):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
+        # By namespace, the keys of the Jobs that have Kueue's label.
+        self._labelled: dict[str, set[str]] = {}
         # By namespace, then by the UID of the Job.
         self._workloads: dict[str, dict[str, Workload]] = {}
         self._moved_at: dict[str, float] = {}
         self._kind: Kind[Workload] = WORKLOADS[0]
 
     def keys(self) -> Iterable[str]:
-        return [name for name, each in self.cluster.objects(NAMESPACE).items() if labels.is_managed(each)]
+        return [namespace for namespace in self._labelled if is_managed(self.cluster, namespace)]
 
     def moved(self, namespace: str) -> None:
         """In either direction."""
@@ -60,42 +61,44 @@ class FromKueue(Controller[str]):
             self.mark(namespace, _SETTLE_SECONDS)
 
     def job_changed(self, job: Job) -> None:
-        namespace = job.metadata.namespace
-        if job.metadata.uid in self._workloads.get(namespace, ()) and (job.ended or job.spec.suspend):
+        """Also for one that has been deleted."""
+        metadata, namespace = job.metadata, job.metadata.namespace
+        if labels.KUEUE_QUEUE in metadata.labels and metadata.key in self.cluster.objects(JOB):
+            self._labelled.setdefault(namespace, set()).add(metadata.key)
+        elif keys := self._labelled.get(namespace):
+            keys.discard(metadata.key)
+            if not keys:
+                del self._labelled[namespace]
+        if metadata.uid in self._workloads.get(namespace, ()) and (job.ended or job.spec.suspend):
             self.mark(namespace, 1)
 
     async def reconcile(self, key: str) -> float | None:
-        cluster = self.cluster
-        last_look = self._moved_at.get(key, 0) + _LAST_LOOK_SECONDS - cluster.now()
+        last_look = self._moved_at.get(key, 0) + _LAST_LOOK_SECONDS - self.cluster.now()
         if jobs := self._jobs_in(key):
-            if key not in self._workloads or key in self._moved_at:
-                self._workloads[key] = await self._list(key, jobs)
-            workloads = self._workloads[key]
+            if (workloads := self._workloads.get(key)) is None or key in self._moved_at:
+                workloads = self._workloads[key] = await self._list(key, jobs)
 
-            def kueues_order(job: Job) -> tuple[int, float, str]:
+            def kueues_order(job: Job) -> tuple[bool, int, float, str]:
                 workload = workloads.get(job.metadata.uid)
-                return -workload.spec.priority if workload else 0, job.metadata.created, job.metadata.name
+                priority = workload.spec.priority if workload else 0
+                return job.spec.suspend, -priority, job.metadata.created, job.metadata.name
 
             # One at a time, since each may start as soon as it is taken.
-            failed = [
-                await self._take(job, workloads) for job in sorted(self._jobs_in(key), key=kueues_order)
-            ]
-            if any(failed):
+            done = [await self._take(job, workloads) for job in sorted(self._jobs_in(key), key=kueues_order)]
+            if not all(done):
                 raise Retry
         if last_look > 0:
-            return last_look
+            return max(self._moved_at.get(key, 0) + _LAST_LOOK_SECONDS - self.cluster.now(), 0)
         self._moved_at.pop(key, None)
         return None
 
     def _jobs_in(self, namespace: str) -> list[Job]:
         cluster = self.cluster
+        keys = self._labelled.get(namespace, ()) if is_managed(cluster, namespace) else ()
         return [
             job
-            for job in (cluster.objects(JOB).values() if is_managed(cluster, namespace) else ())
-            if job.metadata.namespace == namespace
-            and labels.KUEUE_QUEUE in job.metadata.labels
-            and not job.answers_to_another
-            and (is_ours(cluster, job) or predates_move(cluster, job))
+            for job in filter(None, map(cluster.objects(JOB).get, keys))
+            if not job.answers_to_another and (is_ours(cluster, job) or predates_move(cluster, job))
         ]
 
     async def _list(self, namespace: str, jobs: list[Job]) -> dict[str, Workload]:
@@ -119,29 +122,49 @@ class FromKueue(Controller[str]):
         return {}
 
     async def _take(self, job: Job, workloads: dict[str, Workload]) -> bool:
-        """True if a call failed. A Job that runs keeps its Workload: if it is handed back, Kueue needs it."""
-        cluster, metadata, tracked = self.cluster, job.metadata, Tracked(job)
-        workload = workloads.get(metadata.uid)
-        if not is_managed(cluster, metadata.namespace) or not (job.ended or job.spec.suspend):
-            return False
-        if not (job.ended or (tracked.parked and is_ours(cluster, job))):
-            # Only its Workload tells a Job that Kueue has evicted from one that a person has suspended.
+        """False if a call failed."""
+        metadata, tracked, workload = job.metadata, Tracked(job), workloads.get(job.metadata.uid)
+        if not is_managed(self.cluster, metadata.namespace):
+            return True
+        if tracked.running and workload and workload.admitted:
+            # It keeps its Workload, or Kueue would suspend it if the namespace were handed back.
+            return tracked.phase is Phase.ADMITTED or await self._adopt(tracked)
+        if job.spec.suspend and not job.ended and not (tracked.parked and is_ours(self.cluster, job)):
             if not (workload.spec.active if workload else tracked.parked):
+                return True
+            # Kueue takes back the admission of a Job that it suspends, so this one was suspended by a person.
+            paused = workload and workload.admitted and tracked.record
+            if not paused and not await self._enqueue(tracked):
                 return False
-            record = Record(metadata.uid, "Suspended", metadata.generation, ran_seconds=tracked.ran_seconds)
-            result = await adapter.write(cluster, job, adapter.note(record))
-            if isinstance(result, Reply):
-                return result.status != 404
-            cluster.record(JOB, job.metadata, "TakenOver", "It waited in Kueue, and now waits in muster")
         if workload is None:
-            return False
+            return True
         reply = await self._delete(workload)
         if reply.status == 403:
             self._warn(job, reply)
         elif not reply.ok and reply.status != 404:
-            return True
+            return False
         workloads.pop(metadata.uid, None)
-        return False
+        return True
+
+    async def _adopt(self, tracked: Tracked) -> bool:
+        """As an admitted Job, it keeps its room between one pod and the next."""
+        job = tracked.job
+        record = Record(job.metadata.uid, "Admitted", job.metadata.generation, job.pods_at_once)
+        body = adapter.note(record)
+        body["metadata"]["annotations"][labels.CHARGE] = ""
+        return await self._write(job, body, "Kueue admitted it, and it goes on under muster's quota")
+
+    async def _enqueue(self, tracked: Tracked) -> bool:
+        metadata = tracked.job.metadata
+        record = Record(metadata.uid, "Suspended", metadata.generation, ran_seconds=tracked.ran_seconds)
+        note = "It waited in Kueue, and now waits in muster"
+        return await self._write(tracked.job, adapter.note(record), note)
+
+    async def _write(self, job: Job, body: adapter.Json, note: str) -> bool:
+        if isinstance(result := await adapter.write(self.cluster, job, body), Reply):
+            return result.status == 404
+        self.cluster.record(JOB, job.metadata, "TakenOver", note)
+        return True
 
     async def _delete(self, workload: Workload) -> Reply:
         name = workload.metadata.namespace, workload.metadata.name
