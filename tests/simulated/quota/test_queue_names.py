@@ -5,6 +5,7 @@ import pytest
 from muster.offline import Fate
 from tests.support import devices
 from tests.support.builders import GPU, deployment, job, manifest, node, pod
+from tests.support.dialects import volcano
 from tests.support.groups import member, pod_group
 from tests.support.quotas import flavor, local_queue, tenant
 from tests.support.scenarios import QUEUE, ever_bound, run, running, usage, work
@@ -242,3 +243,32 @@ def test_a_pod_that_comes_with_its_node_is_charged_for_a_claim_that_comes_later(
     run(sim, devices.user("p", "gpus", node="n2", memory=memory, labels={QUEUE: "q"}))
     run(sim, devices.claim("gpus", 2), seconds=15)
     assert (usage(sim, "q"), usage(sim, "q", charged)) == (1, 2)
+
+
+def _owned_pods(owner, count, **options):
+    owner["metadata"]["uid"] = "uid-owner"
+    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"name": "w", "uid": "uid-owner"}
+    pods = work("pods", "w", count, **options)
+    for each in pods:
+        each["metadata"]["ownerReferences"] = [reference | {"controller": True}]
+    return pods
+
+
+def test_an_argo_workflows_steps_wait_unbound_for_its_queue(sim):
+    workflow = manifest("argoproj.io/v1alpha1", "Workflow", "w", namespace="default", labels={KUEUE: "q"})
+    run(sim, workflow, *_owned_pods(workflow, 3), seconds=15)
+    assert (running(sim), usage(sim, "q"), list(sim.pending())) == ({"w": 2}, 2, ["w-2"])
+
+
+@pytest.mark.parametrize("named_by", ["spec.queue", "label"])
+def test_a_volcano_jobs_pods_wait_unbound_for_its_queue(sim, named_by):
+    """Volcano's controller copies `spec.queue`, which is `default` unless set, to the PodGroup."""
+    queue, marks = ("q", {}) if named_by == "spec.queue" else ("default", {KUEUE: "q"})
+    made = manifest(
+        "batch.volcano.sh/v1alpha1", "Job", "w", namespace="default", labels=marks, spec={"queue": queue}
+    )
+    pods = _owned_pods(made, 3, annotations={"scheduling.k8s.io/group-name": "w-group"})
+    run(sim, made, volcano("w-group", minMember=3, queue=queue), *pods, seconds=15)
+    assert (running(sim), len(sim.pending())) == ({}, 3)
+    run(sim, *tenant("q", 3), seconds=15)
+    assert (running(sim), usage(sim, "q")) == ({"w": 3}, 3)
