@@ -122,6 +122,11 @@ rules:
     resources: [scheduledsparkapplications]
     verbs: [get]
 
+  # Rolling updates.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+
   # Volumes.
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
