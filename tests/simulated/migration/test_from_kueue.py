@@ -2,7 +2,8 @@
 
 import pytest
 
-from muster.offline import Fate
+from muster.offline import Fate, values
+from tests.support import operators as shapes
 from tests.support.builders import job, manifest, namespace, node, pod
 from tests.support.quotas import charge, flavor, local_queue, tenant
 from tests.support.scenarios import CRASHES, finish_all, run, running, suspended, usage, work
@@ -30,12 +31,14 @@ def sim(make_sim):
 def in_kueue(sim, name, pods=1, *, admitted=False, workload=None, **spec):
     of = pod(name, scheduler="default-scheduler")
     run(sim, job(name, pods, of, labels={KUEUE: "q"}, suspend=not admitted, **spec))
-    made = manifest("kueue.x-k8s.io/v1beta2", "Workload", name, namespace="default", spec=workload or {})
-    uid = sim.get(f"Job/{name}")["metadata"]["uid"]
+    give_workload(sim, sim.get(f"Job/{name}"), admitted, workload)
+
+
+def give_workload(sim, owner, admitted, spec=None):
+    name = owner["metadata"]["name"]
+    made = manifest("kueue.x-k8s.io/v1beta2", "Workload", name, namespace="default", spec=spec or {})
     made["metadata"] |= {
-        "ownerReferences": [
-            {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid, "controller": True}
-        ],
+        "ownerReferences": [values.reference_to(owner)],
         "finalizers": ["kueue.x-k8s.io/resource-in-use"],
     }
     run(sim, made | {"status": {"conditions": [{"type": "Admitted", "status": str(admitted)}]}})
@@ -104,6 +107,26 @@ def test_waiting_jobs_are_taken_over_in_their_order(sim, crash):
     for name in names:
         assert running(sim) == {name: 3}
         finish_all(sim, name)
+
+
+@CRASHES
+@pytest.mark.parametrize("kind", ["JobSet", "PyTorchJob"])
+def test_operators_jobs_move_in_the_same_way(sim, kind, crash):
+    of = shapes.template(scheduler="default-scheduler")
+    for name, runs in (("runs", True), ("z", False), ("a", False)):
+        options = {"labels": {KUEUE: "q"}, "suspend": not runs}
+        if kind == "JobSet":
+            made = shapes.job_set(name, shapes.replicated("work", 2, of), **options)
+        else:
+            made = shapes.pytorch_job(name, 1, of, master=of, **options)
+        run(sim, made)
+        give_workload(sim, sim.get(made), runs)
+    before = sim.placed()
+    run(sim, MANAGED, seconds=900, crash=crash)
+    assert (sim.placed(), usage(sim, "q"), workloads(sim)) == (before, 2, ["runs"])
+    assert sim.events(f"{kind}/runs", reason="Requeued") == []
+    finish_all(sim, "runs")
+    assert (running(sim), workloads(sim)) == ({"z": 2}, [])
 
 
 def test_the_highest_priority_in_kueue_starts_first(sim):

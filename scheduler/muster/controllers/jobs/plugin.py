@@ -78,7 +78,7 @@ class Jobs(Plugin[Exceeded]):
         self._victims = Victims(cluster, tracker.job_of, self._lifecycle)
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
-        self._from_kueue = FromKueue(cluster)
+        self._from_kueue = FromKueue(cluster, kinds)
 
     async def start(self) -> None:
         await self._lifecycle.start()
@@ -99,10 +99,8 @@ class Jobs(Plugin[Exceeded]):
             if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
                 self._lifecycle.tried(tracked, event.outcome)
         elif type(event) is ObjectChanged:
-            if event.kind is JOB:
-                self._from_kueue.job_changed(event.new or event.old)  # type: ignore[arg-type]
-                self._tracker.object_changed(event)
-            elif event.kind in self.kinds.described:
+            if event.kind is JOB or event.kind in self.kinds.described:
+                self._from_kueue.job_changed(event)
                 self._tracker.object_changed(event)
             elif event.kind in self.kinds.readers:
                 changed: Any = event.new or event.old
