@@ -3,9 +3,18 @@
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from muster.cli._cluster import Cluster, cluster_options
-from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
+from muster.cli._output import (
+    BadInput,
+    output_option,
+    print_json,
+    print_line,
+    print_table,
+    print_warnings,
+    progress,
+)
 
 if TYPE_CHECKING:
     from muster.kube.client import Client
@@ -25,13 +34,24 @@ def command(dry_run: bool, keep_suspended: bool, scheduler_name: str, output: st
     running pods are left alone. Jobs that muster started lose Kueue's queue label, so that Kueue does not
     stop them. What cannot be moved is listed as "resubmit".
     """
+    from muster.controllers.jobs.kinds import Kinds
+    from muster.diagnosis.installs import installed_config
     from muster.migration.release import Release
 
     if not cluster.namespace:
         raise BadInput("say which namespace to release, with -n")
 
     async def work(client: "Client", namespace: str) -> bool:
-        release = Release(client, namespace, [scheduler_name], resume=not keep_suspended, dry_run=dry_run)
+        notes: list[str] = []
+        config = await installed_config(client, notes, {scheduler_name})
+        if notes and config is None:
+            print_warnings(["cannot read the installed config, so only the built-in kinds of job are known"])
+        # Code that a kind names need not be installed here.
+        configured = [replace(each, expand="") for each in config.job_kinds] if config else []
+        kinds = Kinds(configured, lambda *_: None)
+        release = Release(
+            client, namespace, [scheduler_name], kinds, resume=not keep_suspended, dry_run=dry_run
+        )
         try:
             with progress(f"Releasing {namespace}"):
                 await release.run()

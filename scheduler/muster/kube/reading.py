@@ -14,7 +14,8 @@ from muster.kube.discovery import Discovery
 from muster.kube.errors import CredentialsError, KubeError
 from muster.kube.kubeconfig import default_kubeconfig, in_cluster
 from muster.kube.listing import ReadFailed, list_into, pages
-from muster.model.objects import AnyKind, Kind
+from muster.model.calls import Call
+from muster.model.objects import AnyKind, Kind, Object
 
 T = TypeVar("T")
 
@@ -43,6 +44,17 @@ async def list_objects(
         ]
     except msgspec.DecodeError as error:
         raise KubeError(f"cannot decode one of the {kind}: {error}") from None
+
+
+async def list_if_served(client: Client, kind: Kind[T], namespace: str) -> list[T] | None:
+    # Unlike a list, discovery needs no rights.
+    if (await client.send(Call("GET", Kind(kind.api_version, "", "", Object)))).status != 404:
+        try:
+            return await list_objects(client, kind, namespace)
+        except ReadFailed as failure:
+            if failure.status != 404:
+                raise
+    return None
 
 
 async def load_snapshot(client: Client, core: Core) -> list[AnyKind]:

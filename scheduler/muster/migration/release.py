@@ -5,19 +5,23 @@ import time
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from muster.controllers.jobs.record import ADMISSION, ROUTED_FROM, Record, record_of
+from muster.controllers.jobs import adapter
+from muster.controllers.jobs.kinds import Kinds
+from muster.controllers.jobs.record import ROUTED_FROM, Record, record_of
+from muster.controllers.jobs.routing import ROUTED
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size, resize_patch
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.framework import JOB, Job
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
-from muster.kube.reading import list_objects
+from muster.kube.reading import list_if_served, list_objects
 from muster.migration import Json, to_kueue
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
 from muster.model.kueue import Workload
-from muster.model.labels import KUEUE_QUEUE, MANAGED, QUEUE
+from muster.model.labels import CHARGE, KUEUE_QUEUE, MANAGED, QUEUE
 from muster.model.objects import Fields, Kind, Object, OwnerReference
+from muster.model.operator_job import GenericJob, OperatorJob
 
 _RETURN_POLICY = "muster-return-pods"
 _JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
@@ -73,11 +77,19 @@ class Step(NamedTuple):
 
 class Release:
     def __init__(
-        self, client: Client, namespace: str, schedulers: Collection[str], *, resume: bool, dry_run: bool
+        self,
+        client: Client,
+        namespace: str,
+        schedulers: Collection[str],
+        kinds: Kinds,
+        *,
+        resume: bool,
+        dry_run: bool,
     ) -> None:
         self._client = client
         self._namespace = namespace
         self._schedulers = schedulers
+        self._kinds = kinds
         self._resume = resume
         self._dry_run = dry_run
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
@@ -87,7 +99,7 @@ class Release:
         # These three are by the Job's UID. The Workloads are None where Kueue is not installed.
         self._workloads: dict[str, Workload] | None = None
         self._relabelled: dict[str, Step] = {}
-        self._for_kueue: dict[str, Job] = {}
+        self._for_kueue: dict[str, GenericJob] = {}
         self._busy = False
         self._done: list[Step] = []
         # What is found to be so in one round, and may not be in the next.
@@ -124,11 +136,13 @@ class Release:
             )
             self._standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
         await self._await_kueue()
-        if MANAGED in labels and self._workloads:
+        if MANAGED in labels and self._workloads is not None:
             # Kueue could not resume these, nor free their quota, and muster had not come to them yet.
             jobs = [job for job in await self._list_jobs() if job.metadata.uid not in self._for_kueue]
-            left = (job for job in jobs if job.spec.suspend or job.ended)
-            await _all(self._nudge(job) for job in left if to_kueue.has(self._workloads, job))
+            left = (
+                job for job in jobs if (to_kueue.has(self._workloads, job) if job.ended else job.suspended)
+            )
+            await _all(self._nudge(job) for job in left if self._is_exposed(job))
 
     async def _has_return_policy(self) -> bool:
         for version in ("v1", "v1beta1"):
@@ -138,46 +152,61 @@ class Release:
                 return True
         return False
 
-    async def _list_jobs(self) -> list[Job]:
-        jobs = await list_objects(self._client, JOB, self._namespace)
+    async def _list_jobs(self) -> list[GenericJob]:
+        jobs: list[GenericJob] = [*await list_objects(self._client, JOB, self._namespace)]
+        for kind in self._kinds.described:
+            found = await list_if_served(self._client, kind, self._namespace)
+            jobs += (self._kinds.read(kind, each) for each in found or ())
         # Afterwards, so that a Job which Kueue has just started is not taken for one of muster's.
         self._workloads = await to_kueue.workloads(self._client, self._namespace)
         return jobs
 
-    def _is_ours(self, job: Job) -> bool:
-        if job.ended or job.metadata.uid in self._for_kueue or to_kueue.has(self._workloads, job):
+    def _is_ours(self, job: GenericJob, *, managed: bool = False) -> bool:
+        uid = job.metadata.uid
+        if job.ended or uid in self._for_kueue or to_kueue.has(self._workloads, job):
             return False
-        return job.names(self._schedulers) or record_of(job) is not None
+        if self._kinds.is_part(adapter.kind_of(job), job.metadata):
+            return False
+        named = {each.spec.get("schedulerName") or ROUTED[0] for each in job.templates}
+        if record_of(job) is not None or not named.isdisjoint(self._schedulers):
+            return True
+        # An operator's templates are not routed, so only its label tells it from one that is new to Kueue.
+        queued = isinstance(job, OperatorJob) and bool(job.queue) and named <= set(ROUTED)
+        return queued and (managed or not self._is_exposed(job))
 
     async def _hide_from_kueue(self) -> None:
         """Waiting Jobs too, since muster may start them at any moment."""
-        for job in filter(self._is_ours, await self._list_jobs()):
-            if self._is_exposed(job) and (problem := await self._hide(job)):
+        for job in await self._list_jobs():
+            if (
+                self._is_ours(job, managed=True)
+                and self._is_exposed(job)
+                and (problem := await self._hide(job))
+            ):
                 raise KubeError(
-                    f"the namespace stays with muster, since Kueue would stop Job/{job.metadata.name}: "
+                    f"the namespace stays with muster, since Kueue would stop {_title(job)}: "
                     f"{problem}. Do Kueue's webhooks leave out namespaces labelled {MANAGED}?"
                 )
 
-    def _is_exposed(self, job: Job) -> bool:
+    def _is_exposed(self, job: GenericJob) -> bool:
         """Whether Kueue would suspend the Job, if it ran."""
         pretended = self._dry_run and job.metadata.uid in self._relabelled
         return self._workloads is not None and KUEUE_QUEUE in job.metadata.labels and not pretended
 
-    async def _hide(self, job: Job) -> str:
+    async def _hide(self, job: GenericJob) -> str:
         """Returns what went wrong. Even a dry run asks the server, since Kueue's webhook may refuse."""
         call = self._patch(job, to_kueue.hide(job))
         call.dry_run = self._dry_run
         reply = await (self._client.send(call) if self._dry_run else self._write(call))
         if reply.ok:
             detail = f"with {QUEUE}, so that Kueue leaves it alone"
-            self._relabelled[job.metadata.uid] = Step(f"Job/{job.metadata.name}", "relabelled", detail)
+            self._relabelled[job.metadata.uid] = Step(_title(job), "relabelled", detail)
         elif reply.status != 404:
             return f"cannot remove its label {KUEUE_QUEUE}: {reply.message}"
         return ""
 
-    async def _hand_to_kueue(self, job: Job) -> None:
+    async def _hand_to_kueue(self, job: GenericJob) -> None:
         call = self._patch(job, to_kueue.hand_over(job, time.time()))
-        if self._succeeded(f"Job/{job.metadata.name}", await self._write(call)):
+        if self._succeeded(_title(job), await self._write(call)):
             self._relabelled.pop(job.metadata.uid, None)
             self._for_kueue[job.metadata.uid] = job
 
@@ -199,14 +228,14 @@ class Release:
             action, detail = "queued", f"in Kueue, for the LocalQueue {job.queue}"
             if uid in absent:
                 action, detail = "kept", "it stays suspended for Kueue, which has made no Workload for it yet"
-            self._done.append(Step(f"Job/{job.metadata.name}", action, detail))
+            self._done.append(Step(_title(job), action, detail))
 
-    async def _nudge(self, job: Job) -> None:
+    async def _nudge(self, job: GenericJob) -> None:
         call = self._patch(job, to_kueue.nudge(job, time.time()))
-        self._succeeded(f"Job/{job.metadata.name}", await self._write(call))
+        self._succeeded(_title(job), await self._write(call))
 
-    def _patch(self, job: Job, body: Json, content_type: str = MERGE_PATCH) -> Call:
-        return Call("PATCH", JOB, self._namespace, job.metadata.name, "", body, content_type)
+    def _patch(self, job: GenericJob, body: Json, content_type: str = MERGE_PATCH) -> Call:
+        return Call("PATCH", adapter.kind_of(job), self._namespace, job.metadata.name, "", body, content_type)
 
     async def _round(self) -> None:
         jobs = await self._list_jobs()
@@ -222,7 +251,7 @@ class Release:
         ours = sorted(filter(self._is_ours, jobs), key=lambda job: job.metadata.created)
         await _all(self._job(job, has_running_pods=job.metadata.uid in started) for job in ours)
         # The Job controller deletes these Jobs' pods itself.
-        leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.spec.suspend}, set()
+        leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.suspended}, set()
         waiting: dict[OwnerReference | None, list[_Pod]] = {}
         for pod in pods:
             if not pod.spec.node_name:
@@ -231,19 +260,48 @@ class Release:
             self._pods(owner, each) for owner, each in waiting.items() if not (owner and owner.uid in leaving)
         )
 
-    async def _job(self, job: Job, *, has_running_pods: bool) -> None:
-        title, uid = f"Job/{job.metadata.name}", job.metadata.uid
-        now, size = current_size(job), original_size(job)
-        obstacle = self._obstacle(job.pod_labels) if job.names(self._schedulers) else ""
-        phase = Tracked(job).phase
+    async def _job(self, job: GenericJob, *, has_running_pods: bool) -> None:
+        phase, obstacle = Tracked(job).phase, ""
+        if any(each.spec.get("schedulerName") in self._schedulers for each in job.templates):
+            obstacle = self._obstacle(job.pod_labels if isinstance(job, Job) else {})
         for_kueue = self._workloads is not None and phase is Phase.WAITING and bool(job.queue)
         for_kueue = for_kueue and not (self._resume or obstacle)
         # It was created just before the namespace lost its label, or somebody else removed that.
         if self._is_exposed(job) and not for_kueue:
             if problem := await self._hide(job):
-                self._standing.append(Step(title, "failed", f"Kueue will queue it anew: {problem}"))
+                self._standing.append(Step(_title(job), "failed", f"Kueue will queue it anew: {problem}"))
             if problem or not self._dry_run:
                 return
+        if isinstance(job, Job):
+            await self._batch_job(
+                job, phase, obstacle, for_kueue=for_kueue, has_running_pods=has_running_pods
+            )
+        elif phase is Phase.REVEALED and not obstacle:
+            await self._suspend(job)
+        elif not job.suspended:
+            return
+        elif for_kueue:
+            await self._hand_to_kueue(job)
+        elif obstacle or not (self._resume and phase is Phase.WAITING):
+            self._leave_suspended(job, phase, obstacle)
+        elif not job.stopped and not self._dry_run:
+            self._busy = True
+        else:
+            body = {"metadata": {"resourceVersion": job.metadata.resource_version}, **job.suspension(False)}
+            if self._succeeded(_title(job), await self._write(self._patch(job, body))):
+                self._done.append(Step(_title(job), "resumed", "it was waiting"))
+
+    def _leave_suspended(self, job: GenericJob, phase: Phase, obstacle: str) -> None:
+        why = "as asked" if phase is Phase.WAITING else "since it was not waiting for muster"
+        step = ("resubmit", obstacle) if obstacle else ("kept", f"it stays suspended, {why}")
+        self._standing.append(Step(_title(job), *step))
+
+    async def _batch_job(
+        self, job: Job, phase: Phase, obstacle: str, *, for_kueue: bool, has_running_pods: bool
+    ) -> None:
+        """It also gets its size back."""
+        title, uid = _title(job), job.metadata.uid
+        now, size = current_size(job), original_size(job)
         only_shown = phase is Phase.REVEALED and not (has_running_pods or obstacle)
         if only_shown and not (self._resume and size.same_resources(now)):
             await self._suspend(job)
@@ -263,15 +321,11 @@ class Release:
         resume = self._resume and phase is Phase.WAITING and not obstacle
         # muster still serves a Job that names it, and may shrink it again.
         restore = not size.same(now) and not (obstacle and (uid in self._restored or not job.spec.suspend))
-        if obstacle and job.spec.suspend:
-            self._standing.append(Step(title, "resubmit", obstacle))
-        elif for_kueue:
-            # Kueue would take its present size for the one that it asks for.
-            if not restore or self._dry_run:
-                await self._hand_to_kueue(job)
-        elif job.spec.suspend and not resume:
-            why = "as asked" if phase is Phase.WAITING else "since it was not waiting for muster"
-            self._standing.append(Step(title, "kept", f"it stays suspended, {why}"))
+        # Kueue would take its present size for the one that it asks for.
+        if for_kueue and (not restore or self._dry_run):
+            await self._hand_to_kueue(job)
+        elif job.spec.suspend and not (resume or for_kueue):
+            self._leave_suspended(job, phase, obstacle)
         if not (resume or restore):
             return
         body = resize_patch(job, size)
@@ -283,12 +337,13 @@ class Release:
             detail = describe_change(now, size) or "it was waiting at its full size"
             self._done.append(Step(title, "resumed" if resume else "restored", detail))
 
-    async def _suspend(self, job: Job) -> None:
+    async def _suspend(self, job: GenericJob) -> None:
         """As muster would, so that the next round finds a Job that waits."""
-        metadata, title = job.metadata, f"Job/{job.metadata.name}"
-        record = Record(metadata.uid, "Suspended", metadata.generation + 1).encode()
-        changes = {"resourceVersion": metadata.resource_version, "annotations": {ADMISSION: record}}
-        body = {"metadata": changes, "spec": {"suspend": True}}
+        metadata, title = job.metadata, _title(job)
+        body = adapter.suspend(job, Record(metadata.uid, "Suspended", metadata.generation + 1))
+        body["metadata"]["resourceVersion"] = metadata.resource_version
+        # Only muster may change a charge.
+        body["metadata"]["annotations"].pop(CHARGE)
         if self._succeeded(title, await self._write(self._patch(job, body))):
             self._suspended.add(metadata.uid)
             self._done.append(Step(title, "suspended", "its pods were there only for autoscalers to see"))
@@ -350,6 +405,10 @@ class Release:
         if not reply.ok and reply.status not in (404, 409):
             self._standing.append(Step(title, "failed", reply.message))
         return reply.ok
+
+
+def _title(job: GenericJob) -> str:
+    return f"{adapter.kind_of(job).name}/{job.metadata.name}"
 
 
 def _expect(reply: Reply, what: str) -> Reply:

@@ -7,12 +7,16 @@ import asyncio
 import base64
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from benchmarks.kueue import Kueue
+from muster.model.job_kind import built_in
+from muster.sandbox.operators import Operators, open_crd
 from tests.support import REPOSITORY, ApiError, condition, eventually
+from tests.support import operators as shapes
 from tests.support.builders import job, manifest, node
 from tests.support.live import becomes, bound, is_refused
 from tests.support.migration import actions, manage, release, start_default_scheduler, usual
@@ -23,6 +27,7 @@ pytestmark = pytest.mark.needs_1_34
 GROUP = "kueue.x-k8s.io"
 KUEUE = f"{GROUP}/queue-name"
 WORKLOAD = f"Workload.{GROUP}"
+PYTORCH_JOB = next(each.watched for each in built_in() if each.kind == "PyTorchJob")
 NOT_MOVED = {
     "matchExpressions": [
         {"key": "muster.dev/managed", "operator": "NotIn", "values": ["true"]},
@@ -49,6 +54,12 @@ BARE_CRD = manifest(
 
 def queued(name, pods=1, **options):
     return job(name, pods, usual(), labels={KUEUE: "q"}, **options)
+
+
+def training(name, **options):
+    """It has two pods."""
+    of = shapes.template(scheduler="default-scheduler")
+    return shapes.pytorch_job(name, 1, of, master=of, labels={KUEUE: "q"}, **options)
 
 
 def webhooks(plane, selector=NOT_MOVED):
@@ -88,13 +99,15 @@ async def suspends_new_jobs(cluster):
 
 @pytest.fixture
 async def restart_kueue(cluster):
-    """Runs Kueue with its Job webhooks, and kube-scheduler."""
+    """Runs Kueue with its Job webhooks, and kube-scheduler. A stand-in makes the pods of PyTorchJobs."""
     manager, crds = os.environ.get("MUSTER_KUEUE"), os.environ.get("MUSTER_KUEUE_CRDS")
     if not (manager and crds):
         pytest.skip("needs MUSTER_KUEUE and MUSTER_KUEUE_CRDS")
     kueue = Kueue(Path(manager), Path(crds))
-    await cluster.install_crds(*kueue.crds())
-    children = await kueue.start(cluster, managedJobsNamespaceSelector=NOT_MOVED)
+    await cluster.install_crds(*kueue.crds(), open_crd(PYTORCH_JOB))
+    shutil.rmtree(cluster.plane.directory / "kueue-certificates", ignore_errors=True)
+    integrations = {"frameworks": ["batch/job", "kubeflow.org/pytorchjob"]}
+    children = await kueue.start(cluster, managedJobsNamespaceSelector=NOT_MOVED, integrations=integrations)
     # The benchmarks' kube-scheduler goes by another name.
     children.pop().kill()
     children.append(start_default_scheduler(cluster.plane))
@@ -111,7 +124,8 @@ async def restart_kueue(cluster):
     try:
         await cluster.add(*webhooks(cluster.plane))
         await eventually(serves, "Kueue's webhooks to answer", timeout=90)
-        yield restart
+        async with Operators(cluster, only=["PyTorchJob"]):
+            yield restart
     finally:
         for child in children:
             child.kill()
@@ -153,7 +167,7 @@ async def completes(cluster, name):
 
 
 async def guard_charges(cluster):
-    await cluster.kubectl("apply", "-f", REPOSITORY / "manifests/admission/quotas.yaml")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/admission")
     forged = usual(annotations={"muster.dev/charge": "{}"})
     await eventually(lambda: is_refused(cluster, forged), "the policy to take effect")
 
@@ -250,6 +264,54 @@ async def test_a_move_from_the_real_kueue_and_back_loses_nothing(
     for name in (*names, "waiting"):
         await completes(cluster, name)
     assert not await cluster.events(reason="Stopped")
+
+
+async def test_operators_jobs_move_from_the_real_kueue_and_back(
+    cluster, kubelets, start_muster, restart_kueue
+):
+    queues = [flavor(), *tenant("q", 4)]
+    await cluster.add(node("n1", 20), *queues, *(each | {"apiVersion": Kueue.api_version} for each in queues))
+    await guard_charges(cluster)
+    await start_muster()
+    await cluster.add(training("early"), training("lasting"))
+    await becomes(cluster, early=2, lasting=2)
+    await cluster.add(training("first"), training("second"))
+    await in_kueue(cluster, early=True, lasting=True, first=False, second=False)
+
+    await manage(cluster)
+    await in_kueue(cluster, early=True, lasting=True)
+    assert await bound(cluster) == {"early": 2, "lasting": 2}
+    for each in await cluster.list("Pod", labels="training.kubeflow.org/job-name=early"):
+        await cluster.finish(each)
+    await becomes(cluster, lasting=2, first=2)
+    await in_kueue(cluster, lasting=True)
+
+    assert actions(await release(cluster, "--keep-suspended"), "PyTorchJob") == {
+        "PyTorchJob/first": "relabelled",
+        "PyTorchJob/second": "queued",
+    }
+    await becomes(cluster, lasting=2, first=2, second=2)
+    await restart_kueue()
+    await cluster.create(training("late"))
+    await in_kueue(cluster, lasting=True, second=True, late=False)
+    assert await bound(cluster) == {"lasting": 2, "first": 2, "second": 2}
+    assert not await cluster.events(reason="Stopped")
+
+
+async def test_release_resumes_an_operators_job_that_waits(cluster, kubelets, start_muster):
+    await cluster.install_crds(open_crd(PYTORCH_JOB))
+    await cluster.add(node("n1"), flavor(), *tenant("q", 1))
+    await manage(cluster)
+    await start_muster()
+    await cluster.add(
+        training("waits"), shapes.pytorch_job("pinned"), training("other") | {"metadata": {"name": "other"}}
+    )
+    await eventually(lambda: cluster.events("PyTorchJob/waits", "Waiting"), "a verdict")
+    expected = {"PyTorchJob/waits": "kept", "PyTorchJob/pinned": "resubmit"}
+    assert actions(await release(cluster, "--keep-suspended"), "PyTorchJob") == expected
+    assert actions(await release(cluster), "PyTorchJob") == expected | {"PyTorchJob/waits": "resumed"}
+    jobs = await cluster.list("PyTorchJob")
+    assert [each["metadata"]["name"] for each in jobs if not shapes.is_suspended(each)] == ["waits"]
 
 
 @pytest.mark.parametrize("kueue", ["answers", "is down"])
