@@ -71,5 +71,5 @@ class Rollouts(Plugin[str]):
             if not evicted:
                 self._deployments.vacated(revisions, owner.uid, placement)
             self._deployments.review(revisions)
-        elif owner.kind == STATEFUL_SET.name and not evicted:
-            self._stateful_sets.vacated(placement)
+        elif owner.kind == STATEFUL_SET.name:
+            self._stateful_sets.vacated(placement, evicted=bool(evicted))

@@ -5,13 +5,13 @@ from collections import Counter
 import pytest
 
 from muster.offline import Fate, values
-from tests.support.builders import deployment, manifest, node, pdb, pod
+from tests.support.builders import deployment, node, pdb, pod
+from tests.support.leader_worker_sets import KEY, Controller, add_indexes, leader_worker_set
 from tests.support.quotas import charge, evictions, flavor, tenant
 from tests.support.rollouts import BROKEN, edit, image_of, is_available, roll_deployment, roll_stateful_set
 from tests.support.scenarios import QUEUE, on, run, running, tenants, work
 
 OLD, NEW, NEWER = (f"example.com/app:{n}" for n in (1, 2, 3))
-LWS = "leaderworkerset.sigs.k8s.io"
 STRICT = {"queueingStrategy": "StrictFIFO"}
 QUEUES = pytest.mark.parametrize("rules", [{}, STRICT], ids=["best effort", "strict"])
 
@@ -258,33 +258,27 @@ def test_a_preempted_pods_room_goes_to_the_preemptor(sim, kind):
     assert (running(sim), evicted(sim)) == ({"web": 1, "owner": 2}, ["InCohortReclamation"] * 2)
 
 
-def test_a_leader_worker_set_group_gets_its_room_back(sim):
+@QUEUES
+@pytest.mark.parametrize("start", ["LeaderCreated", "LeaderReady"])
+@pytest.mark.parametrize("gangs", [True, False], ids=["gangs", "lone pods"])
+@pytest.mark.parametrize("grace", [0, 20, 45], ids="leader stops in {} s".format)
+def test_each_group_of_a_leader_worker_set_gets_its_room_back(make_sim, rules, start, gangs, grace):
     """Its workers' StatefulSet belongs to the leader, so it comes back under another UID."""
 
-    def marks(revision):
-        return {f"{LWS}/name": "web", f"{LWS}/group-index": "0", f"{LWS}/template-revision-hash": revision}
+    def revision(image):
+        marks = {"image": image, "labels": {f"{KEY}template-revision-hash": image[-1]}}
+        of = pod("web", **marks), pod("web", terminationGracePeriodSeconds=grace, **marks)
+        return leader_worker_set("web", 3, *of, labels={QUEUE: "q"}, replicas=2, startupPolicy=start)
 
-    def part(name, replicas, revision, image, **spec):
-        made = deployment(name, replicas, pod(name, image=image, labels=marks(revision)), **spec)
-        return made | {"kind": "StatefulSet"}
-
-    def make_workers(revision, image):
-        workers = part("web-0", 2, revision, image, ordinals={"start": 1})
-        workers["metadata"]["ownerReferences"] = [values.reference_to(sim.get("web-0"))]
-        return workers
-
-    lab = Lab(sim, 3)
-    lws = manifest(
-        "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "web", namespace="default", labels={QUEUE: "q"}
-    )
-    run(sim, lws)
-    leaders = part("web", 1, "a", OLD)
-    leaders["metadata"]["ownerReferences"] = [values.reference_to(sim.get(lws))]
-    run(sim, leaders)
-    lab.fill(make_workers("a", OLD))
-    edit(sim, "StatefulSet/web", part("web", 1, "b", NEW)["spec"])
-    sim.delete("web-0")
-    sim.advance(70)
-    assert sim.find("web-0-1") is None
-    sim.apply(make_workers("b", NEW))
+    config = {"plugins": {"args": {"gang": {"dialects": {"leaderWorkerSet": gangs}}}}}
+    sim = make_sim(config, check_when_settled=True, termination="grace")
+    lab = Lab(sim, 6, **rules)
+    sim.set_webhook(add_indexes)
+    Controller(sim, ready_after=2)
+    lab.fill(revision(OLD))
+    run(sim, revision(NEW))
+    for updated, leader in ((3, "web-1"), (6, "web-0")):
+        sim.delete(leader)
+        assert sim.advance(300, until=lambda: lab.ready()[NEW] == updated)  # noqa: B023
     lab.ends_with(NEW)
+    assert (evicted(sim), lab.fewest) == ([], 3)
