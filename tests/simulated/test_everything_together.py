@@ -13,7 +13,7 @@ from muster.framework import Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
 from tests.support import scenarios
-from tests.support.builders import GPU
+from tests.support.builders import GPU, deployment, pod
 from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
 from tests.support.groups import ROLE
@@ -21,6 +21,7 @@ from tests.support.leader_worker_sets import KEY, LWS, Controller, add_indexes
 from tests.support.mixed_load import (
     FOREIGN,
     OPERATED,
+    QUEUE,
     TEAM,
     TENANTS,
     Judge,
@@ -30,13 +31,15 @@ from tests.support.mixed_load import (
     setting,
     work,
 )
+from tests.support.rollouts import BROKEN, roll_deployment
 from tests.support.scenarios import usage
 
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), and a borrower that is due at
 # the same moment as a guarantee (4069, 4218, 4232).
-SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 30000, 30001))
-# Lower seeds lack roles, LeaderWorkerSets and operators' jobs, which would change what they reach.
+SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 30000, 30001, 30073))
+# Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
+# reach.
 FIRST_WITH_EVERY_KIND = 10_000
 STEPS = 24
 
@@ -94,6 +97,7 @@ class Run:
         self.judge = Judge(sim)
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
         self.every_kind = seed >= FIRST_WITH_EVERY_KIND
+        self.rolls = self.every_kind and seed % 8 == 1
         sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
         Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
@@ -154,6 +158,24 @@ class Run:
         if owners := self.sim.list("Job") + self.sim.list("Workload.muster.dev") + self.operated():
             self.sim.delete(self.rng.choice(owners))
 
+    def submit_a_service(self):
+        """It takes all that its queue has, so a surge finds no quota."""
+        self.units += 1
+        name, grace = f"u{self.units}", self.rng.choice([0, 3])
+        of = pod(name, 2, labels={"app": name, TEAM: "solo"}, terminationGracePeriodSeconds=grace)
+        limits = {"maxUnavailable": self.rng.choice([0, 0, 1])}
+        self.sim.apply(deployment(name, 3, of, labels={QUEUE: "solo"}, strategy={"rollingUpdate": limits}))
+        self.sim.advance(1)
+
+    def update_a_service(self):
+        if services := [
+            each
+            for each in self.sim.list("Deployment")
+            if self.sim.server.store.dependents(each["metadata"]["uid"])
+        ]:
+            image = self.rng.choice([BROKEN, *(f"example.com/app:{n}" for n in (1, 2, 3))])
+            roll_deployment(self.sim, self.rng.choice(services)["metadata"]["name"], image)
+
     def crash(self):
         sim = self.sim
         sim.watches.close()
@@ -165,9 +187,13 @@ class Run:
         sim, rng = self.sim, self.rng
         rate, lag = rng.choice([0, 0, 0.05, 0.25]), rng.choice([0, 0, 0.05, 1])
         sim.fate, sim.lag = random_fates(rng, rate) if rate else None, lambda _: rng.random() * lag
+        if self.rolls:
+            self.submit_a_service()
         for _ in range(5):
             self.submit()
         for _ in range(STEPS):
+            if self.rolls and rng.random() < 0.2:
+                self.update_a_service()
             draw, running = rng.random(), self.running()
             if draw < 0.6 or not running:
                 for _ in range(rng.choice([1, 1, 2])):
