@@ -282,6 +282,7 @@ class Run:
         """In a cluster at rest, all that follows is muster's doing."""
         sim, judge = self.sim, self.judge
         judge.stopped.clear()
+        judge.short_lived.clear()
         judge.started.clear()
         seen = len(sim.events(reason="Preempted"))
         turns = Turns(sim)
