@@ -124,5 +124,5 @@ class StatefulSet(Fields, frozen=True):
 
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", Deployment)
-REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSet)
+REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", ReplicaSet, optional=True)
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets", StatefulSet)

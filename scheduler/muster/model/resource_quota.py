@@ -44,7 +44,7 @@ class ResourceQuota(Object, frozen=True):
     status: ResourceQuotaStatus = ResourceQuotaStatus()
 
 
-RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", ResourceQuota)
+RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", ResourceQuota, optional=True)
 
 
 def charge(quota: ResourceQuota, spec: PodSpec) -> dict[str, int]:

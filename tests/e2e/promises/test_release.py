@@ -5,7 +5,10 @@ import copy
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from muster.model.job_kind import built_in
+from muster.sandbox.operators import open_crd
 from tests.support import REPOSITORY
+from tests.support.builders import node, pod
 
 PROMISES = REPOSITORY / "tests" / "simulated" / "promises"
 # Those that the Harness does not have.
@@ -51,3 +54,16 @@ async def test_the_config_file_the_routes_and_the_metrics_of_the_process(start_m
     families = text_string_to_metric_families((await muster.get("/metrics"))[1])
     labels = {sample.name: set(sample.labels) for family in families for sample in family.samples}
     assert [name for name, old in PROCESS_METRICS.items() if name not in labels or old - labels[name]] == []
+
+
+async def test_it_schedules_without_the_rights_to_watch_what_the_release_did_not(cluster, start_muster):
+    role = await cluster.get("ClusterRole/muster")
+    newer = {"resourcequotas", "replicasets", "jobsets"}
+    rules = [rule | {"resources": sorted(set(rule["resources"]) - newer)} for rule in role["rules"]]
+    await cluster.patch(role, {"rules": [rule for rule in rules if rule["resources"]]})
+    await cluster.install_crds(open_crd(built_in()[0].watched))
+    muster = await start_muster()
+    await cluster.add(node("n"), pod("p"))
+    assert await cluster.wait_bound("p") == "n"
+    assert [name for name in newer if name not in muster.log] == []
+    await cluster.patch(role, {"rules": role["rules"]})

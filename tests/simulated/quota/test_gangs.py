@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.builders import GPU, manifest, node, pod
+from tests.support.groups import pod_group
 from tests.support.quotas import (
     API,
     RECLAIM,
@@ -111,3 +112,13 @@ def test_gangs_that_come_and_go_leak_no_quota(sim):
     assert sim.metric("muster_queue_usage") == 0
     run(sim, queued("p", "a", 2))
     assert sim.node_of("p")
+
+
+def test_a_hold_gives_up_all_the_quota_that_was_borrowed_from_it(make_sim):
+    """Its node is overbooked by only one of the two CPUs."""
+    sim = make_sim(check_when_settled=True)
+    room = pod_group("g", 1, minResources={"cpu": "4"}, queueName="a")
+    run(sim, node("n1", cpu=5), flavor(), *tenant("a", 4), room)
+    run(sim, queued("urgent", "a", 2, priority=9))
+    assert "urgent" in sim.placed()
+    assert sum(each.pod.shape.requests["cpu"] for each in sim.cluster.placements()) == 4000

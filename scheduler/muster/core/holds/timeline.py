@@ -120,10 +120,10 @@ class Timeline:
         nodes = {each.node for each in held} & {each.node for each in borrowers}
         lost = {node: self._overdraft(node, borrowers, leaving) for node in nodes}
         gone = [each for each in held if _pays(each, lost.get(each.node))]
-        if not gone and any(map(_is_charged, borrowers)):
-            # No node is overbooked, so it is quota that was borrowed.
-            owed = _requests(borrowers)
-            gone = [each for each in held if _is_charged(each) and _pays(each, owed)]
+        if any(map(_is_charged, borrowers)):
+            # What no node is overbooked by may be quota that was borrowed.
+            owed = _requests(borrowers) - _requests(filter(_is_charged, gone))
+            gone += [each for each in held if _is_charged(each) and each not in gone and _pays(each, owed)]
         self.use_up(gone)
 
     def entitlement(self, unit: Unit) -> Entitlement:
