@@ -173,7 +173,7 @@ class Disruptions:
     def under_way(self, attempt: Attempt) -> bool:
         unit = attempt.unit
         if unit.key not in self._awaited:
-            return False
+            return self._only_overbooked(attempt)
         (plan, leaving), held = self._replan(attempt), self._holds.by_owner[unit.key].placements
         if plan is not None:
             # An elastic unit that changed size with each try would wake its rivals, and they it, for ever.
@@ -186,6 +186,23 @@ class Disruptions:
             self._holds.release(unit.key)
             return False
         self._wait(attempt)
+        return True
+
+    def _only_overbooked(self, attempt: Attempt) -> bool:
+        """Whether the room that is held for its pods is free once another unit's victims have gone.
+
+        A second hold would count them twice, at that unit's cost.
+        """
+        unit = attempt.unit
+        if not (unit.admission and self._awaited) or unit.key in self._holds.by_owner:
+            return False
+        held = self._holds.entitlement(unit).placements
+        leaving = self._still_leaving(self._awaiting) if len(held) >= unit.need else []
+        nodes = self._cache.nodes.mask(*(each.node for each in held))
+        if not (leaving and _place_without(attempt, leaving, nodes)):
+            return False
+        _opened(attempt).notes[_WAITING] = None
+        attempt.retry_at(min(self._evictions.due[each.pod.uid] for each in leaving))
         return True
 
     def _wait(self, attempt: Attempt) -> None:

@@ -327,7 +327,7 @@ class RoomSearch:
                 before = len(selection.victims)
                 return _loss(selection.victims[before:]) if self._take_all(selection, chosen) else None
 
-        allowed = [victim for victim in victims if selection.may_take(victim, lacking)]
+        allowed = [selection.rest_of(victim) for victim in victims if selection.may_take(victim, lacking)]
         if len(allowed) != 1:
             return cheapest(allowed, shortfall, judge, math.inf)
         shortfall.change(allowed[0].placements, 1)

@@ -54,6 +54,12 @@ class Selection:
     def gone(self, placement: Placement) -> bool:
         return not self._cache.has(placement)
 
+    def rest_of(self, victim: Victim) -> Victim:
+        """Without the members of its gang that have been taken already, whose room must not count twice."""
+        if len(victim.placements) == 1:
+            return victim
+        return victim._replace(placements=tuple(each for each in victim.placements if not self.gone(each)))
+
     def may_take(self, victim: Victim, lacking: Collection[str] | None, *, spend: bool = False) -> bool:
         if self._evictions.leaving(victim.pod):
             return True
