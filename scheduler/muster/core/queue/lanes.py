@@ -83,6 +83,9 @@ class Lanes:
         elif name in self._sent_up:
             self._unranked.add(self._sent_up[name][-1])
 
+    def head(self, name: str) -> Entry | None:
+        return self._lanes[name].ranks[0].entry if name in self._lanes else None
+
     def only(self) -> Entry | None:
         """The head, if there is no other lane to compare it with."""
         return next(iter(self._lanes.values())).ranks[0].entry if len(self._lanes) == 1 else None

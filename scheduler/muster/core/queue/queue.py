@@ -161,6 +161,10 @@ class Queue:
             early = (rival.order.key, rival.entry.rank) < (turn.order.key, turn.entry.rank)
             turn = rival if early else turn
             popped = Popped(turn.entry, early, turn.for_another)
+            # Its lane's higher priorities go first from either queue, or they would only evict it.
+            other = (self._active if early else self._backoff).head(turn.entry.unit.standing.lane)
+            if rivalled and other and other.rank.minus_priority < turn.entry.rank.minus_priority:
+                popped = Popped(other, not early)
         self._unlink(popped.entry)
         popped.entry.state = State.IN_FLIGHT
         return popped
