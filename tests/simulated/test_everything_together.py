@@ -37,8 +37,11 @@ from tests.support.scenarios import usage
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), a borrower that is due at the same
 # moment as a guarantee (4069, 4218, 4232), an admitted pod under a preemptor's hold (20075), a lane's units
-# in both the ActiveQ and the BackoffQ (20078), and a gang that has lost a victim already (20084).
-SEEDS = seeds((0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 20075, 20078, 20084, 30073))
+# in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), and a
+# preemptor under StrictFIFO (20225).
+SEEDS = seeds(
+    (0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 20075, 20078, 20084, 20225, 30073)
+)
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
@@ -61,7 +64,13 @@ class Turns:
     def _observe(self, event):
         cluster, name = self._sim.cluster, event.unit.pods[0].name
         if isinstance(event.outcome, Plan):
-            failures = {unit.pods[0].name: cluster.failure(unit.key) for unit in cluster.waiting()}
+            # Room that it backfills was not to be had by a waiter that it is held against.
+            nodes = {each.node for each in event.outcome.placements}
+            held = {
+                hold for hold in cluster.holds.values() if nodes & {each.node for each in hold.placements}
+            }
+            rivals = (unit for unit in cluster.waiting() if held <= set(cluster.timeline.usable(unit)))
+            failures = {unit.pods[0].name: cluster.failure(unit.key) for unit in rivals}
             # Under StrictFIFO it cannot be tried until the head of its queue has gone.
             waiting = {
                 name for name, failure in failures.items() if failure and "StrictFIFO" not in failure.message

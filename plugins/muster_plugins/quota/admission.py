@@ -79,9 +79,9 @@ class Admission:
 
     def _is_behind(self, unit: Unit, queue: Queue) -> bool:
         head, hold = self.head(queue), self._cluster.holds.get(unit.key)
-        # A replacement pod is at the head only briefly, which must not cost a preemptor its room.
-        if head and head.admission and hold and hold.purpose == "preemption":
-            return False
+        # A replacement pod, or older work that has just been stopped, must not cost a preemptor its room.
+        if head and hold and hold.purpose == "preemption":
+            return not head.admission and head.standing.priority > unit.standing.priority
         return head is None or head.key != unit.key
 
     def _waits(self, unit: Unit) -> bool:
