@@ -68,6 +68,8 @@ class WhatIf:
                 refuse_misspelt_kind(document, [*watched, *SCHEMAS])
                 ignored[f"{document.value['kind']} ({document.value['apiVersion']})"] += 1
                 continue
+            if kind.startswith("LeaderWorkerSet."):
+                self._warn("a LeaderWorkerSet gets no pods here: only those in the input are placed")
             document = checked(document, watched.get(kind))
             obj = document.value
             if (

@@ -203,6 +203,45 @@ def test_pods_that_come_through_child_jobs_are_charged_once_and_use_the_room(sta
     assert not any(record(each) for each in sim.list("Job"))
 
 
+def test_sparks_executors_belong_to_their_job_through_the_driver(start):
+    sim = start(cpu=3)
+    stop_the_operator(sim)
+    sizes = {"cores": 1, "memory": "1g", "schedulerName": "muster"}
+    spec = {"suspend": True, "driver": sizes, "executor": {"instances": 2, **sizes}}
+    made = manifest("sparkoperator.k8s.io/v1beta2", "SparkApplication", "j", namespace="default", spec=spec)
+    made["metadata"]["labels"] = {"muster.dev/queue": "q"}
+    run(sim, made)
+    run(sim, owned_by(sim.get(made), pod("j-driver", 1, "1408Mi", labels={"spark-role": "driver"})))
+    run(sim, other("rival"), seconds=500)
+    for n in (1, 2):
+        run(sim, owned_by(sim.get("j-driver"), pod(f"j-{n}", 1, "1408Mi", labels={"spark-role": "executor"})))
+    assert (running(sim), sim.cluster.holds.keys() - {sim.get("rival")["metadata"]["uid"]}) == (
+        {"j": 3},
+        set(),
+    )
+    run(sim, other("urgent", priority=9))
+    assert is_suspended(sim.get(made))
+
+
+def test_pods_with_no_role_label_go_to_the_pod_set_that_they_are_like(make_sim):
+    second = {"name": "helper", "template": "spec.helper"}
+    sim = make_sim({"jobKinds": [SIMULATION | {"podSets": [*SIMULATION["podSets"], second]}]})
+    stop_the_operator(sim)
+    run(sim, *queue(cpu=5), node("n", 9), shapes.simulation("j", helper=template(3)))
+    run(sim, owned_by(sim.get("Simulation/j"), pod("j-big", 3)))
+    ((hold,),) = [sim.cluster.holds.values()]
+    assert [each.pod.shape.requests["cpu"] for each in hold.placements] == [1000, 1000]
+
+
+def test_a_train_job_waits_for_its_runtime(start):
+    sim = start(cpu=9)
+    runtime, made = (each for page, each in OBJECTS if page == "operators.md" and "Train" in each["kind"])
+    run(sim, *queue("research"), *(node(f"gpu{n}", gpu=8) for n in (1, 2)), made)
+    assert "TrainingRuntime torch does not exist" in notes(sim, "TrainJob/finetune", "Waiting")
+    run(sim, runtime)
+    assert running(sim) == {"finetune": 2}
+
+
 def test_a_ray_jobs_cluster_is_not_admitted_again(start):
     sim = start(cpu=9)
     run(sim, shapes.ray_job("j"))
