@@ -73,7 +73,7 @@ class Lifecycle(Controller[str]):
         if not tracked.queued or not tracked.at_rest:
             return None
         if self.cluster.now() < tracked.not_before:
-            raise CannotStart("none of its pods started when it was last resumed, so it is backing off")
+            raise CannotStart("its pods did not start when it was last resumed, so it is backing off")
         if isinstance(job := tracked.job, OperatorJob):
             if job.problem:
                 raise CannotStart(job.problem)

@@ -37,7 +37,8 @@ class Requeuer:
         if tracked.misfit is not None:
             why = "its pods differ from those that it was admitted with, and do not all fit"
         elif tracked.placed or not tracked.running:
-            tracked.setbacks, tracked.stalled_since = 0 if tracked.placed else tracked.setbacks, None
+            whole = tracked.placed and (tracked.batch or not tracked.pods_missing)
+            tracked.setbacks, tracked.stalled_since = 0 if whole else tracked.setbacks, None
             why = self._left_short(tracked) if tracked.phase is Phase.ADMITTED and not tracked.batch else ""
         elif tracked.phase is Phase.UNMANAGED:
             why = self._deadlock(tracked, tracked.batch) if tracked.batch else ""
@@ -50,15 +51,18 @@ class Requeuer:
                 self._mark(tracked.uid, _FIRST_SETBACK_SECONDS)
             elif live or not (tracked.batch and tracked.batch.status.failed):
                 why = "none of its pods has started" if live else "none of its pods was created"
-                tracked.setbacks += 1
-                pause = backoff(tracked.setbacks, _FIRST_SETBACK_SECONDS, _LONGEST_SETBACK_SECONDS)
-                # Once may be bad luck, such as a node that was lost.
-                tracked.not_before = 0 if live and tracked.setbacks == 1 else now + pause
+                self._back_off(tracked, had_pods=bool(live))
         if why:
             check(await self._writer.suspend(tracked))
             self._events.did(
                 tracked, "requeued", "Requeued", f"Suspended to wait as a whole: {why}", warning=True
             )
+
+    def _back_off(self, tracked: Tracked, *, had_pods: bool) -> None:
+        tracked.setbacks += 1
+        pause = backoff(tracked.setbacks, _FIRST_SETBACK_SECONDS, _LONGEST_SETBACK_SECONDS)
+        # Once may be bad luck, such as a node that was lost.
+        tracked.not_before = 0 if had_pods and tracked.setbacks == 1 else self._cluster.now() + pause
 
     def _left_short(self, tracked: Tracked) -> str:
         """Pods that wait for a peer which finds no node keep their own nodes in vain."""
@@ -72,6 +76,7 @@ class Requeuer:
         if (wait := tracked.short_since + timeout - now) > 0:
             self._mark(tracked.uid, wait)
             return ""
+        self._back_off(tracked, had_pods=True)
         return f"its pod set {stuck.name} has lacked nodes for {timeout:g} s"
 
     def _deadlock(self, tracked: Tracked, job: Job) -> str:

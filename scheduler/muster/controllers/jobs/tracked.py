@@ -192,7 +192,9 @@ class Tracked:
         self.phase = self._phase(job, self.record)
         admitted = self.phase is Phase.ADMITTED
         # A job that can no longer be read keeps the pod sets that it had.
-        templates = job.templates or [each.template for each in self.sets.values()]
+        templates = job.templates or tuple(each.template for each in self.sets.values())
+        # They are planned in this order, so that a spread constraint holds before the late pods come.
+        templates = tuple(sorted(templates, key=lambda each: each.late))
         self.sets = {each.name: self.sets.get(each.name) or TrackedSet(job, each) for each in templates}
         for template in templates:
             self.sets[template.name].update(job, template, self.record, admitted=admitted)
