@@ -15,6 +15,8 @@ from muster.sandbox.fit import is_finished, pod_requests, shortages
 from muster.sandbox.waiting import PATIENCE_SECONDS, eventually
 
 _BUILT_PRIORITY = re.compile(r'"priorityClassName": "(priority-(-?\d+)(-never)?)"')
+# Admission reads priority classes and CRDs' schemas from caches, which lag behind.
+_ADMISSION_LAGS = "no PriorityClass with name", "delay between when CustomResourceDefinitions are created"
 _namespace_numbers = itertools.count(1)
 
 
@@ -26,12 +28,11 @@ class Cluster(Api):
         for name, value, never in classes:
             policy = "Never" if never else "PreemptLowerPriority"
             await self.apply(builders.priority_class(name, int(value), preemptionPolicy=policy))
-        for _ in range(40):
+        for _ in range(400):
             try:
                 return await super().create(manifest, dry_run=dry_run)
             except ApiError as error:
-                # Admission reads classes from a cache, which lags a moment behind.
-                if "no PriorityClass with name" not in error.message:
+                if not any(lag in error.message for lag in _ADMISSION_LAGS):
                     raise
                 await asyncio.sleep(0.05)
         return await super().create(manifest, dry_run=dry_run)

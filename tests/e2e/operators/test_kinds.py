@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from muster.model.job_kind import JobKind, built_in
-from muster.sandbox.api import ignoring
 from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.operators import Operators, open_crd
 from tests.support import REPOSITORY, ApiError, eventually, quotas, shared
@@ -57,8 +56,7 @@ async def manage(cluster, probe):
     await cluster.label("Namespace/default", {"muster.dev/managed": "true"})
 
     async def suspends():
-        with ignoring(503):  # the policy has yet to see a new CRD
-            return is_suspended(await cluster.create(probe, dry_run=True))
+        return is_suspended(await cluster.create(probe, dry_run=True))
 
     await eventually(suspends, "the policies to take effect")
 
