@@ -37,6 +37,7 @@ from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
 from muster.framework.plugin import Plugin
 from muster.framework.units import Option, Plan, Rejection, Unit
+from muster.model.kinds import POD
 from muster.model.objects import AnyKind
 from muster.model.pod import Pod
 
@@ -45,6 +46,7 @@ _PURPOSE = "preemption"
 _SPARE_SECONDS = 15
 _MAX_RESUMED = 64
 _SETTLING_SECONDS = 1
+_BIND_SECONDS = 0.25
 # A large unit is not planned again as each victim leaves. It looks for other room at this interval.
 _SECONDS_PER_MEMBER = 0.005
 _WAITING = "It waits for the pods that are being stopped to make room for it."
@@ -136,9 +138,20 @@ class Disruptions:
     async def make_room(
         self, attempt: Attempt, option: Option, policy: VictimPolicy
     ) -> PreemptionPlan | Rejection | None:
-        await self._running.catch_up()
-        search = self._room_search(_opened(attempt), option, policy)
-        return self._outcome(attempt, await search.run() if attempt.current else None, search.subjects)
+        for last in (False, True):
+            await self._running.catch_up()
+            search = self._room_search(_opened(attempt), option, policy)
+            found = await search.run() if attempt.current else None
+            if last or not (isinstance(found, Obstacle) and await self._bound_soon(found.pod)):
+                break
+        return self._outcome(attempt, found, search.subjects)
+
+    async def _bound_soon(self, pod: Pod) -> bool:
+        """Back in the pool, the unit would lose the free part of its room to work that it must then evict."""
+        assumed = self._cache.assumed
+        return pod.uid in assumed and await self._tasks.until(
+            lambda: pod.uid not in assumed, POD, pod.key, timeout=_BIND_SECONDS
+        )
 
     def _outcome(
         self, attempt: Attempt, found: PreemptionPlan | Obstacle | None, subjects: Iterable[Hashable]
