@@ -11,9 +11,9 @@ import pytest
 from aiohttp import web
 
 from muster.model.objects import Kind
-from muster.sandbox.bundled import bundled
+from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.operators import open_crd
-from tests.support import condition, eventually, quotas
+from tests.support import condition, eventually, quotas, shared
 from tests.support import operators as shapes
 from tests.support.builders import node
 from tests.support.jobs import queue
@@ -116,9 +116,16 @@ async def test_jobset(cluster, kubelets, start_muster, spawn, tmp_path):
 
 
 @needs("MUSTER_MPI_OPERATOR")
-async def test_mpi_operator(cluster, kubelets, start_muster, spawn):
+@pytest.mark.parametrize("gangs", ["", "muster"], ids=["plain", "with a PodGroup"])
+async def test_mpi_operator(cluster, kubelets, start_muster, spawn, gangs):
+    """Its PodGroup counts the late launcher among its members, and has minResources for all."""
+    await cluster.install_crds(
+        *read_manifests([shared("peers/crds/coscheduling/scheduling.x-k8s.io_podgroups.yaml")])
+    )
     await cluster.install_crds(*real_crds("kubeflow.org_mpijobs"))
-    spawn("MUSTER_MPI_OPERATOR", "--lock-namespace=default", "--kube-api-qps=100")
+    spawn(
+        "MUSTER_MPI_OPERATOR", "--lock-namespace=default", "--kube-api-qps=100", f"--gang-scheduling={gangs}"
+    )
 
     async def end(job):
         await finish(cluster, "training.kubeflow.org/job-role=launcher", 1)
