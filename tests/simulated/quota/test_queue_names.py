@@ -1,7 +1,10 @@
 """Every pod is charged once, to the right queue, however it got its queue or its node."""
 
+import msgspec
 import pytest
 
+from muster.controllers.jobs.tracked import Tracked
+from muster.framework import Job
 from muster.offline import Fate
 from tests.support import devices
 from tests.support.builders import GPU, deployment, job, manifest, node, pod
@@ -105,6 +108,13 @@ def test_a_suspended_job_gets_its_queue_from_its_cron_job(sim):
     made["spec"]["suspend"] = True
     run(sim, cron, made, seconds=15)
     assert (running(sim), usage(sim, "q")) == ({"w": 2}, 2)
+
+
+def test_a_job_that_waits_in_its_cron_jobs_queue_says_so_itself(sim):
+    cron, made = owners("CronJob Job", count=200, labels={QUEUE: "q"})
+    made["spec"]["suspend"] = True
+    run(sim, cron, made, seconds=15)
+    assert Tracked(msgspec.convert(sim.get(made), Job)).queued, "which is how `muster release` tells"
 
 
 @pytest.mark.parametrize("status", [403, 404, 503])

@@ -51,7 +51,6 @@ class Lifecycle(Controller[str]):
     ) -> None:
         super().__init__(cluster)
         self._jobs = jobs
-        self._seen = seen
         self._regroup = regroup
         self._committing: set[str] = set()
         self.templates = Templates(cluster, namespaces)
@@ -327,8 +326,8 @@ class Lifecycle(Controller[str]):
             if not await self.cluster.read_owners(placeholder):
                 raise Retry
             if self.cluster.requested(placeholder)[0]:
-                tracked.inherits_queue = True
-                self._seen(tracked.job)
+                # Only the record tells `muster release` that it waits, since its own labels name no queue.
+                check(await self._writer.suspend(tracked))
         elif tracked.phase is Phase.PAUSED:
             # With a record, it stays paused even once its status no longer shows that it ran.
             unrecorded = state is None and bool(job.queue) and not tracked.answers_to_another

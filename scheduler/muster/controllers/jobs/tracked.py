@@ -61,8 +61,6 @@ class Tracked:
         self.composed_at = 0.0
         # The key of the gang that its pods belong to.
         self.gang = ""
-        # Its CronJob names a queue.
-        self.inherits_queue = False
         # Since when a ResourceQuota has kept its gang from being whole.
         self.stalled_since: float | None = None
         # Why its resources cannot be changed: empty if they can, None until that has been tried.
@@ -224,7 +222,7 @@ class Tracked:
                 return Phase.ADMITTED
             return Phase.REVEALED if state == "Revealed" else Phase.UNMANAGED
         if record is None:
-            ours = self.may_be_queued and (bool(job.queue) or self.inherits_queue)
+            ours = self.may_be_queued and bool(job.queue)
         elif not isinstance(job, Job):
             # Operators write to the spec too, so its generation tells nothing of `suspend`.
             ours = state == "Suspended"
