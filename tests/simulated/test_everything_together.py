@@ -38,10 +38,10 @@ from tests.support.scenarios import usage
 # write that lands late (718), work that passes a search for victims (7), a borrower that is due at the same
 # moment as a guarantee (4069, 4218, 4232), an admitted pod under a preemptor's hold (20075), a lane's units
 # in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), a
-# preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), and a victim whose bind is
-# under way (20906).
+# preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
+# under way (20906), and a preemptor that borrows a reservation (21490).
 LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
-SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 30073))
+SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073))
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
@@ -249,7 +249,10 @@ class Run:
             pods = [p for p in self.sim.list("Pod") if app_of(p) in apps and p["spec"].get("nodeName")]
             phases = Counter(p["status"]["phase"] for p in pods if not values.is_deleting(p))
             # A member that succeeded in this attempt still counts when its pod has gone with its node.
-            began = datetime.fromisoformat(status["startTime"]).timestamp() if "startTime" in status else inf
+            # That may be before the last member is bound.
+            commits = [each["time"] for each in status.get("history", ()) if each["phase"] == "Feasible"]
+            start = "startTime" in status and (commits or [status["startTime"]])[-1]
+            began = datetime.fromisoformat(start).timestamp() if start else inf
             # A Job runs no pod again that succeeded, in whichever attempt.
             gone = sum(
                 when >= began or self.sim.find(f"Job/{app}") is not None

@@ -200,6 +200,8 @@ class Timeline:
             its = self._serials.get(unit.key)
             if unit.admission or (its is not None and (its < serial or hold.quota)):
                 return True
+            if its is not None and self._clears_room_in(hold, unit):
+                return True
         if own is None:
             return False
         if other.lane != own.lane:
@@ -211,6 +213,12 @@ class Timeline:
             or (higher and Lending.HIGHER_IN_QUEUE in lending)
             or (ahead and Lending.AHEAD_IN_QUEUE in lending)
         )
+
+    def _clears_room_in(self, hold: Hold, unit: Unit) -> bool:
+        """A loan that victims were stopped on stands, even if the unit's queue has begun to borrow since."""
+        own = self.by_owner.get(unit.key)
+        nodes = {each.node for each in own.placements} if own and own.nominate else set()
+        return any(each.node in nodes for each in hold.placements)
 
     def _overdraft(self, name: str, borrowers: Sequence[Placement], leaving: Container[str]) -> Counter[str]:
         """How far the node stays overbooked without the leaving UIDs, up to what the borrowers ask of it."""
