@@ -49,6 +49,7 @@ class Watcher:
         self._must_prove = self._was_served = self._forbidden = False
         self._current_since = 0.0
         self._missing_since: float | None = None
+        self._refused_since: float | None = None
         self._scope: asyncio.Timeout | None = None
 
     async def run(self) -> None:
@@ -161,7 +162,7 @@ class Watcher:
         status = failure.status
         if not status:
             self._all.unreachable_at = time.monotonic()
-        if status == 403 and self.kind.optional:
+        if self.kind.optional and await self._is_forbidden(status):
             await self._do_without(failure)
             return
         was_current = self.current and not self.unserved
@@ -190,8 +191,17 @@ class Watcher:
         self.problem = str(failure)
         await asyncio.sleep(self._backoff.pause(failure.retry_after))
 
+    async def _is_forbidden(self, status: int) -> bool:
+        """A server that has just started refuses everything, until it has loaded its roles."""
+        if status != 403:
+            self._refused_since = None
+            return False
+        self._refused_since = self._refused_since or time.monotonic()
+        started = await self._all.discovery.check()
+        lasting = time.monotonic() - self._refused_since >= ABSENCE_SECONDS
+        return self.unserved or lasting or (started and not self._was_served)
+
     async def _do_without(self, failure: ReadFailed) -> None:
-        await self._all.discovery.check()
         if self._all.discovery.serves(self.kind) is not False and not self._forbidden:
             self._forbidden = True
             extra = {"kind": str(self.kind), "cause": str(failure)}
@@ -245,7 +255,7 @@ class Watcher:
         if self.problem:
             log.info("the view is current again", extra={"kind": str(self.kind)})
         self.current, self.problem, self._target, self._missing_since = True, "", None, None
-        self._current_since = time.monotonic()
+        self._current_since, self._refused_since = time.monotonic(), None
         self._core.set_current(self.kind, True)
         self._all.changed()
 

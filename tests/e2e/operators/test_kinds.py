@@ -135,6 +135,18 @@ async def test_which_built_in_jobs_are_suspended(cluster):
         assert not is_suspended(await cluster.create(left, dry_run=True)), left
 
 
+async def test_a_brief_refusal_does_not_make_muster_forget_a_kind(cluster, proxy, start_muster):
+    """A server that restarts refuses every watch for a moment."""
+    await cluster.install_crds(open_crd(built_in()[0].watched))
+    await cluster.add(node("n"), *queue())
+    scheduler = await start_muster({"client": {"watchTimeoutSeconds": 1}}, proxy=proxy)
+    refusal = proxy.refuse("GET", "/jobsets", 403, times=2)
+    await eventually(lambda: refusal.count == 2, "both refusals")
+    job = await cluster.create(shapes.job_set("j", shapes.replicated("a")))
+    await eventually(lambda: cluster.events(job, "Admitted"), "its admission")
+    assert "going on without" not in scheduler.log
+
+
 async def test_only_muster_may_admit_a_job(cluster, start_muster):
     await cluster.install_crds(open_crd(built_in()[0].watched))
     await cluster.add(
