@@ -22,12 +22,16 @@ gangs:
   reserveAfterSeconds: 60       # the first in line gets room held after waiting this long
   nodeLostSeconds: 300          # a member on a node lost for this long has failed
   recoveryTimeoutSeconds: 600   # a gang below minCount for this long is evicted and waits again
+  startTimeoutSeconds: null     # a bound gang that is not running by then begins a new attempt
+  suspectNodeSeconds: 3600      # a node that failed a member is tried last for this long
+  maxReservations: 8            # how many waiters may have room held at once
 
 quotas:
   apiGroup: muster.dev          # or kueue.x-k8s.io, to read Kueue's objects
   fairSharing: true
   requireQueue: false           # true: work that names no queue waits
   reclaimTimeoutSeconds: 300    # how long a disruption budget may keep a lender from its guarantee
+  usageHalfLifeSeconds: 604800  # past usage counts half after this long
 
 jobKinds: []                    # operators' kinds of job beside the built-in ones: see docs/operators.md
 

@@ -42,6 +42,9 @@ class GangsConfig(Settings, frozen=True):
     reserve_after_seconds: SecondsOrZero = 60
     node_lost_seconds: SecondsOrZero = 300
     recovery_timeout_seconds: SecondsOrZero = 600
+    start_timeout_seconds: Seconds | None = None
+    suspect_node_seconds: SecondsOrZero = 3600
+    max_reservations: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
 
 
 class QuotasConfig(Settings, frozen=True):
@@ -49,6 +52,7 @@ class QuotasConfig(Settings, frozen=True):
     fair_sharing: bool = True
     require_queue: bool = False
     reclaim_timeout_seconds: SecondsOrZero = 300
+    usage_half_life_seconds: Seconds = 604800
 
 
 class DefragConfig(Settings, frozen=True):

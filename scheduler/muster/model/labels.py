@@ -10,6 +10,8 @@ MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
 MANAGED = "muster.dev/managed"
 IMAGE_HOLDER = "muster.dev/image-holder"
 ROLE = "muster.dev/role"
+RANK = "muster.dev/rank"
+SCAVENGER = "muster.dev/scavenger"
 
 # Annotations.
 ADMISSION = "muster.dev/admission"
@@ -21,6 +23,7 @@ MOVABLE = "muster.dev/movable"
 NOTES = "muster.dev/notes"
 # Which of several installs looks after an object.
 SCHEDULER = "muster.dev/scheduler"
+USER = "muster.dev/user"
 VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 # A label too.
 VOLCANO_TASK = "volcano.sh/task-spec"
