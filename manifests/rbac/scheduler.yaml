@@ -57,6 +57,22 @@ rules:
     resources: [clusterqueues/status, cohorts/status, localqueues/status]
     verbs: [patch]
 
+  # Racks and blocks.
+  - apiGroups: [muster.dev, kueue.x-k8s.io]
+    resources: [topologies]
+    verbs: [get, list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [get, list, watch]
+
+  # Reservations.
+  - apiGroups: [muster.dev]
+    resources: [reservations]
+    verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [reservations/status]
+    verbs: [patch, update]
+
   # Suspended Jobs, and what the API server will add to their pods.
   - apiGroups: [batch]
     resources: [jobs]

@@ -29,5 +29,6 @@ metadata:
   name: muster-quota-admin
 rules:
   - apiGroups: [muster.dev]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloadpriorityclasses]
+    resources:
+      [clusterqueues, cohorts, localqueues, reservations, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

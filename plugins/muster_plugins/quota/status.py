@@ -229,7 +229,4 @@ class Statuses(Controller[None]):
             and spec.preemption.borrow_within_cohort.policy != "Never",
             "fairSharing.weight (fair sharing is off)": not fair and queue.limits.weight != 1,
         }
-        for name, _ in queue.quota:
-            flavor = self._catalog.flavors.get(name)
-            ignored[f"topologyName of ResourceFlavor {name}"] = bool(flavor and flavor.spec.topology_name)
         return [field for field, is_set in ignored.items() if is_set]
