@@ -18,6 +18,7 @@ from muster.framework import (
 from muster_plugins.gang.group import Census, Group, Loss, failure_of
 from muster_plugins.gang.held_room import release_vacated
 from muster_plugins.gang.status import (
+    backing_off,
     bound_message,
     counts,
     entering,
@@ -28,6 +29,8 @@ from muster_plugins.gang.status import (
 )
 
 LookAt = Callable[[float], None]
+
+START_TIMEOUT = "StartTimeout"
 
 
 class Health:
@@ -70,6 +73,10 @@ class Health:
             if now >= end:
                 return stopping(group, "Failed", "DeadlineExceeded", f"ran for maxRunSeconds ({limit})")
             look_at(end)
+        if not short and (late := self._not_started(group, census, look_at)):
+            text = f"member {late.name} did not start on node {late.node}"
+            text += f" within {self._config.start_timeout_seconds:g} s (gangs.startTimeoutSeconds)"
+            return replace(stopping(group, "PendingGroup", START_TIMEOUT, text), backoff=backing_off(group))
         status = self._recovering(group, census, loss, look_at) if short else self._whole(group, census, down)
         if group.loss is loss and (not short or group.status.degraded_since):
             group.loss = None
@@ -79,6 +86,25 @@ class Health:
             text = f"its subgroup stayed below subGroupSize for {self._config.recovery_timeout_seconds:g} s"
             return replace(status, eviction=eviction(stranded, "RecoveryTimedOut", text))
         return status
+
+    def _not_started(self, group: Group, census: Census, look_at: LookAt) -> Pod | None:
+        """A member that has kept the group in the phase Bound for too long."""
+        cluster, status, timeout = self._cluster, group.status, self._config.start_timeout_seconds
+        if timeout is None or group.basic or status.phase != "Bound":
+            return None
+        pending = [pod for pod in census.bound if pod.phase == "Pending"]
+        if not pending or not census.count.minus(pending).lack:
+            return None
+        since = epoch(status.start_time) or 0
+        # The clock starts again for a replacement. These times are rounded down to the second.
+        for later in (epoch(status.last_transition_time) or 0, min(pod.created for pod in pending)):
+            since = later + 1 if later > since else since
+        if cluster.now() < since + timeout:
+            look_at(since + timeout)
+            return None
+        # A job that was admitted is suspended instead, which frees its quota and its domain too.
+        jobs = ((pod, cluster.job_of(pod)) for pod in pending)
+        return next((pod for pod, job in jobs if not (job and cluster.admitted(job.uid))), None)
 
     def _stranded(self, group: Group, census: Census, look_at: LookAt) -> list[Pod]:
         """The members that are of no use, because a subgroup has not been whole for too long."""
@@ -109,7 +135,10 @@ class Health:
         elif census.failed and census.counted < group.most_counted:
             trouble = failure_of(census.failed[-1])
         reason, message = trouble[:2] if trouble else (phase, bound_message(group, census))
-        status = entering(group, phase, reason, message, degraded_since=None, **counts(census, len(running)))
+        fields = {"degraded_since": None, **counts(census, len(running))}
+        if phase == "Running":
+            fields["backoff"] = None
+        status = entering(group, phase, reason, message, **fields)
         now = self._cluster.now()
         return with_condition(status, now, "Healthy", not trouble, reason, message if trouble else "")
 

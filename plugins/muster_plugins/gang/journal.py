@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 from muster.framework import (
     Admission,
-    Backoff,
     Cluster,
     Ending,
     Intent,
@@ -15,16 +14,14 @@ from muster.framework import (
     Pod,
     PodGroupStatus,
     Unit,
-    backoff,
 )
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.metrics import GangMetrics
-from muster_plugins.gang.status import Writer, counts, entering, eviction, moment, starting
+from muster_plugins.gang.status import Writer, backing_off, counts, entering, eviction, moment, starting
 from muster_plugins.gang.topology import domain_of
 
 ROLLED_BACK = "RolledBack"
 _TRIES = 4
-_LONGEST_BACKOFF_SECONDS = 300
 _MAX_NAMES = 20
 _REFUSED_SECONDS = 5
 
@@ -139,11 +136,6 @@ class StatusJournal:
         names = sorted(pod.name for pod in ending.bound)
         more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
         message = f"rolled back {', '.join(names[:_MAX_NAMES])}{more}, because of {ending.problem}"
-        rollbacks = 1 + (group.status.backoff.rollbacks if group.status.backoff else 0)
-        pause = backoff(
-            rollbacks + 1, self._cluster.config.queue.initial_backoff_seconds, _LONGEST_BACKOFF_SECONDS
-        )
-        until = moment(self._cluster.now() + pause)
         return entering(
             group,
             "WaitingCapacity",
@@ -151,7 +143,7 @@ class StatusJournal:
             message,
             commit=None,
             eviction=eviction(ending.bound, ROLLED_BACK, ending.problem),
-            backoff=Backoff(rollbacks, until, ending.culprit),
+            backoff=backing_off(group, ending.culprit),
         )
 
 

@@ -4,9 +4,19 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from muster.framework import POD, Cluster, Controller, OpenEviction, Pod, PodGroupStatus, Retry, backoff
+from muster.framework import (
+    POD,
+    Cause,
+    Cluster,
+    Controller,
+    OpenEviction,
+    Pod,
+    PodGroupStatus,
+    Retry,
+    backoff,
+)
 from muster_plugins.gang.group import Census, Group
-from muster_plugins.gang.health import Health
+from muster_plugins.gang.health import START_TIMEOUT, Health
 from muster_plugins.gang.held_room import MinResources, release_vacated
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.outlook import lasting_refusal
@@ -27,6 +37,8 @@ _WATCH_SECONDS = 5
 _MAX_EARLIER = 10_000
 # No event tells a group without members that its queue has been put right.
 _REFUSAL_SECONDS = 3
+# These stop members as a preemption does, which spends none of their Job's backoffLimit.
+_SPARING = (START_TIMEOUT, "Moved")
 _LATE, _LATE_MESSAGE = "GangStopped", "it was placed while the rest of its gang was being stopped"
 
 
@@ -125,9 +137,14 @@ class Lifecycle(Controller[str]):
                 left.pop()
             return not left
 
-        # Until the watch shows them go, only the journal keeps them from counting as members.
-        if await cluster.binder.revoke(left, entry.reason, entry.message):
+        if entry.reason in _SPARING:
+            cause = Cause(entry.reason, entry.message, force=True)
+            problem = any(await cluster.gather(cluster.disruption.remove(pod, cause) for pod in left))
+        else:
+            problem = bool(await cluster.binder.revoke(left, entry.reason, entry.message))
+        if problem:
             raise Retry
+        # Until the watch shows them go, only the journal keeps them from counting as members.
         if not await cluster.until(all_leave, POD, timeout=_WATCH_SECONDS):
             raise Retry
         if group.status.eviction == entry:

@@ -19,7 +19,9 @@ FAILURES = (
     "RecoveryTimedOut",
     "DeadlineExceeded",
     "ScheduleTimeout",
+    "StartTimeout",
     "Preempted",
+    "Moved",
     "Suspended",
     "MemberLost",
 )

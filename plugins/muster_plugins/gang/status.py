@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from muster.framework import (
     POD_GROUP,
+    Backoff,
     Call,
     Cluster,
     Condition,
@@ -20,11 +21,13 @@ from muster.framework import (
     Rank,
     Reply,
     Transition,
+    backoff,
 )
 from muster_plugins.gang.group import Census, Group
 
 _HISTORY = 16
 _MAX_MESSAGE = 2048
+_LONGEST_BACKOFF_SECONDS = 300
 
 
 def moment(seconds: float) -> datetime:
@@ -78,10 +81,20 @@ def bound_message(group: Group, census: Census) -> str:
 
 def starting(group: Group, census: Census, domain: str | None) -> PodGroupStatus:
     now = group.cluster.now()
-    fields = {"start_time": moment(now), "domain": domain, "commit": None, "backoff": None, **counts(census)}
+    fields = {"start_time": moment(now), "domain": domain, "commit": None, **counts(census)}
+    if group.cluster.config.gangs.start_timeout_seconds is None:
+        # Otherwise it is kept until the group runs, so that each start timeout doubles it.
+        fields["backoff"] = None
     status = entering(group, "Bound", "Bound", bound_message(group, census), **fields)
     status = with_condition(status, now, "Admitted", True, "Admitted")
     return with_condition(status, now, "Healthy", not census.short, "Bound")
+
+
+def backing_off(group: Group, bind_first: str = "") -> Backoff:
+    cluster, last = group.cluster, group.status.backoff
+    setbacks = 1 + (last.rollbacks if last else 0)
+    pause = backoff(setbacks + 1, cluster.config.queue.initial_backoff_seconds, _LONGEST_BACKOFF_SECONDS)
+    return Backoff(setbacks, moment(cluster.now() + pause), bind_first)
 
 
 def eviction(pods: Iterable[Pod], reason: str, message: str) -> OpenEviction | None:

@@ -57,6 +57,8 @@ class Victims:
                 return None
             if group.status.eviction:
                 return f"pod group {group.name} is already stopping some members"
+            if cause.reason == "Move":
+                return stopping(group, "PendingGroup", "Moved", cause.message)
             return stopping(group, "PendingGroup", "Preempted", f"{cause.reason}: {cause.message}")
 
         group.evicting = True
