@@ -15,6 +15,8 @@ Termination = Literal["instant", "grace", "manual"]
 RUN_SECONDS = "sandbox.muster.dev/run-seconds"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
 STOP_SECONDS = "sandbox.muster.dev/stop-seconds"
+# On a node: "refuse" or "hang".
+FAULT = "sandbox.muster.dev/fault"
 _ORPHANED_POD_SECONDS = 60
 
 
@@ -31,13 +33,13 @@ class Kubelets:
         if kind == POD and new and new["spec"].get("nodeName"):
             self._tend(new["metadata"]["uid"])
             # A pod that is already terminating in a dump keeps its room: it may be stuck.
-            if old and values.is_deleting(new) and not values.is_deleting(old):
+            if old and values.is_deleting(new) and _grace(new) != _grace(old):
                 self._stop(new)
             if new["status"]["phase"] == "Running" and not (old and old["status"]["phase"] == "Running"):
                 self._plan_end(new)
         elif kind == NODE and old and not new:
             self._clock.after(_ORPHANED_POD_SECONDS, lambda: self._sweep(old["metadata"]["name"]))
-        elif kind == NODE and old and _is_up(new) and not _is_up(old):
+        elif kind == NODE and old and _is_up(new) and (not _is_up(old) or _fault(old) != _fault(new)):
             for pod in self._pods_on(old["metadata"]["name"]):
                 self._tend(pod["metadata"]["uid"])
                 if values.is_deleting(pod):
@@ -62,7 +64,11 @@ class Kubelets:
     def _tend(self, uid: str) -> None:
         pod = self._reachable(uid)
         if pod and pod["status"]["phase"] == "Pending" and not values.is_deleting(pod):
-            now = self._clock.now
+            now, fault = self._clock.now, _fault(self._store.find(NODE, pod["spec"]["nodeName"]))
+            if fault == "refuse":
+                finish(self._server, pod, True, "UnexpectedAdmissionError")
+            if fault in ("refuse", "hang"):
+                return
             running = with_fields(pod, "status", phase="Running", startTime=timestamp(now))
             self._store.save(with_condition(running, "Ready", True, now))
 
@@ -86,6 +92,14 @@ class Kubelets:
 
 def _is_up(node: Json | None) -> bool:
     return node is not None and values.condition(node, "Ready").get("status", "True") == "True"
+
+
+def _grace(pod: Json) -> object:
+    return pod["metadata"].get("deletionGracePeriodSeconds", 0) if values.is_deleting(pod) else None
+
+
+def _fault(node: Json | None) -> object:
+    return dig(node or {}, "metadata", "annotations", FAULT)
 
 
 def finish(server: MemoryServer, pod: Json, failed: bool, reason: str | None = None) -> None:

@@ -12,6 +12,8 @@ from muster.sandbox.images import ImageStore, PullError, Registry
 RUN_SECONDS = "sandbox.muster.dev/run-seconds"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
 STOP_SECONDS = "sandbox.muster.dev/stop-seconds"
+# On a node: "refuse" or "hang".
+FAULT = "sandbox.muster.dev/fault"
 
 _PULL_RETRY_SECONDS = 0.5
 _RESTART_SECONDS = 1.0
@@ -84,6 +86,8 @@ class Runtime:
             return Step(_status(pod, run, now, exit_code=_ENDED_BY_SIGTERM) | {"reason": "DeadlineExceeded"})
         if run.started_at is None:
             try:
+                if self._fault == "hang":
+                    raise PullError("ContainerCreating", f"the node has the annotation {FAULT}")
                 self._pull(pod, run, now)
             except PullError as error:
                 return Step(
@@ -103,9 +107,16 @@ class Runtime:
             _changed(pod, _status(pod, run, now)), again_at=min(deadline, run.started_at + run_seconds)
         )
 
+    @property
+    def _fault(self) -> object:
+        return self.node["metadata"].get("annotations", {}).get(FAULT)
+
     def _rejection(self, pod: Manifest) -> Manifest | None:
         if pod.get("status", {}).get("phase") == "Running":
             return None
+        if self._fault == "refuse":
+            message = f"Pod was rejected: the node has the annotation {FAULT}"
+            return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
         requests = pod_requests(pod)
         short = shortages(self.node, [requests, *(run.requests for run in self._runs.values())])
         for name, (asked, capacity) in short.items():
