@@ -7,5 +7,6 @@ resources:
   - localqueues.yaml
   - podgroups.yaml
   - resourceflavors.yaml
+  - topologies.yaml
   - workloadpriorityclasses.yaml
   - workloads.yaml

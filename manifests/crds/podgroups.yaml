@@ -224,11 +224,11 @@ spec:
                   type: array
                   items: {type: string}
                 backoff:
-                  description: Set by a rollback, until the group starts.
+                  description: Set by a rollback or a start timeout, until the group runs.
                   type: object
                   required: [rollbacks, until]
                   properties:
-                    rollbacks: {type: integer, description: How many commits in a row were rolled back.}
+                    rollbacks: {type: integer, description: How many commits in a row were rolled back or did not start in time.}
                     until: {type: string, format: date-time, description: It is not tried before then.}
                     bindFirst: {type: string, description: "The member that failed, which is bound first next time."}
                 conditions:

@@ -97,8 +97,7 @@ spec:
                       - rule: '!has(self.tolerationSeconds) || (has(self.effect) && self.effect == ''NoExecute'')'
                         message: tolerationSeconds needs the effect NoExecute
                 topologyName:
-                  description: Not acted on, as the status of each ClusterQueue with this flavor reports.
-                    Use a PodGroup's topology.
+                  description: The Topology by whose levels gangs are placed in this flavor.
                   type: string
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$

@@ -19,6 +19,7 @@ from muster.framework.events import (
     UnitTried,
 )
 from muster.framework.holds import Hold, Lending
+from muster.framework.lease_journal import LeaseJournal
 from muster.framework.ledger import Ledger
 from muster.framework.nodes import Column, Counts, Label, Mask, Nodes, Scores
 from muster.framework.occupancy import Occupancy
@@ -141,6 +142,7 @@ __all__ = [
     "Kind",
     "Label",
     "LabelSelector",
+    "LeaseJournal",
     "Ledger",
     "Lending",
     "Mask",

@@ -47,6 +47,20 @@ class QueueInfo(NamedTuple):
     lane: str = ""
     # When `run_seconds` began to count, if that has happened.
     started: float | None = None
+    # It uses idle and held room, is charged no quota, and yields to any other work.
+    scavenger: bool = False
+    # Who submitted it, if an annotation says so. Otherwise its namespace is its user.
+    user: str = ""
+    # Once it has started, it is not preempted or moved for so long.
+    min_run_seconds: float = 0
+    # In a lane that goes by past usage: from a priority to `precedence`. All work of one user in one
+    # LocalQueue has the same function. Call `Cluster.reorder` when its answers change.
+    past_usage: Callable[[int], tuple[float, ...]] | None = None
+
+    @property
+    def precedence(self) -> tuple[float, ...]:
+        """Within a lane the lowest goes first, before priority and age count. It changes as work runs."""
+        return self.past_usage(self.priority) if self.past_usage else ()
 
 
 class Tier(IntEnum):

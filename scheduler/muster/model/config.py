@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from muster.model.job_kind import JobKind
+from muster.model.job_kind import JobKind, in_force
 
 # The scheduler's own, when it runs outside the cluster.
 DEFAULT_NAMESPACE = "muster-system"
@@ -95,3 +95,8 @@ class Config(Settings, frozen=True):
         identities = [each.identity for each in self.job_kinds]
         if twice := next((each for each in identities if identities.count(each) > 1), None):
             raise ValueError(f"jobKinds describes {twice[1]} twice")
+
+    @property
+    def job_kinds_in_force(self) -> tuple[JobKind, ...]:
+        """The built-in kinds of job and the configured ones."""
+        return in_force(self.job_kinds)

@@ -37,10 +37,11 @@ ADMISSION_KINDS = (NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOUR
 CLUSTER_SCOPED = frozenset(
     {NODE, NAMESPACE, VOLUME, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS, CSI_NODE}
     | {"CSIDriver.storage.k8s.io", "VolumeAttachment.storage.k8s.io"}
+    | {"Reservation.muster.dev", "HyperNode.topology.volcano.sh"}
     | {"DeviceClass.resource.k8s.io", "ResourceSlice.resource.k8s.io"}
     | {
         f"{name}.{group}"
-        for name in ("ClusterQueue", "Cohort", "ResourceFlavor", "WorkloadPriorityClass")
+        for name in ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "WorkloadPriorityClass")
         for group in ("muster.dev", "kueue.x-k8s.io")
     }
 )

@@ -204,9 +204,8 @@ class Lifecycle(Controller[str]):
             return None
         reply = await self._writer.suspend(tracked)
         if reply.ok:
-            self._events.did(
-                tracked, "preempted", "Preempted", f"Suspended ({cause.reason}): {cause.message}"
-            )
+            reason = "Moved" if cause.reason == "Move" else "Preempted"
+            self._events.did(tracked, "preempted", reason, f"Suspended ({cause.reason}): {cause.message}")
         elif tracked.running and reply.status != 404:
             return f"cannot suspend {tracked.kind.name} {tracked.job.metadata.key}: {reply.message}"
         return None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from muster.controllers.jobs.namespaces import Namespaces
 from muster.controllers.jobs.report import Events
+from muster.controllers.jobs.start_timeout import StartTimeout
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.controllers.jobs.writer import Writer, check
 from muster.framework import Cluster, Job, PodSet, backoff, labels
@@ -26,6 +27,7 @@ class Requeuer:
         self._writer = writer
         self._events = events
         self._mark = mark
+        self._start_timeout = StartTimeout(cluster, mark)
 
     async def review(self, tracked: Tracked) -> None:
         await self._enforce_time(tracked)
@@ -36,8 +38,11 @@ class Requeuer:
         now, why = self._cluster.now(), ""
         if tracked.misfit is not None:
             why = "its pods differ from those that it was admitted with, and do not all fit"
+        elif why := self._start_timeout.overdue(tracked):
+            self._back_off(tracked, had_pods=True)
         elif tracked.placed or not tracked.running:
             whole = tracked.placed and (tracked.batch or not tracked.pods_missing)
+            whole = whole and tracked.running and not self._start_timeout.starting(tracked)
             tracked.setbacks, tracked.stalled_since = 0 if whole else tracked.setbacks, None
             why = self._left_short(tracked) if tracked.phase is Phase.ADMITTED and not tracked.batch else ""
         elif tracked.phase is Phase.UNMANAGED:

@@ -32,7 +32,9 @@ class Victims:
         return _UNASKED_SECONDS if any(unasked) else 0
 
     def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterator[Stop]:
-        for tracked, pods in self._by_job(victims).items() if cause.reason != "Move" else ():
+        for tracked, pods in self._by_job(victims).items():
+            if cause.reason == "Move" and tracked.phase is Phase.UNMANAGED and not _indivisible(tracked):
+                continue
             left = self._left(tracked, pods)
             if not left and _suspendable(tracked):
                 yield Stop(pods, partial(self._lifecycle.preempt, tracked, cause))

@@ -99,6 +99,8 @@ def group_manifest(workload: Workload) -> dict[str, Any]:
         # The group must not restart by itself: each attempt has a group of its own.
         spec["memberFailurePolicy"] = "FailGroup"
     metadata = _metadata(workload, group_name(workload, workload.status.attempt), {})
+    if movable := workload.metadata.annotations.get(labels.MOVABLE):
+        metadata["annotations"] = {labels.MOVABLE: movable}
     return {"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": metadata, "spec": spec}
 
 

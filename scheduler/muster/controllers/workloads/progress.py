@@ -73,6 +73,8 @@ class Progress:
         if seen.phase == "Failed":
             return self.failed(seen.reason or "GroupFailed", said)
         if seen.attempt > status.attempt:
+            if seen.reason == "StartTimeout":
+                return self.failed(seen.reason, said)
             at_fault = [pod.name for pod in pods if pod.phase == "Failed" and not is_excused(pod, status)]
             return (
                 self.failed("MemberFailed", f"pod {at_fault[0]} failed")

@@ -139,7 +139,9 @@ class PodBinder:
         stored = pod if pod.node else await self._read(pod)
         return stored if stored is None or stored.node else await self._void(stored, why)
 
-    async def revoke(self, pods: Sequence[Pod], reason: str, message: str) -> str | None:
+    async def revoke(
+        self, pods: Sequence[Pod], reason: str, message: str, *, grace: int | None = None
+    ) -> str | None:
         mark = {
             "type": "DisruptionTarget",
             "status": "True",
@@ -156,7 +158,9 @@ class PodBinder:
             )
 
         async def delete(pod: Pod) -> str | None:
-            body = {"preconditions": {"uid": pod.uid}}
+            body: dict[str, object] = {"preconditions": {"uid": pod.uid}}
+            if grace is not None:
+                body["gracePeriodSeconds"] = grace
             reply = await insist(
                 self._tasks, Call("DELETE", POD, pod.namespace, pod.name, body=body, rank=Rank.BIND)
             )
