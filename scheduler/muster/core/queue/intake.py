@@ -164,6 +164,9 @@ class Intake:
         standing = QueueInfo(
             spec.priority, pod.created, spec.active_deadline_seconds, "", "", "", pod.started
         )
+        user, scavenger = self._owners.submitted(pod)
+        if user or scavenger:
+            standing = standing._replace(user=user, scavenger=scavenger)
         for slot in self._plugins.with_hook["standing"]:
             try:
                 standing = slot.plugin.standing(pod, standing)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from muster.core.queue.line import Order
-from muster.core.queue.pool import Entry, Rank
+from muster.core.queue.pool import Entry, Rank, place_of
 from muster.framework.units import Tier, Unit
 
 _TOP = ""
@@ -31,8 +31,15 @@ class _Lane:
     __slots__ = ("ranks", "sizes")
 
     def __init__(self) -> None:
-        self.ranks: SortedList[Rank] = SortedList()
+        # By `Entry.past_usage`.
+        self.ranks: dict[Hashable, SortedList[Rank]] = {}
         self.sizes: dict[Hashable, dict[Entry, None]] = {}
+
+    @property
+    def head(self) -> Entry:
+        if len(self.ranks) == 1:
+            return next(iter(self.ranks.values()))[0].entry
+        return min((ranks[0] for ranks in self.ranks.values()), key=place_of).entry
 
 
 class Lanes:
@@ -53,7 +60,9 @@ class Lanes:
         lane = self._lanes.get(name)
         if lane is None:
             lane = self._lanes[name] = _Lane()
-        lane.ranks.add(entry.rank)
+        if entry.past_usage not in lane.ranks:
+            lane.ranks[entry.past_usage] = SortedList()
+        lane.ranks[entry.past_usage].add(entry.rank)
         if name:
             entry.size = entry.unit.need, tuple(entry.unit.pods[0].shape.requests.items())
             lane.sizes.setdefault(entry.size, {})[entry] = None
@@ -62,7 +71,10 @@ class Lanes:
     def remove(self, entry: Entry) -> None:
         name = entry.unit.standing.lane
         lane = self._lanes[name]
-        lane.ranks.remove(entry.rank)
+        ranks = lane.ranks[entry.past_usage]
+        ranks.remove(entry.rank)
+        if not ranks:
+            del lane.ranks[entry.past_usage]
         if name:
             del lane.sizes[entry.size][entry]
             if not lane.sizes[entry.size]:
@@ -84,11 +96,11 @@ class Lanes:
             self._unranked.add(self._sent_up[name][-1])
 
     def head(self, name: str) -> Entry | None:
-        return self._lanes[name].ranks[0].entry if name in self._lanes else None
+        return self._lanes[name].head if name in self._lanes else None
 
     def only(self) -> Entry | None:
         """The head, if there is no other lane to compare it with."""
-        return next(iter(self._lanes.values())).ranks[0].entry if len(self._lanes) == 1 else None
+        return next(iter(self._lanes.values())).head if len(self._lanes) == 1 else None
 
     def first(self) -> Turn:
         fresh: set[str] = set()
@@ -106,7 +118,7 @@ class Lanes:
 
     def _turn(self, lane: _Lane) -> Turn:
         """A head that cannot start must not cost the lane its turn, or others take what is due to it."""
-        head = lane.ranks[0].entry
+        head = lane.head
         own = self._order(head.unit)
         if len(lane.sizes) < 2 or own.share.tier is Tier.NOMINAL:
             return Turn(head, own)

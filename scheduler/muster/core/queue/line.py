@@ -1,12 +1,14 @@
-"""The one order of waiting units: within a lane by rank, and between lanes by what plugins say."""
+"""The one order of waiting units: in a lane by past usage and rank, and between lanes as plugins say."""
 
-from collections.abc import Callable, Collection, Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator
 from heapq import merge
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from muster.core.queue.pool import Entry, Pool, Rank
+from muster.core.queue.pool import Entry, Pool, Rank, place_of
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.timers import Clock
 from muster.core.state.plugin_set import PluginSet
@@ -14,6 +16,9 @@ from muster.framework.units import Share, Tier, Unit
 from muster.model.objects import object_key
 
 _NO_SHARE = Share(Tier.NO_QUEUE)
+
+# A LocalQueue's key, and `Entry.past_usage`.
+_Part = tuple[str, Hashable]
 
 
 class Order(NamedTuple):
@@ -39,8 +44,7 @@ class Line:
         self._now = now
         self._patience = patience
         self._unsorted: dict[str, Entry] = {}
-        # By lane, then by the LocalQueue's key.
-        self._lanes: dict[str, dict[str, SortedList[Rank]]] = {}
+        self._lanes: dict[str, dict[_Part, SortedList[Rank]]] = {}
         self._namespaces: dict[str, dict[str, Entry]] = {}
         self._sorted: dict[str, tuple[Unit, Rank]] = {}
 
@@ -51,46 +55,59 @@ class Line:
         if self._unsorted.pop(key, None) or key not in self._sorted:
             return
         unit, rank = self._sorted.pop(key)
-        namespace, lane, local = _where(unit)
+        namespace, lane, part = _where(unit)
         del self._namespaces[namespace][key]
         if not self._namespaces[namespace]:
             del self._namespaces[namespace]
         if unit.waits is None:
             queues = self._lanes[lane]
-            queues[local].remove(rank)
-            if not queues[local]:
-                del queues[local]
+            queues[part].remove(rank)
+            if not queues[part]:
+                del queues[part]
                 if not queues:
                     del self._lanes[lane]
 
     def units(self, lane: str | None = None) -> list[Unit]:
-        lanes = self._folded().values() if lane is None else [self._folded().get(lane, {})]
-        return [rank.entry.unit for rank in merge(*(each for queues in lanes for each in queues.values()))]
+        lanes = self._folded() if lane is None else (lane,)
+        return [rank.entry.unit for rank in merge(*map(self._in_order, lanes))]
+
+    def first(self, lane: str, wanted: Callable[[Unit], bool]) -> Unit | None:
+        return next(filter(wanted, (rank.entry.unit for rank in self._in_order(lane))), None)
 
     def heads(self, lane: str) -> list[Unit]:
-        return [rank.entry.unit for rank in sorted(each[0] for each in self._folded().get(lane, {}).values())]
+        firsts = (each[0] for each in self._folded().get(lane, {}).values())
+        return [rank.entry.unit for rank in sorted(firsts, key=place_of)]
 
     def counts(self, lane: str) -> dict[str, int]:
-        return {local: len(ranks) for local, ranks in self._folded().get(lane, {}).items()}
+        counts = Counter[str]()
+        for (local, _), ranks in self._folded().get(lane, {}).items():
+            counts[local] += len(ranks)
+        return dict(counts)
 
     def position(self, key: str) -> int | None:
         lanes = self._folded()
         if key not in self._sorted or self._sorted[key][0].waits:
             return None
         unit, rank = self._sorted[key]
-        return 1 + sum(ranks.bisect_left(rank) for ranks in lanes[unit.standing.lane].values())
+        parts = lanes[unit.standing.lane].values()
+        if unit.standing.past_usage is None:
+            return 1 + sum(ranks.bisect_left(rank) for ranks in parts)
+        place = place_of(rank)
+        return 1 + sum(bisect_left(ranks, place, key=place_of) for ranks in parts)
 
     def in_namespace(self, namespace: str) -> Collection[Unit]:
         self._folded()
         return [entry.unit for entry in self._namespaces.get(namespace, {}).values()]
 
     def starving(self, wanted: Callable[[Unit], bool], lane: str | None = None) -> Unit | None:
-        cutoff = self._now() - self._patience
+        cutoff, holders = self._now() - self._patience, self._pool.holders
 
         def firsts() -> Iterator[Entry]:
             for name in self._pool.by_lane if lane is None else (lane,):
-                heads = (each.first for each in self._pool.by_lane.get(name, ()))
-                ranks = sorted(entry.rank for entry in heads if entry.unit.standing.since <= cutoff)
+                heads = (head for each in self._pool.by_lane.get(name, ()) for head in each.firsts(holders))
+                ranks = sorted(
+                    (each.rank for each in heads if each.unit.standing.since <= cutoff), key=place_of
+                )
                 if first := next((rank.entry for rank in ranks if wanted(rank.entry.unit)), None):
                     yield first
 
@@ -114,20 +131,25 @@ class Line:
                 self._faults.report(slot.name, "order", error)
         return Order(key, share, offset)
 
-    def _folded(self) -> dict[str, dict[str, SortedList[Rank]]]:
+    def _in_order(self, lane: str) -> Iterator[Rank]:
+        parts = self._folded().get(lane, {})
+        return iter(merge(*parts.values(), key=place_of if any(usage for _, usage in parts) else None))
+
+    def _folded(self) -> dict[str, dict[_Part, SortedList[Rank]]]:
         while self._unsorted:
             key, entry = self._unsorted.popitem()
             self._sorted[key] = entry.unit, entry.rank
-            namespace, lane, local = _where(entry.unit)
+            namespace, lane, part = _where(entry.unit)
             self._namespaces.setdefault(namespace, {})[key] = entry
             if entry.unit.waits is None:
                 queues = self._lanes.setdefault(lane, {})
-                if local not in queues:
-                    queues[local] = SortedList()
-                queues[local].add(entry.rank)
+                if part not in queues:
+                    queues[part] = SortedList()
+                queues[part].add(entry.rank)
         return self._lanes
 
 
-def _where(unit: Unit) -> tuple[str, str, str]:
+def _where(unit: Unit) -> tuple[str, str, _Part]:
     namespace = unit.pods[0].namespace if unit.pods else ""
-    return namespace, unit.standing.lane, object_key(namespace, unit.standing.queue)
+    part = object_key(namespace, unit.standing.queue), None if unit.admission else unit.standing.past_usage
+    return namespace, unit.standing.lane, part

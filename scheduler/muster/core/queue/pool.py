@@ -7,10 +7,10 @@ not one for each of 50,000 waiting pods.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -54,7 +54,7 @@ class Rank(NamedTuple):
 class Entry:
     __slots__ = (
         "attempts", "backoff_until", "entered", "equivalence", "errors", "failure", "fits", "outdated",
-        "rank", "retry_at", "serial", "size", "state", "timer", "unit",
+        "past_usage", "rank", "retry_at", "serial", "size", "state", "timer", "unit",
     )  # fmt: skip
 
     rank: Rank
@@ -83,6 +83,17 @@ class Entry:
     def take(self, unit: Unit) -> None:
         self.unit, standing = unit, unit.standing
         self.rank = Rank(-standing.priority, unit.admission is None, standing.since, self.serial, self)
+        # Entries with the same one keep the order of their ranks, whatever is used meanwhile.
+        self.past_usage = None if unit.admission else standing.past_usage
+
+    @property
+    def precedence(self) -> tuple[float, ...]:
+        return self.unit.standing.precedence if self.past_usage else ()
+
+
+def place_of(rank: Rank) -> tuple[tuple[float, ...], Rank]:
+    """The order within a lane, as it is now."""
+    return rank.entry.precedence, rank
 
 
 class Cause(NamedTuple):
@@ -94,6 +105,8 @@ class Cause(NamedTuple):
     # No filter may have seen some nodes, so any new or relabelled node might help.
     any_node: bool
     key: Hashable
+    # Keeps a class in the order of its ranks.
+    past_usage: Hashable = None
 
     @property
     def hinted(self) -> bool:
@@ -109,6 +122,7 @@ class EquivalenceClass:
         "entries",
         "lane",
         "lent",
+        "passed",
         "passes_on",
         "priority",
         "representative",
@@ -128,6 +142,8 @@ class EquivalenceClass:
         self.representative: Entry | None = None
         # The owners of the holds that its representatives could backfill, since it was last woken.
         self.lent: set[str] = set()
+        # The owners of the holds in its lane that it was last seen to be ahead of, by past usage.
+        self.passed: frozenset[str] = frozenset()
         # False if the representative was picked by a plugin, which will then pick the next one too.
         self.passes_on = True
         # The number of the event whose hint woke it, if one did.
@@ -145,6 +161,14 @@ class EquivalenceClass:
         return (
             tried if tried and not (self.entries and self.entries[0] < tried.rank) else self.entries[0].entry
         )
+
+    def firsts(self, holders: Container[str]) -> list[Entry]:
+        """Its first; and if that has room held, its first that has none."""
+        first = self.first
+        if first.unit.key not in holders:
+            return [first]
+        others = (rank.entry for rank in self.entries if rank.entry.unit.key not in holders)
+        return [first, *islice(others, 1)]
 
     @property
     def samples(self) -> list[Unit]:
@@ -215,6 +239,7 @@ class Pool:
         self._entries = entries
         self._nodes = nodes
         self._holds = holds
+        self.holders: Container[str] = holds.by_owner
         self._faults = faults
         self._wake = wake
         # In the order in which they were last tried, for the flush.
@@ -231,8 +256,12 @@ class Pool:
         self._picked: list[EquivalenceClass] = []
         # The only topics that `notify` need be told of.
         self.topics: set[Topic] = set()
+        # Lanes in which past usage may have changed the order. None stands for all.
+        self.reordered: set[str | None] = set()
 
     def add(self, entry: Entry, cause: Cause, now: float) -> None:
+        if entry.past_usage:
+            cause = cause._replace(past_usage=entry.past_usage)
         alike = self.classes.pop(cause, None)
         if alike is None:
             alike = EquivalenceClass(cause, entry.unit)
@@ -246,6 +275,8 @@ class Pool:
             self.leave(entry)
         entry.equivalence = alike
         alike.add(entry)
+        if entry.past_usage:
+            alike.passed = self._passed(alike, self._holds_by_past_usage().get(alike.lane, ()))
         if again and alike.timed:
             self._try_shorter(alike, entry.unit)
 
@@ -288,6 +319,28 @@ class Pool:
                     alike.passes_on = False
                 if self._picked:
                     return
+
+    def wake_overtakers(self) -> None:
+        """No event tells that a waiter has come to be ahead of a holder, and so may use its hold."""
+        lanes, self.reordered = self.reordered, set()
+        for lane, holds in self._holds_by_past_usage().items():
+            for alike in _idle(self.by_lane.get(lane, ())) if lane in lanes or None in lanes else ():
+                before, alike.passed = alike.passed, self._passed(alike, holds)
+                if alike.passed - before:
+                    self._retry(alike, "PastUsage")
+
+    def _holds_by_past_usage(self) -> dict[str, list[Hold]]:
+        by_lane: dict[str, list[Hold]] = {}
+        for hold in chain(self._holds.by_owner.values(), self._holds.quota_holds.values()):
+            if hold.standing and hold.standing.past_usage:
+                by_lane.setdefault(hold.standing.lane, []).append(hold)
+        return by_lane
+
+    def _passed(self, alike: EquivalenceClass, holds: Iterable[Hold]) -> frozenset[str]:
+        unit = alike.entries[0].entry.unit
+        own = unit.standing.precedence
+        behind = (hold for hold in holds if hold.standing and own <= hold.standing.precedence)
+        return frozenset(hold.owner for hold in behind if self._holds.lends(hold, unit))
 
     def next_to_flush(self) -> EquivalenceClass | None:
         return next((alike for alike in self.classes.values() if alike.representative is None), None)

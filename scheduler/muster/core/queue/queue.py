@@ -61,6 +61,8 @@ class Queue:
         # Only those that a hint woke. After an error an entry has its timer and nothing else.
         self._backoff = Lanes(self.line.order)
         self._serials = count()
+        # Whether any unit has been ordered by past usage.
+        self._by_past_usage = False
         # Units whose holds have been borrowed, and count twice until they are tried again.
         self.overdrawn: set[str] = set()
         self.log: list[tuple[Topic, Event]] | None = None
@@ -148,6 +150,8 @@ class Queue:
     def pop(self) -> Popped | None:
         """The next entry, now in flight."""
         if self.pool.classes:
+            if self.pool.reordered:
+                self.pool.wake_overtakers()
             self.pool.retry_next()
         lanes = self._active or self._backoff
         if not lanes:
@@ -161,9 +165,9 @@ class Queue:
             early = (rival.order.key, rival.entry.rank) < (turn.order.key, turn.entry.rank)
             turn = rival if early else turn
             popped = Popped(turn.entry, early, turn.for_another)
-            # Its lane's higher priorities go first from either queue, or they would only evict it.
+            # Its lane's lighter users and higher priorities go first from either queue.
             other = (self._active if early else self._backoff).head(turn.entry.unit.standing.lane)
-            if rivalled and other and other.rank.minus_priority < turn.entry.rank.minus_priority:
+            if rivalled and other and _claim(other) < _claim(turn.entry):
                 popped = Popped(other, not early)
         self._unlink(popped.entry)
         popped.entry.state = State.IN_FLIGHT
@@ -214,6 +218,7 @@ class Queue:
     ) -> None:
         now = self._timers.now()
         entry.errors, entry.fits = 0, False
+        self._by_past_usage |= entry.past_usage is not None
         entry.backoff_until = now + self.backoff(entry.attempts)
         if entry.outdated:
             self.requeue(entry)
@@ -253,6 +258,8 @@ class Queue:
     def reorder(self, lane: str | None) -> None:
         self._active.reorder(lane)
         self._backoff.reorder(lane)
+        if self._by_past_usage:
+            self.pool.reordered.add(lane)
 
     def pods_by_state(self) -> Counter[State]:
         counts: Counter[State] = Counter()
@@ -312,3 +319,7 @@ class Queue:
             a.uid == b.uid and profile(a.shape) is profile(b.shape)
             for a, b in zip(old.pods, new.pods, strict=True)
         )
+
+
+def _claim(entry: Entry) -> tuple[tuple[float, ...], int]:
+    return entry.precedence, entry.rank.minus_priority

@@ -1,4 +1,4 @@
-"""The queue and priority class that pods have from their owners, of whatever kind those are."""
+"""The queue, priority class and user that pods have from their owners, of whatever kind those are."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -31,13 +31,22 @@ _PATIENCE_SECONDS = 300
 class Requested(NamedTuple):
     queue: str = ""
     priority_class: str = ""
+    user: str = ""
+    scavenger: bool = False
 
     @staticmethod
-    def of(marks: Mapping[str, str]) -> "Requested":
-        return Requested(labels.queue_in(marks), marks.get(labels.PRIORITY_CLASS, ""))
+    def of(marks: Mapping[str, str], annotations: Mapping[str, str]) -> "Requested":
+        return Requested(
+            labels.queue_in(marks), marks.get(labels.PRIORITY_CLASS, ""), *_who(marks, annotations)
+        )
 
     def otherwise(self, other: "Requested") -> "Requested":
-        return Requested(self.queue or other.queue, self.priority_class or other.priority_class)
+        return Requested(
+            self.queue or other.queue,
+            self.priority_class or other.priority_class,
+            self.user or other.user,
+            self.scavenger or other.scavenger,
+        )
 
 
 class _Owner(NamedTuple):
@@ -56,6 +65,7 @@ class _Resources(Fields, frozen=True):
 
 
 _NOTHING = Requested()
+_STORED = labels.QUEUE, labels.PRIORITY_CLASS, labels.USER
 
 
 class Owners:
@@ -79,11 +89,21 @@ class Owners:
         # By the UID of a waiting pod. It outlasts the owner, and is stored on the pod with its condition.
         self._inherited: dict[str, Requested] = {}
 
-    def requested(self, pod: Pod) -> Requested:
+    def requested(self, pod: Pod) -> tuple[str, str]:
         shape = pod.shape
         if not (shape.labels or shape.annotations or shape.owner or self._inherited):
-            return _NOTHING
-        return _own(pod).otherwise(self._from_owners(pod))
+            return "", ""
+        return _own(pod).otherwise(self._from_owners(pod))[:2]
+
+    def submitted(self, pod: Pod) -> tuple[str, bool]:
+        """Its user, and whether it is a scavenger."""
+        shape = pod.shape
+        if pod.node and shape.annotations.get(labels.CHARGE):
+            # The Binding that charged it also named its user.
+            return shape.annotations.get(labels.USER, ""), False
+        if not (shape.owner or pod.uid in self._inherited):
+            return _who(shape.labels, shape.annotations) if shape.labels or shape.annotations else ("", False)
+        return _own(pod).otherwise(self._from_owners(pod))[2:]
 
     def job_of(self, pod: Pod) -> OwnerReference | None:
         found = None
@@ -109,7 +129,7 @@ class Owners:
     def unstored(self, pod: Pod) -> dict[str, str]:
         """The annotations that would let a later leader know what the pod has inherited."""
         inherited = self._inherited.get(pod.uid, _NOTHING)
-        marks = zip((labels.QUEUE, labels.PRIORITY_CLASS), inherited, _own(pod), strict=True)
+        marks = zip(_STORED, inherited[:3], _own(pod)[:3], strict=True)
         return {k: v for k, v, own in marks if v and not own and pod.shape.annotations.get(k) != v}
 
     def relabelled(self, event: ObjectChanged[Any]) -> str | None:
@@ -124,7 +144,7 @@ class Owners:
         owner = pod.shape.owner
         if owner is None:
             return False
-        if self._store.has("LocalQueue") and not all(_own(pod)):
+        if self._store.has("LocalQueue") and not all(_own(pod)[:3]):
             return any(self._due(reference, pod.namespace) for reference in self._chain(pod))
         return any(self._kind(each) and not self._find(pod, each) for each in self._jobs_above(pod))
 
@@ -155,7 +175,8 @@ class Owners:
         for reference in self._chain(pod):
             if owner := self._find(pod, reference):
                 found = found.otherwise(owner.requested)
-        return found.otherwise(self._inherited.get(pod.uid) or Requested.of(pod.shape.annotations))
+        stored = pod.shape.annotations
+        return found.otherwise(self._inherited.get(pod.uid) or Requested.of(stored, stored))
 
     def _chain(self, pod: Pod) -> Iterator[OwnerReference]:
         """Its controllers, nearest first, as far as they are known by the time that each is asked for."""
@@ -221,12 +242,16 @@ class Owners:
         return Reply(404) if reply.ok else reply
 
 
+def _who(marks: Mapping[str, str], annotations: Mapping[str, str]) -> tuple[str, bool]:
+    return annotations.get(labels.USER, ""), marks.get(labels.SCAVENGER) == "true"
+
+
 def _own(pod: Pod) -> Requested:
     return _named(pod.shape.labels, pod.shape.annotations)
 
 
 def _named(marks: Mapping[str, str], annotations: Mapping[str, str]) -> Requested:
-    own = Requested.of(marks)
+    own = Requested.of(marks, annotations)
     # Volcano fills in "default", so that says nothing of the author's wishes.
     volcano = annotations.get(labels.VOLCANO_QUEUE, "default")
     return own if own.queue or volcano == "default" else own._replace(queue=volcano)
