@@ -60,7 +60,9 @@ spec:
       message: kueue.x-k8s.io/job-min-parallelism must be a whole number above 0, as in "2"
     - expression: variables.sameTime || variables.time.orValue('1').matches('^[1-9][0-9]{0,8}$')
       message: kueue.x-k8s.io/max-exec-time-seconds must be a whole number of seconds above 0, as in "3600"
-    - expression: variables.sameTime || oldObject == null || oldObject.spec.?suspend.orValue(false)
+    - expression: >-
+        variables.sameTime || oldObject == null || oldObject.spec.?suspend.orValue(false) ||
+        request.userInfo.username == 'system:serviceaccount:muster-system:muster'
       message: kueue.x-k8s.io/max-exec-time-seconds can change only while the Job is suspended
 ---
 apiVersion: admissionregistration.k8s.io/v1

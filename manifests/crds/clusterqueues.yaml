@@ -252,12 +252,74 @@ spec:
                   enum: [None, Hold, HoldAndDrain]
                   default: None
                 admissionScope:
-                  description: Ordering by past usage is not acted on, as the status reports.
+                  description: With UsageBasedAdmissionFairSharing, the LocalQueue and then the user that
+                    has used least goes first.
                   type: object
                   properties:
                     admissionMode:
                       type: string
                       enum: [UsageBasedAdmissionFairSharing, NoAdmissionFairSharing]
+                limits:
+                  description: Work that is over a limit waits, and blocks no other.
+                  type: object
+                  properties:
+                    perUser:
+                      description: By resource, the most that one user may have at one time.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        minimum: 0
+                        maxLength: 64
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                    defaultRunSeconds:
+                      description: The run time of work that will finish and declares none. It is enforced.
+                      type: integer
+                      minimum: 1
+                      maximum: 999999999
+                    maxRunSeconds:
+                      description: Work that declares more waits. It is also the default, if none is set.
+                      type: integer
+                      minimum: 1
+                      maximum: 999999999
+                    minRunSeconds:
+                      description: Work is not preempted or moved until it has run for this long.
+                      type: integer
+                      minimum: 0
+                      maximum: 999999999
+                    priorityClasses:
+                      description: Work that names another PriorityClass or WorkloadPriorityClass waits.
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                    budget:
+                      description: Once it is spent, nothing new starts. What runs goes on.
+                      type: object
+                      required: [resourceHours]
+                      properties:
+                        resourceHours:
+                          description: By resource, the amount times hours that may be used in the period.
+                          type: object
+                          minProperties: 1
+                          maxProperties: 64
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        periodDays:
+                          description: A day's usage counts until this many days after that day, in UTC.
+                          type: integer
+                          minimum: 1
+                          maximum: 366
+                          default: 30
+                  x-kubernetes-validations:
+                    - rule: '!has(self.defaultRunSeconds) || !has(self.maxRunSeconds) || self.defaultRunSeconds
+                        <= self.maxRunSeconds'
+                      message: defaultRunSeconds is above maxRunSeconds
                 admissionChecksStrategy:
                   description: muster runs no admission checks, so a queue that lists any is inactive.
                   type: object

@@ -148,6 +148,14 @@ spec:
                         - rule: type(self) == int || !isQuantity(self) || quantity(self).compareTo(quantity('0'))
                             == 0 || quantity(self).isGreaterThan(quantity('1n'))
                           message: weight must be 0 or above 1e-9
+                admissionScope:
+                  description: With UsageBasedAdmissionFairSharing, the member that has borrowed least
+                    borrows first.
+                  type: object
+                  properties:
+                    admissionMode:
+                      type: string
+                      enum: [UsageBasedAdmissionFairSharing, NoAdmissionFairSharing]
               x-kubernetes-validations:
                 - rule: has(self.parentName) || !has(self.resourceGroups) || self.resourceGroups.all(g,
                     g.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))

@@ -72,7 +72,7 @@ spec:
                   type: object
                   properties:
                     weight:
-                      description: Not acted on, as the status reports.
+                      description: Its past usage is divided by this, in a ClusterQueue that goes by past usage.
                       x-kubernetes-int-or-string: true
                       minimum: 0
                       maxLength: 64

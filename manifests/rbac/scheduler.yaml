@@ -57,6 +57,14 @@ rules:
     resources: [clusterqueues/status, cohorts/status, localqueues/status]
     verbs: [patch]
 
+  # The usage account.
+  - apiGroups: [muster.dev]
+    resources: [usageaccounts]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [muster.dev]
+    resources: [clusterusagerecords, usagerecords]
+    verbs: [get, list, create, patch, delete]
+
   # Racks and blocks.
   - apiGroups: [muster.dev, kueue.x-k8s.io]
     resources: [topologies]

@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [muster.dev]
-    resources: [imageretentions, localqueues, podgroups, workloads]
+    resources: [imageretentions, localqueues, podgroups, usagerecords, workloads]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -32,3 +32,6 @@ rules:
     resources:
       [clusterqueues, cohorts, localqueues, reservations, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [muster.dev]
+    resources: [clusterusagerecords, usageaccounts, usagerecords]
+    verbs: [get, list, watch]

@@ -42,7 +42,7 @@ def test_the_dashboard_follows_its_variables():
     panels = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
     assert {panel["datasource"]["uid"] for panel in panels} == {"${datasource}"}
     assert [target["expr"] for target in TARGETS if 'job="$job"' not in target["expr"]] == []
-    used = set(re.findall(r"\$\{?(\w+)", json.dumps(panels))) - {"__rate_interval"}
+    used = set(re.findall(r"\$\{?(\w+)", json.dumps(panels))) - {"__rate_interval", "__range"}
     assert used == {variable["name"] for variable in VARIABLES}
 
 

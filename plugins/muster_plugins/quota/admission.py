@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.framework import (
     ONCE_CLEARED,
     POD_GROUP,
@@ -15,6 +17,7 @@ from muster.framework import (
     Rejection,
     Unit,
     format_amount,
+    labels,
 )
 from muster_plugins.quota.assignments import Alike, Assignment, Assignments, Room
 from muster_plugins.quota.catalog import CLOSED, NOT_FOUND, STOPPED, Catalog, Problem, Queue
@@ -22,14 +25,16 @@ from muster_plugins.quota.devices import MissingClaim
 from muster_plugins.quota.flavors import FlavorOptions, Flavors
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
-from muster_plugins.quota.stamp import stamp_of
+from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.subjects import Claims, Setup, Shortage
+from muster_plugins.quota.work_limits import WorkLimits
 
 WAITING = "WaitingForQuota"
 UNREACHABLE = "QuotaUnreachable"
 WITHHELD = Rejection("it would rather preempt than take another flavor", True, WAITING, Setup("", ""))
 # The key of `Terms` in an option's notes.
 TERMS = "quota-terms"
+_MOVE = "move"
 _GANG = "podgroup/"
 _SIBLINGS_ASKED = 64
 _MAX_NAMED = 6
@@ -43,16 +48,25 @@ class Terms(NamedTuple):
 
 
 class Admission:
-    def __init__(self, name: str, cluster: Cluster, catalog: Catalog, flavors: Flavors) -> None:
+    def __init__(
+        self, name: str, cluster: Cluster, catalog: Catalog, flavors: Flavors, limits: WorkLimits
+    ) -> None:
         self._name = name
         self._cluster = cluster
         self._catalog = catalog
         self._flavors = flavors
+        self._limits = limits
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
+        # Units that were last refused for one of their queue's limits.
+        self.over_a_limit: set[str] = set()
 
     def queue_for(self, unit: Unit) -> Queue | Rejection:
         """The unit's queue, if that is ready to consider it."""
+        queue = self._open_queue(unit)
+        return (isinstance(queue, Queue) and self._not_its_turn(queue, unit)) or queue
+
+    def _open_queue(self, unit: Unit) -> Queue | Rejection:
         catalog, standing, namespace = self._catalog, unit.standing, unit.pods[0].namespace
         queue = catalog.route(namespace, standing.queue)
         if isinstance(queue, Problem):
@@ -64,21 +78,34 @@ class Admission:
             and unit.admission
         ):
             return _refusal(problem, Setup(namespace, standing.queue))
-        if queue.strict and not unit.admission and self._waits(unit) and self._is_behind(unit, queue):
-            message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
-            return Rejection(message, reason=WAITING, subject=Setup(namespace, standing.queue))
         return queue
 
-    def head(self, queue: Queue) -> Unit | None:
-        """The first unit in any LocalQueue that is open."""
-        for unit in self._cluster.line.heads(queue.name):
-            local = unit.pods[0].namespace, unit.standing.queue
-            if self._catalog.route(*local) is queue and not self._catalog.stop(queue, *local):
-                return unit
+    def _not_its_turn(self, queue: Queue, unit: Unit) -> Rejection | None:
+        if queue.strict and not unit.admission and self._waits(unit) and self._is_behind(unit, queue):
+            message = f"ClusterQueue {queue.name} is StrictFIFO, and earlier work waits"
+            return Rejection(
+                message, reason=WAITING, subject=Setup(unit.pods[0].namespace, unit.standing.queue)
+            )
         return None
 
+    def head(self, queue: Queue, asking: str = "") -> Unit | None:
+        """The first unit in any LocalQueue that is open, but for those that were last found over a limit."""
+        cluster = self._cluster
+
+        def counts(unit: Unit) -> bool:
+            if queue.limited and unit.key != asking and unit.key in self.over_a_limit:
+                return False
+            local = unit.pods[0].namespace, unit.standing.queue
+            return self._catalog.route(*local) is queue and not self._catalog.stop(queue, *local)
+
+        if queue.limited:
+            return cluster.line.first(queue.name, counts)
+        return next(filter(counts, cluster.line.heads(queue.name)), None)
+
     def _is_behind(self, unit: Unit, queue: Queue) -> bool:
-        head, hold = self.head(queue), self._cluster.holds.get(unit.key)
+        head, hold = self.head(queue, unit.key), self._cluster.holds.get(unit.key)
+        if hold and hold.purpose == _MOVE:
+            return False
         # A replacement pod, or older work that has just been stopped, must not cost a preemptor its room.
         if head and hold and hold.purpose == "preemption":
             return not head.admission and head.standing.priority > unit.standing.priority
@@ -120,10 +147,18 @@ class Admission:
         return Assignments(sets, need, room, self._flavors.agree)
 
     def options(self, unit: Unit, option: Option) -> Iterator[Option | Rejection]:
-        queue = self.queue_for(unit)
+        queue = self._open_queue(unit)
         if isinstance(queue, Rejection):
             yield queue
             return
+        allowed = self._limits.allow(queue, unit, option) if queue.limited and self._is_new(unit) else option
+        if isinstance(allowed, Rejection):
+            yield allowed
+            return
+        if refusal := self._not_its_turn(queue, unit):
+            yield refusal
+            return
+        option = self._with_user(allowed, unit.standing.user) if unit.standing.user else allowed
         if plain := self._plain(queue, unit, option):
             yield plain
             return
@@ -169,6 +204,22 @@ class Admission:
         if fitting.short:
             yield self._shortage(queue, unit, sets, option.need, fitting.short)
 
+    def _is_new(self, unit: Unit) -> bool:
+        hold = self._cluster.holds.get(unit.key)
+        return not (unit.admission or (hold and hold.purpose == _MOVE))
+
+    def _with_user(self, option: Option, user: str) -> Option:
+        """The Binding names the user that a pod has from an owner, which may be gone before the pod is."""
+        members = []
+        for member in option.members:
+            pod, key = member.pod, (labels.USER, user)
+            if not pod.shape.annotations.get(labels.USER):
+                if key not in pod.shape.derived:
+                    pod.shape.derived[key] = self._cluster.vary(pod, annotations={labels.USER: user}).shape
+                pod = replace(pod, shape=pod.shape.derived[key])
+            members.append(member if pod is member.pod else member._replace(pod=pod))
+        return option._replace(members=tuple(members))
+
     def _plain(self, queue: Queue, unit: Unit, option: Option) -> Option | None:
         """A short cut for the usual case: a lone pod with one choice, which is within nominal quota."""
         if len(option.members) > 1 or option.notes or unit.group or unit.admission:
@@ -180,7 +231,9 @@ class Admission:
         if any(amount > own_room(queue, pair) for pair, amount in usage.items()):
             return None
         return Option(
-            tuple(self._flavors.stamped(option.members, stamp)), option.need, {self._name: "Nominal"}
+            tuple(self._flavors.stamped(option.members, _timed(stamp, queue, unit))),
+            option.need,
+            {self._name: "Nominal"},
         )
 
     def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[int, int]:
@@ -262,7 +315,9 @@ class Admission:
             usage = {pair: amount for choice in choices for pair, amount in choice.usage.items()}
             members += self._flavors.stamped(
                 pod_set.members[:count],
-                self._flavors.stamp(queue, unit.standing, pod_set.offered.devices, usage),
+                _timed(
+                    self._flavors.stamp(queue, unit.standing, pod_set.offered.devices, usage), queue, unit
+                ),
             )
         if len(sets) > 1:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}
@@ -322,6 +377,12 @@ class Admission:
 def own_room(queue: Queue, pair: Pair) -> int:
     """What the queue could take now without borrowing."""
     return min(queue.available(pair), queue.quota[pair] - queue.usage.get(pair, 0))
+
+
+def _timed(stamp: Stamp, queue: Queue, unit: Unit) -> Stamp:
+    """Running work keeps the default that it started with."""
+    seconds = queue.spec.limits.undeclared_run_seconds if queue.limited else None
+    return replace(stamp, run_seconds=seconds) if seconds and unit.standing.run_seconds == seconds else stamp
 
 
 def _precedes(sets: Sequence[Alike], one: Assignment, other: Assignment) -> bool:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from muster.framework import NAMESPACE, Cluster, Object, Selector, object_key
 from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import NO_LIMITS, InvalidSpec, Limits, read_limits
-from muster_plugins.quota.objects import DRAIN, ClusterQueue, ClusterQueueSpec, Cohort, CohortSpec, Kinds
+from muster_plugins.quota.objects import (
+    DRAIN,
+    NOT_LIMITED,
+    ClusterQueue,
+    ClusterQueueSpec,
+    Cohort,
+    CohortSpec,
+    Kinds,
+)
 from muster_plugins.quota.tree import Tenant
 
 MAX_DEPTH = 32
@@ -32,6 +40,7 @@ class Queue(Tenant):
         self.problem: Problem | None = None
         self.selector = None if spec.namespace_selector is None else spec.namespace_selector.compile()
         self.strict = spec.queueing_strategy == "StrictFIFO"
+        self.limited = spec.limits != NOT_LIMITED
 
 
 class Forest(NamedTuple):
@@ -54,12 +63,19 @@ class Catalog:
         self.priority_classes = cluster.objects(kinds.priority_class)
         self._namespaces = cluster.objects(NAMESPACE)
         self._forest: Forest | None = None
+        # `Tenant.past` by `past_key`, which outlasts a tree.
+        self.borrowed: dict[str, float] = {}
         # Kept from one build to the next, as a change to one object is the usual case.
         self._read: dict[tuple[type, str], tuple[object, Limits | Problem]] = {}
 
     def outdate(self) -> None:
         self._forest = None
         self._ledger.follow({})
+
+    def restore_borrowed(self, borrowed: Mapping[str, float]) -> None:
+        if borrowed != self.borrowed:
+            self.borrowed = dict(borrowed)
+            self.outdate()
 
     @property
     def forest(self) -> Forest:
@@ -152,6 +168,8 @@ class Catalog:
         for tenant in (*forest.cohorts.values(), *forest.queues.values()):
             if tenant.parent is None:
                 tenant.settle()
+            elif tenant.parent.limits.by_past_usage:
+                tenant.past = self.borrowed.get(past_key(tenant), 0)
         for queue in forest.queues.values():
             inherited = forest.problems.get(queue.root.name) if queue.parent else None
             queue.problem = queue.problem or inherited or self._own_problem(queue)
@@ -169,6 +187,10 @@ class Catalog:
         if spec.stop_policy not in ("None", ""):
             return Problem(STOPPED, f"{title} is stopped (stopPolicy {spec.stop_policy})")
         return None
+
+
+def past_key(tenant: Tenant) -> str:
+    return f"{'ClusterQueue' if isinstance(tenant, Queue) else 'Cohort'}/{tenant.name}"
 
 
 def _limits_or_problem(tenant: ClusterQueue | Cohort) -> Limits | Problem:

@@ -2,14 +2,17 @@
 
 from typing import NamedTuple
 
-from muster.framework import Quantity, QuantityError, parse_quantity, to_amount
+from muster.framework import Quantity, QuantityError, parse_quantity, to_amount, to_amounts
 from muster_plugins.quota.objects import (
+    BY_PAST_USAGE,
     DRAIN,
     MAY_STOP_SEARCH,
     NEVER,
     TRY_NEXT_FLAVOR,
     ClusterQueueSpec,
     CohortSpec,
+    LimitsSpec,
+    LocalQueueSpec,
     ResourceGroup,
     ResourceQuota,
 )
@@ -21,6 +24,8 @@ Usage = dict[Pair, int]
 _MAX_GROUPS = 16
 _MAX_NAMES = 256
 _MAX_PAIRS_IN_GROUP = 512
+_MAX_SECONDS = 999_999_999
+_MAX_PERIOD_DAYS = 366
 _LEAST_WEIGHT = parse_quantity("1n")
 
 
@@ -28,11 +33,22 @@ class InvalidSpec(ValueError):
     pass
 
 
+class LimitsOnWork(NamedTuple):
+    """The quantities of a ClusterQueue's `limits`."""
+
+    per_user: dict[str, int] = {}
+    # In resource-hours.
+    budget: dict[str, float] = {}
+    period_days: int = 0
+
+
 class Limits(NamedTuple):
     nominal: Usage
     borrowing: Usage
     lending: Usage
     weight: float = 1
+    by_past_usage: bool = False
+    work: LimitsOnWork = LimitsOnWork()
 
 
 NO_LIMITS = Limits({}, {}, {})
@@ -47,7 +63,10 @@ def read_limits(spec: ClusterQueueSpec | CohortSpec) -> Limits:
     else:
         parent, parent_field = spec.parent_name, "parentName"
     _check_groups(spec.resource_groups)
-    limits = Limits({}, {}, {}, _weight(spec.fair_sharing.weight))
+    if (mode := spec.admission_scope.admission_mode) not in ("", BY_PAST_USAGE, "NoAdmissionFairSharing"):
+        raise InvalidSpec(f"admissionMode is {mode!r}, not {BY_PAST_USAGE} or NoAdmissionFairSharing")
+    work = _read_work(spec.limits) if isinstance(spec, ClusterQueueSpec) else LimitsOnWork()
+    limits = Limits({}, {}, {}, _weight(spec.fair_sharing.weight), spec.admission_scope.by_past_usage, work)
     for group in spec.resource_groups:
         for flavor in group.flavors:
             for quota in flavor.resources:
@@ -58,6 +77,38 @@ def read_limits(spec: ClusterQueueSpec | CohortSpec) -> Limits:
     if not parent and (limits.borrowing or limits.lending):
         raise InvalidSpec(f"a borrowingLimit or lendingLimit needs {parent_field}")
     return limits
+
+
+def local_weight(spec: LocalQueueSpec) -> float | None:
+    """None if it is invalid."""
+    try:
+        return _weight(spec.fair_sharing.weight)
+    except InvalidSpec:
+        return None
+
+
+def _read_work(spec: LimitsSpec) -> LimitsOnWork:
+    default, longest, budget = spec.default_run_seconds, spec.max_run_seconds, spec.budget
+    for field, value, least, most in (
+        ("defaultRunSeconds", default, 1, longest or _MAX_SECONDS),
+        ("maxRunSeconds", longest, 1, _MAX_SECONDS),
+        ("minRunSeconds", spec.min_run_seconds, 0, _MAX_SECONDS),
+        ("budget.periodDays", budget.period_days if budget else None, 1, _MAX_PERIOD_DAYS),
+    ):
+        if value is not None and not least <= value <= most:
+            raise InvalidSpec(f"limits.{field} must be from {least} to {most}")
+    if budget and not budget.resource_hours:
+        raise InvalidSpec("limits.budget needs resourceHours")
+    try:
+        per_user = to_amounts(spec.per_user)
+        hours = (
+            {name: float(parse_quantity(n)) for name, n in budget.resource_hours.items()} if budget else {}
+        )
+    except QuantityError as error:
+        raise InvalidSpec(f"limits: {error}") from None
+    if min(hours.values(), default=0) < 0:
+        raise InvalidSpec("limits.budget.resourceHours is negative")
+    return LimitsOnWork(per_user, hours, budget.period_days if budget else 0)
 
 
 def _read_quota(limits: Limits, pair: Pair, quota: ResourceQuota, *, is_queue: bool) -> None:

@@ -1,22 +1,24 @@
-"""Gauges that are read off the tree when they are scraped."""
+"""Metrics that are read off the tree and the meter when they are scraped."""
 
 from collections.abc import Iterable
 
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from muster_plugins.quota.catalog import Queue
 from muster_plugins.quota.report import Report, kind_of, pairs_of, weighted_share
+from muster_plugins.quota.usage.meter import Meter
 
 
 class QuotaMetrics(Collector):
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, meter: Meter) -> None:
+        self._meter = meter
         self._report = report
 
-    def describe(self) -> Iterable[GaugeMetricFamily]:
+    def describe(self) -> Iterable[Metric]:
         return ()
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
+    def collect(self) -> Iterable[Metric]:
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"muster_queue_{name}", text, labels=["kind", "name", *labels])
 
@@ -38,4 +40,9 @@ class QuotaMetrics(Collector):
                 nominal.add_metric([*labels, *pair], tenant.quota.get(pair, 0) / unit)
                 usage.add_metric([*labels, *pair], tenant.usage.get(pair, 0) / unit)
                 borrowed.add_metric([*labels, *pair], tenant.borrowed(pair) / unit)
-        return nominal, usage, borrowed, share, active, pending
+        text = "What running pods were charged, times seconds. CPU is in cores."
+        used = CounterMetricFamily("muster_usage_resource_seconds", text, labels=["queue", "resource"])
+        for queue, totals in self._meter.since_start():
+            for resource, seconds in totals.items():
+                used.add_metric([queue, resource], seconds)
+        return nominal, usage, borrowed, share, active, pending, used

@@ -8,6 +8,7 @@ NEVER = "Never"
 TRY_NEXT_FLAVOR = "TryNextFlavor"
 MAY_STOP_SEARCH = "MayStopSearch"
 DRAIN = "HoldAndDrain"
+BY_PAST_USAGE = "UsageBasedAdmissionFairSharing"
 OWN_GROUP = "muster.dev"
 
 
@@ -67,6 +68,31 @@ class Fungibility(Fields, frozen=True):
 class AdmissionScope(Fields, frozen=True):
     admission_mode: str = ""
 
+    @property
+    def by_past_usage(self) -> bool:
+        return self.admission_mode == BY_PAST_USAGE
+
+
+class BudgetSpec(Fields, frozen=True):
+    resource_hours: dict[str, Quantity] = {}
+    period_days: int = 30
+
+
+class LimitsSpec(Fields, frozen=True):
+    per_user: dict[str, Quantity] = {}
+    default_run_seconds: int | None = None
+    max_run_seconds: int | None = None
+    min_run_seconds: int = 0
+    priority_classes: tuple[str, ...] | None = None
+    budget: BudgetSpec | None = None
+
+    @property
+    def undeclared_run_seconds(self) -> int | None:
+        return self.default_run_seconds or self.max_run_seconds
+
+
+NOT_LIMITED = LimitsSpec()
+
 
 class AdmissionChecks(Fields, frozen=True):
     admission_checks: tuple[dict[str, Any], ...] = ()
@@ -82,12 +108,14 @@ class ClusterQueueSpec(Fields, frozen=True):
     fair_sharing: FairSharing = FairSharing()
     stop_policy: str = "None"
     admission_scope: AdmissionScope = AdmissionScope()
+    limits: LimitsSpec = NOT_LIMITED
     admission_checks_strategy: AdmissionChecks = AdmissionChecks()
     concurrent_admission_policy: dict[str, Any] | None = None
 
 
 class CohortSpec(Fields, frozen=True):
     parent_name: str = ""
+    admission_scope: AdmissionScope = AdmissionScope()
     resource_groups: tuple[ResourceGroup, ...] = ()
     fair_sharing: FairSharing = FairSharing()
 

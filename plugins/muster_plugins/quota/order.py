@@ -36,7 +36,7 @@ class Order:
             )
         shares = []
         for tenant in queue.path[:-1]:
-            shares.append(tenant.share_after(request))
+            shares.append(tenant.share_after(request) + tenant.past)
             request = tenant.passed_up(request)
         return Share(Tier.BORROWING, tuple(reversed(shares)), tuple(map(_name, queue.path[-2:0:-1])))
 

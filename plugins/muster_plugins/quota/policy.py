@@ -199,6 +199,8 @@ class QuotaPolicy(VictimPolicy):
                 return RECLAMATION
             ours, theirs = rivals(self._queue, queue)
             share, initial = self._share(ours), self._running_share(theirs)
+            if ours.past > theirs.past and share + ours.past > initial + theirs.past:
+                return None
             if "LessThanInitialShare" in self._strategies and share < initial:
                 return FAIR_SHARING
             final = self._running_share(theirs, {queue: {pair: -amount for pair, amount in usage.items()}})

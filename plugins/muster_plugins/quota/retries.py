@@ -6,7 +6,8 @@ what is left after the last. So a departure costs a few attempts however many qu
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -168,14 +169,20 @@ class Retries:
     def _best(self, lanes: Sequence[_Fit], waiting: Waiting[Any]) -> _Turn | None:
         """A lane has its turn for the unit that borrows least, and its first unit takes it."""
         best, first, compared = None, dict[Queue, Unit](), 0
+        place = partial(_place, waiting)
         for bound, queue, pair, amounts in lanes:
             if best and (best[0] <= bound or compared >= _LANES_COMPARED) and queue is not best[1]:
                 continue
-            units = ((unit, amount) for each, amount in amounts.items() for unit in waiting.untried(each))
-            if fit := [unit for unit, amount in units if self._has_quota(unit, queue, pair, amount)]:
-                first[queue] = min([*fit, first.get(queue, fit[0])], key=waiting.rank)
+            units = [(unit, amount) for each, amount in amounts.items() for unit in waiting.untried(each)]
+            having: Iterable[Unit] = (unit for unit, n in units if self._has_quota(unit, queue, pair, n))
+            if queue.limits.by_past_usage:
+                # There is a class for each user, so only the first few are looked at.
+                units.sort(key=lambda each: place(each[0]))
+                having = islice(having, _LANES_COMPARED)
+            if fit := list(having):
+                first[queue] = min([*fit, first.get(queue, fit[0])], key=place)
                 shares = ((self._order.of(unit)[:2], unit) for unit in fit[:_LANES_COMPARED])
-                share, least = min(shares, key=lambda each: (each[0], waiting.rank(each[1])))
+                share, least = min(shares, key=lambda each: (each[0], place(each[1])))
                 key, compared = (*share, waiting.rank(first[queue])), compared + 1
                 if best is None or key < best[0]:
                     best = key, queue, least
@@ -255,7 +262,8 @@ class Retries:
             )
 
         likely = ((each, unit) for each in subjects if self._may_find(each) for unit in waiting.untried(each))
-        return min((unit for each, unit in likely if not in_vain(each, unit)), key=waiting.rank, default=None)
+        hopeful = (unit for each, unit in likely if not in_vain(each, unit))
+        return min(hopeful, key=partial(_place, waiting), default=None)
 
     def _borrows(self, subject: Victims) -> bool:
         queue = self._catalog.forest.queues.get(subject.queue)
@@ -278,6 +286,11 @@ class Retries:
     def _queue_of(self, placement: Placement | None) -> Queue | None:
         stamp = stamp_of(placement.pod.shape) if placement else None
         return self._catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
+
+
+def _place(waiting: Waiting[Any], unit: Unit) -> tuple[tuple[float, ...], Any]:
+    """Within its lane."""
+    return () if unit.admission else unit.standing.precedence, waiting.rank(unit)
 
 
 def _outranks(queue: Queue, request: Usage) -> bool:

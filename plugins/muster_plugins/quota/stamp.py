@@ -22,6 +22,8 @@ class Stamp(Fields, frozen=True, omit_defaults=True):
     tolerates: tuple[str, ...] = ()
     # On another scheduler's pod, the install that charged it.
     scheduler: str = ""
+    # The run time that its queue gave it, as it declared none.
+    run_seconds: int = 0
 
     def text(self) -> str:
         return msgspec.json.encode(self, order="deterministic").decode()
@@ -37,7 +39,7 @@ class Stamp(Fields, frozen=True, omit_defaults=True):
 
 def stamp_of(shape: Shape) -> Stamp | None:
     text = shape.annotations.get(labels.CHARGE)
-    return _parse(text) if text else None
+    return parse_stamp(text) if text else None
 
 
 def holds_images(pod: Pod) -> bool:
@@ -46,7 +48,7 @@ def holds_images(pod: Pod) -> bool:
 
 
 @lru_cache(maxsize=16384)
-def _parse(text: str) -> Stamp | None:
+def parse_stamp(text: str) -> Stamp | None:
     try:
         stamp = msgspec.json.decode(text, type=Stamp)
     except (msgspec.DecodeError, RecursionError):

@@ -17,9 +17,10 @@ from muster.framework import (
 )
 from muster_plugins.quota.catalog import Catalog, Problem, Queue
 from muster_plugins.quota.ledger import Account
-from muster_plugins.quota.limits import Usage
+from muster_plugins.quota.limits import Usage, local_weight
 from muster_plugins.quota.objects import OWN_GROUP, LocalQueue, Reporting
 from muster_plugins.quota.report import Json, Report, pairs_of, weighted_share
+from muster_plugins.quota.stamp import PODS
 
 # However many queues are busy, statuses cost the API server a bounded rate of writes.
 _ROUND_SECONDS = 1
@@ -174,7 +175,9 @@ class Statuses(Controller[None]):
         source, cohort = self._catalog.cohorts.get(name), self._catalog.forest.cohorts.get(name)
         if source and cohort and self._catalog.owns(source):
             fields = {"fairSharing": {"weightedShare": weighted_share(cohort)}}
-            yield Wanted(self._catalog.kinds.cohort, source, fields, self._report.problem(cohort), [])
+            in_vain = cohort.limits.by_past_usage and not self.cluster.config.quotas.fair_sharing
+            ignored = ["admissionScope (fair sharing is off)"] if in_vain else []
+            yield Wanted(self._catalog.kinds.cohort, source, fields, self._report.problem(cohort), ignored)
 
     def _of_queue(self, name: str) -> Iterator[Wanted]:
         catalog, report = self._catalog, self._report
@@ -195,7 +198,10 @@ class Statuses(Controller[None]):
             route = catalog.route(*where)
             problem = route if isinstance(route, Problem) else catalog.stop(route, *where)
             fields = self._figures(queue, accounts.get(key) or Account(), pending.get(key, 0), borrowed=False)
-            ignored = [] if str(local.spec.fair_sharing.weight) == "1" else ["fairSharing.weight"]
+            weight = local_weight(local.spec)
+            why = "it is invalid" if weight is None else "its ClusterQueue does not go by past usage"
+            acted_on = weight == 1 or (weight is not None and queue and queue.limits.by_past_usage)
+            ignored = [] if acted_on else [f"fairSharing.weight ({why})"]
             yield Wanted(catalog.kinds.local_queue, local, fields, problem, ignored)
 
     def _figures(self, queue: Queue | None, account: Account, pending: int, *, borrowed: bool) -> Json:
@@ -223,10 +229,14 @@ class Statuses(Controller[None]):
     def _ignored(self, queue: Queue) -> list[str]:
         spec, fair = queue.spec, self.cluster.config.quotas.fair_sharing
         ignored = {
-            "admissionScope": spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
             "concurrentAdmissionPolicy": spec.concurrent_admission_policy is not None,
             "borrowWithinCohort (fair sharing is on)": fair
             and spec.preemption.borrow_within_cohort.policy != "Never",
             "fairSharing.weight (fair sharing is off)": not fair and queue.limits.weight != 1,
         }
+        covered, work = {resource for _, resource in queue.quota}, queue.limits.work
+        for field, names in (("perUser", work.per_user.keys() - {PODS}), ("budget", work.budget.keys())):
+            ignored |= {
+                f"limits.{field} for {name} (it has no quota)": True for name in sorted(names - covered)
+            }
         return [field for field, is_set in ignored.items() if is_set]

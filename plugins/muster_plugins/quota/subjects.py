@@ -53,7 +53,23 @@ class Victims:
     requests: tuple[tuple[tuple[Pair, int], ...], ...]
 
 
-Subject = Setup | Claims | Shortage | Victims
+@dataclass(frozen=True, slots=True)
+class UserShortage:
+    """Room for all of these amounts under a user's limit."""
+
+    queue: str
+    user: str
+    amounts: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """A day's usage to leave the queue's period."""
+
+    queue: str
+
+
+Subject = Setup | Claims | Shortage | Victims | UserShortage | Budget
 
 
 def matters(event: ObjectChanged[Any]) -> bool:

@@ -30,6 +30,8 @@ class Tenant:
         self.path: tuple[Tenant, ...] = (self,)
         self.root = self
         self.height = 0
+        # What its past borrowing adds to its share, in a cohort that goes by past usage.
+        self.past = 0.0
         self._reachable: dict[str, int] = {}
         self._share: float | None = None
         self._highest_share: float | None = None

@@ -113,7 +113,9 @@ class UnchargedPods(Controller[str]):
             return True
         stamp, usage, uncovered = found
         self._hold(pod, stamp, usage)
-        body = {"metadata": {"uid": uid, "annotations": {labels.CHARGE: stamp.text()}}}
+        user = cluster.standing(pod).user
+        annotations = {labels.CHARGE: stamp.text()} | ({labels.USER: user} if user else {})
+        body = {"metadata": {"uid": uid, "annotations": annotations}}
         reply = await cluster.send(Call("PATCH", POD, pod.namespace, pod.name, "", body, MERGE_PATCH))
         if reply.ok:
             note = f"It got its node without muster, and is charged to ClusterQueue {stamp.cluster_queue}"
@@ -133,7 +135,7 @@ class UnchargedPods(Controller[str]):
         """With the resources that the queue does not cover. It runs already, so nothing can refuse it."""
         cluster, standing = self.cluster, self.cluster.standing(pod)
         local = self._catalog.local_queues.get(object_key(pod.namespace, standing.queue or DEFAULT_QUEUE))
-        if local is None:
+        if local is None or standing.scavenger:
             return None
         if not standing.queue and (pod.created < local.metadata.created or not self._is_ours(pod)):
             return None

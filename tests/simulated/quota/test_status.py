@@ -54,7 +54,7 @@ def test_a_status_that_cannot_be_written_is_retried_and_holds_up_no_other(sim):
 
 def test_conditions_name_problems_and_ignored_fields(sim):
     scope = {"admissionMode": "UsageBasedAdmissionFairSharing"}
-    sim.apply(flavor(), cluster_queue("a", 1, admissionScope=scope))
+    sim.apply(flavor(), cluster_queue("a", 1, admissionScope=scope, concurrentAdmissionPolicy={}))
     sim.apply(cohort("loop", parent="loop"), local_queue("lost", fairSharing={"weight": 2}))
     sim.apply(*tenant("b", [group(spot={"cpu": 1})]))
     sim.advance(5)
@@ -67,7 +67,7 @@ def test_conditions_name_problems_and_ignored_fields(sim):
     }
     assert {target: condition(sim.get(target), "Active")["reason"] for target in reasons} == reasons
     assert condition(sim.get("ClusterQueue/a"), "FieldsIgnored")["message"] == (
-        "muster does not act on admissionScope"
+        "muster does not act on concurrentAdmissionPolicy"
     )
     assert "fairSharing.weight" in condition(sim.get("LocalQueue/lost"), "FieldsIgnored")["message"]
     sim.apply(flavor("spot"))
