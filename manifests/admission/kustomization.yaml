@@ -6,3 +6,4 @@ resources:
   - operators.yaml
   - quotas.yaml
   - retention.yaml
+  - users.yaml

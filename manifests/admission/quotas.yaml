@@ -52,3 +52,35 @@ metadata:
 spec:
   policyName: muster-quota-charge
   validationActions: [Deny]
+---
+# A scavenger's Binding marks it, so that it stays one if its label is removed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-scavenger-mark
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/status]
+  matchConditions:
+    - name: changes-the-mark
+      expression: >-
+        object.metadata.?annotations[?'muster.dev/scavenger'] != oldObject.metadata.?annotations[?'muster.dev/scavenger']
+    - name: not-muster
+      expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+  validations:
+    - expression: "false"
+      message: only muster may set, change or remove the annotation muster.dev/scavenger
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-scavenger-mark
+spec:
+  policyName: muster-scavenger-mark
+  validationActions: [Deny]

@@ -6,3 +6,4 @@ resources:
   - jobs.yaml
   - operators.yaml
   - return.yaml
+  - users.yaml
