@@ -1,6 +1,7 @@
 """A full GPU cluster with a deep backlog, where work ends a piece at a time.
 
-`python -m benchmarks.full TENANTS` prints what a departure costs the core, on a cluster in memory.
+`python -m benchmarks.full TENANTS [DEPARTURES [USERS]]` prints what a departure costs the core, on a
+cluster in memory. With users, the queues go by past usage and have every limit.
 """
 
 import gc
@@ -9,7 +10,7 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, cycle
 from typing import Any
 
 from benchmarks.scenarios import Manifest
@@ -27,14 +28,31 @@ UNIT = "unit"
 AGE_SECONDS = 90
 # How many units end together, drawn anew each time.
 AT_ONCE = (1, 1, 1, 3)
+_BY_USAGE = {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}
+# The largest gang fits under the user's limit, and the budget lasts.
+_LIMITS = {
+    "perUser": {GPU: 48},
+    "defaultRunSeconds": 4 * 3600,
+    "maxRunSeconds": 24 * 3600,
+    "minRunSeconds": 30,
+    "priorityClasses": [f"priority-{value}" for value in PRIORITIES],
+    "budget": {"resourceHours": {GPU: 50_000}, "periodDays": 30},
+}
 
 
 class Load:
     """One cohort. Each tenant has a guarantee of ten nodes, fills it, and has fifty units waiting."""
 
-    def __init__(self, tenants: int, seed: int = 1) -> None:
+    def __init__(self, tenants: int, seed: int = 1, *, users: int = 0) -> None:
+        """The users are dealt out to the tenants, and submit by turns."""
+        if 0 < users < 3 * tenants:
+            raise ValueError("it takes three users to fill a tenant's guarantee")
         self.rng = random.Random(seed)
         self.tenants = [f"tenant-{index}" for index in range(tenants)]
+        self._users = {
+            tenant: cycle([f"user-{number}" for number in range(index, users, tenants)])
+            for index, tenant in enumerate(self.tenants if users else ())
+        }
         self._serials = count()
         self._forms: dict[str, tuple[str, int, int]] = {}
 
@@ -48,6 +66,9 @@ class Load:
             "preemption": {"reclaimWithinCohort": "Any"},
             "resourceGroups": [{"coveredResources": [GPU], "flavors": [{"name": "any", "resources": quota}]}],
         }
+        if self._users:
+            spec |= {**_BY_USAGE, "limits": _LIMITS}
+            yield manifest(_API, "Cohort", "all", spec=_BY_USAGE)
         for name in self.tenants:
             yield namespace(name)
             yield manifest(_API, "ClusterQueue", name, spec=spec)
@@ -84,11 +105,12 @@ class Load:
         self._forms[name] = form, pods, gpus
         fields: dict[str, Any] = {"namespace": tenant, "gpu": gpus, "restartPolicy": "Never"}
         fields |= {"priority": self.rng.choice(PRIORITIES), "labels": {UNIT: name}}
+        user = {"muster.dev/user": next(self._users[tenant])} if self._users else None
         if form == "job":
             queued, of = {"muster.dev/queue": "default"}, pod(name, None, **fields)
             spec = {"suspend": True, "activeDeadlineSeconds": seconds}
-            return [job(name, pods, of, namespace=tenant, labels=queued, **spec)]
-        group = []
+            return [job(name, pods, of, namespace=tenant, labels=queued, annotations=user, **spec)]
+        group, fields["annotations"] = [], user
         if form == "gang":
             fields["labels"]["muster.dev/pod-group"] = name
             policy = {"schedulingPolicy": {"gang": {"minCount": pods}}}
@@ -141,9 +163,9 @@ def depart(sim: Simulation, load: Load, departures: int) -> dict[str, float]:
     }
 
 
-def measure(tenants: int, departures: int = 200) -> dict[str, float]:
+def measure(tenants: int, departures: int = 200, users: int = 0) -> dict[str, float]:
     tune_garbage_collector()
-    load = Load(tenants)
+    load = Load(tenants, users=users)
     sim = filled(load)
     gc.collect()
     gc.freeze()

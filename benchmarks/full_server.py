@@ -63,8 +63,10 @@ class Pods:
                 self._ended_at = None
 
 
-async def run(checkout: Checkout, tenants: int, departures: int, age: float = AGE_SECONDS) -> Figures:
-    load, pods = Load(tenants), Pods()
+async def run(
+    checkout: Checkout, tenants: int, departures: int, age: float = AGE_SECONDS, *, users: int = 0
+) -> Figures:
+    load, pods = Load(tenants, users=users), Pods()
     async with stage(checkout.crds(), load.setting()) as api, watching(api, "Pod", pods.see):
         muster = await checkout.run(api)
         running = list(load.running())
