@@ -12,6 +12,7 @@ from muster.framework import (
     Event,
     LeaseJournal,
     Metadata,
+    Node,
     NodeChanged,
     Option,
     PlacementChanged,
@@ -24,7 +25,15 @@ from muster.framework import (
     Unit,
 )
 from muster_plugins.suspect_nodes.evidence import Evidence, was_refused
-from muster_plugins.suspect_nodes.record import LOST, NOT_STARTED, REFUSED, Fault, Record
+from muster_plugins.suspect_nodes.record import (
+    ANNOTATION,
+    LEASE_SUFFIX,
+    LOST,
+    NOT_STARTED,
+    REFUSED,
+    Fault,
+    Record,
+)
 
 _SUSPECT = Rejection("node(s) had lately failed a gang's member")
 _WHAT_HAPPENED = {
@@ -37,8 +46,8 @@ _TAKEOVER_SECONDS = 300
 
 
 class SuspectNodes(Plugin[None]):
-    # Before quota and topology, so that another flavor or domain is tried before a suspect node.
-    position = 438
+    # Before gang, quota and topology, so that another flavor or domain is tried before a suspect node.
+    position = 415
     wakes_on = ()
 
     def __init__(self, name: str, cluster: Cluster, args: Settings) -> None:
@@ -46,7 +55,7 @@ class SuspectNodes(Plugin[None]):
         self._config = config = cluster.config.gangs
         self._record = Record()
         self._evidence = Evidence(cluster)
-        self._journal = LeaseJournal(cluster, "suspect-nodes", "muster.dev/suspect-nodes", Fault)
+        self._journal = LeaseJournal(cluster, LEASE_SUFFIX, ANNOTATION, Fault)
         self._keeper = cluster.reconciler(self._keep)
         # None until it has been read.
         self._stored: list[Fault] | None = None
@@ -74,7 +83,7 @@ class SuspectNodes(Plugin[None]):
         self._keeper.mark(None)
 
     async def _load(self) -> None:
-        self._stored = await self._journal.read()
+        self._stored = await self._journal.read() if self._journal.may_exist else []
         self._record.add(self._stored or ())
         self._announced.update(fault.node for fault in self._stored or () if not fault.excused)
 
@@ -113,11 +122,14 @@ class SuspectNodes(Plugin[None]):
         elif type(event) is PlacementChanged:
             if event.old is None and event.new:
                 self._evidence.placed(event.new)
-        elif type(event) is NodeChanged and (old := event.old) and (new := event.new):
-            # To uncordon a node is to say that it has been repaired.
-            if old.unschedulable and not new.unschedulable and self._record.faults:
-                self._record.clear(new.name)
-                self._keeper.mark(None)
+        elif type(event) is NodeChanged and event.old and event.new:
+            self._node_changed(event.old, event.new)
+
+    def _node_changed(self, old: Node, new: Node) -> None:
+        # To uncordon a node is to say that it has been repaired.
+        if old.unschedulable and not new.unschedulable and self._record.faults:
+            self._record.clear(new.name)
+            self._keeper.mark(None)
 
     def _pod_changed(self, old: Pod, new: Pod | None) -> None:
         ends = new is None or new.deleting or new.phase == "Failed"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from muster.framework import Fields
 
+LEASE_SUFFIX, ANNOTATION = "suspect-nodes", "muster.dev/suspect-nodes"
 REFUSED, NOT_STARTED, LOST = "Refused", "NotStarted", "NodeLost"
 # All must fit in one annotation. The oldest are dropped.
 MAX_FAULTS = 500

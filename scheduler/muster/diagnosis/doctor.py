@@ -9,6 +9,7 @@ import msgspec
 from muster.diagnosis.installs import BrokenConfig, config_of, deployments
 from muster.diagnosis.job_kinds import faults
 from muster.diagnosis.lookup import Json, try_list
+from muster.diagnosis.suspect_nodes import suspect_nodes
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery
 from muster.kube.errors import KubeError
@@ -57,6 +58,8 @@ class Doctor:
         self._discovery = Discovery(client)
         self._config = config
         self._job_kinds = list(config.job_kinds if config else ())
+        # Each install's namespace and first scheduler name.
+        self._installs: list[tuple[str, str]] = []
 
     async def examine(self) -> list[Finding]:
         reply, _ = await self._client.get("/version")
@@ -76,6 +79,7 @@ class Doctor:
             ),
             *await self._permissions(home, installed=bool(installs)),
             *await self._operators(home),
+            await self._suspect_nodes(home),
             await self._policies(),
             await self._native_gangs(),
             await self._resizing(),
@@ -90,9 +94,20 @@ class Doctor:
         except BrokenConfig as error:
             return Finding("scheduler", "failed", str(error))
         self._job_kinds += config.job_kinds if config and not self._config else ()
+        self._installs.append((metadata["namespace"], (config or Config()).scheduler_names[0]))
         name = f"{metadata['namespace']}/{metadata['name']}"
         detail = f"{name} has {ready} of {deployment['spec']['replicas']} replicas ready"
         return Finding("scheduler", "ok" if ready else "failed", detail)
+
+    async def _suspect_nodes(self, home: str) -> Finding:
+        given = [(home, (self._config or Config()).scheduler_names[0])]
+        found = await suspect_nodes(self._client, given if self._config else self._installs or given)
+        if found is None:
+            return Finding("suspect nodes", "warning", "you may not read muster's Leases")
+        if not found:
+            return Finding("suspect nodes", "ok", "no node has lately failed a gang's member")
+        more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
+        return Finding("suspect nodes", "warning", f"tried last: {'; '.join(found[:8])}{more}")
 
     def _serves(self, plural: str, *versions: str) -> list[str]:
         return [version for version in versions if self._discovery.serves(Kind(version, "", plural, dict))]

@@ -8,6 +8,7 @@ import msgspec
 
 from muster.framework.cluster import Cluster
 from muster.model.calls import Call, Reply
+from muster.model.kinds import NAMESPACE
 from muster.model.objects import Kind, Object
 
 T = TypeVar("T")
@@ -27,6 +28,12 @@ class LeaseJournal(Generic[T]):
         self._annotation = annotation
         self._decode = msgspec.json.Decoder(list[entry]).decode  # type: ignore[valid-type]
         self._stored: Object | None = None
+        self._since = cluster.now()
+
+    @property
+    def may_exist(self) -> bool:
+        """False in a cluster that is no older than this process, as a simulated one is."""
+        return any(each.metadata.created < self._since for each in self._cluster.objects(NAMESPACE).values())
 
     async def read(self) -> list[T] | None:
         """None if the server is in trouble. What cannot be decoded counts as empty."""
