@@ -8,22 +8,30 @@ from typing import Any
 from prometheus_client import Counter
 
 from muster.framework import POD, Cause, Cluster, Hold, Lending, Placement, Plan, Pod, Unit
+from muster_plugins.defrag.gang_journal import GangEntry, GangJournal
+from muster_plugins.defrag.gangs import JOB_PREFIX, Gangs
 from muster_plugins.defrag.journal import Entry, Journal
 from muster_plugins.defrag.movable import Rules, controller, moved_at
-from muster_plugins.defrag.search import Move
+from muster_plugins.defrag.search import GangMove, Move
 
 PURPOSE = "move"
 WINDOW_SECONDS = 60
 # How long a destination is held beyond the pod's grace period, for its controller to replace it.
 _CLAIM_SECONDS = 60
+# A gang must be whole again first, and an operator is slower to make pods.
+_GANG_CLAIM_SECONDS = 120
+_NAMED_NODES = 4
 
 
 class Mover:
-    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+    def __init__(self, cluster: Cluster, rules: Rules, gangs: Gangs) -> None:
         self._cluster = cluster
         self._rules = rules
         self._recent: deque[float] = deque()
         self.journal = Journal(cluster, max(rules.cooldown, WINDOW_SECONDS))
+        self.gang_journal = GangJournal(cluster, gangs, max(rules.cooldown, WINDOW_SECONDS))
+        # The keys of the gangs for which room is held.
+        self.gangs_expected: set[str] = set()
         # The UIDs of the controllers for whose next pods room is held.
         self.expected: set[str] = set()
         self._moves = Counter(
@@ -31,6 +39,9 @@ class Mover:
             "Pods moved: for a waiting pod or gang (reactive), or in a round (proactive).",
             ["trigger"],
             registry=cluster.metrics,
+        )
+        self._gang_moves = Counter(
+            "muster_defrag_gang_moves", "Gangs and jobs moved whole.", registry=cluster.metrics
         )
         self._unclaimed = Counter(
             "muster_defrag_unclaimed_holds",
@@ -63,6 +74,11 @@ class Mover:
                 )
                 if isinstance(plan, Plan):
                     self._hold(entry, plan.placements[0])
+        for whole in filter(self.gang_journal.was_begun, self.gang_journal.entries):
+            times += [whole.time] * whole.pods
+            self._rules.moved(whole.key, whole.time)
+            if room := self.gang_journal.unclaimed(whole):
+                self._hold_for_gang(whole, room)
         self._recent = deque(sorted(min(time, now) for time in times))
 
     def budget(self) -> int:
@@ -76,24 +92,61 @@ class Mover:
         over = len(self._recent) + moves - self._cluster.config.defrag.max_moves_per_minute
         return self._recent[over - 1] + WINDOW_SECONDS
 
-    def start(self, moves: Sequence[Move], trigger: str, why: str) -> Coroutine[Any, Any, bool]:
+    def start(
+        self, moves: Sequence[Move], trigger: str, why: str, gangs: Sequence[GangMove] = ()
+    ) -> Coroutine[Any, Any, bool]:
         """The destinations are held from now on. The result evicts, and says whether all went well."""
         cluster, now = self._cluster, self._cluster.now()
-        entries = []
+        entries, causes = [], {}
         for source, destination in moves:
-            expires = now + source.pod.shape.spec.termination_grace_period_seconds + _CLAIM_SECONDS
+            expires = now + _grace(source.pod) + _CLAIM_SECONDS
             entries.append(Entry.of(source.pod, destination.node, now, expires))
             self._hold(entries[-1], destination)
             self._rules.moved(entries[-1].owner, now)
-            self._recent.append(now)
-        causes = {
-            move.source.pod.uid: Cause(
-                "Move", f"Moved from {move.source.node} to {move.destination.node} {why}"
-            )
-            for move in moves
-        }
-        evicting = cluster.disruption.evict([move.source.pod for move in moves], lambda pod: causes[pod.uid])
-        return self._finish(moves, entries, evicting, trigger)
+            causes[source.pod.uid] = Cause("Move", f"Moved from {source.node} to {destination.node} {why}")
+        wholes = []
+        for move in gangs:
+            pods, room = [each.pod for each in move.gang.placements], [m.destination for m in move.moves]
+            expires = now + max(map(_grace, pods)) + _GANG_CLAIM_SECONDS
+            wholes.append(GangEntry.of(move, cluster.standing(pods[0]).priority, now, expires))
+            self._hold_for_gang(wholes[-1], room)
+            self._rules.moved(move.gang.key, now)
+            cause = Cause("Move", f"Moved whole from {_nodes(move.gang.placements)} to {_nodes(room)} {why}")
+            causes.update(dict.fromkeys((pod.uid for pod in pods), cause))
+        pods = [m.source.pod for m in (*moves, *(each for move in gangs for each in move.moves))]
+        self._recent.extend([now] * len(pods))
+        evicting = cluster.disruption.evict(pods, lambda pod: causes[pod.uid])
+
+        async def finish() -> bool:
+            if entries:
+                await self.journal.add(entries)
+            if wholes:
+                await self.gang_journal.add(wholes)
+            problem = await evicting
+            stayed = {pod.uid for pod in pods if problem and self._stays(pod)}
+            self._moves.labels(trigger).inc(len(pods) - len(stayed))
+            for _ in range(min(len(stayed), self._recent.count(now))):
+                self._recent.remove(now)
+            for single in moves:
+                if single.source.pod.uid in stayed:
+                    self._call_off(single, problem or "")
+            for move, entry in zip(gangs, wholes, strict=True):
+                if all(each.pod.uid in stayed for each in move.gang.placements):
+                    cluster.record(
+                        move.gang.kind, move.gang.metadata, "MoveFailed", problem or "", warning=True
+                    )
+                    cluster.release(_holder(entry))
+                    self._rules.spared(entry.key)
+                else:
+                    self._gang_moves.inc()
+            return not stayed
+
+        return finish()
+
+    def _hold_for_gang(self, entry: GangEntry, room: Sequence[Placement]) -> None:
+        hold = Hold(_holder(entry), tuple(room), entry.priority, entry.expires, PURPOSE, claim_key=entry.key)
+        self._cluster.hold(replace(hold, lending=Lending.NOBODY))
+        self.gangs_expected.add(entry.key)
 
     def _hold(self, entry: Entry, destination: Placement) -> None:
         rank = self._cluster.standing(destination.pod).priority
@@ -105,33 +158,18 @@ class Mover:
 
     def hold_ended(self, old: Hold) -> None:
         self.expected.discard(old.claim_key)
+        self.gangs_expected.discard(old.claim_key)
         if old.expires <= self._cluster.now():
             self._unclaimed.inc(len(old.placements))
 
-    async def _finish(
-        self,
-        moves: Sequence[Move],
-        entries: list[Entry],
-        evicting: Coroutine[Any, Any, str | None],
-        trigger: str,
-    ) -> bool:
-        cluster, began = self._cluster, entries[0].time
-        await self.journal.add(entries)
-        problem = await evicting
-        stayed = [move for move in moves if problem and self._stays(move.source.pod)]
-        self._moves.labels(trigger).inc(len(moves) - len(stayed))
-        for move in stayed:
-            pod, owner = move.source.pod, controller(move.source.pod)
-            cluster.record(POD, pod, "MoveFailed", problem or "", warning=True)
-            if began in self._recent:
-                self._recent.remove(began)
-            if hold := cluster.holds.get(hold_of(owner)):
-                cluster.timeline.use_up(
-                    [each for each in hold.placements if each.pod.uid == move.destination.pod.uid]
-                )
-                if hold.owner not in cluster.holds:
-                    self._rules.spared(owner)
-        return not stayed
+    def _call_off(self, move: Move, problem: str) -> None:
+        cluster, owner = self._cluster, controller(move.source.pod)
+        cluster.record(POD, move.source.pod, "MoveFailed", problem, warning=True)
+        if hold := cluster.holds.get(hold_of(owner)):
+            own = [each for each in hold.placements if each.pod.uid == move.destination.pod.uid]
+            cluster.timeline.use_up(own)
+            if hold.owner not in cluster.holds:
+                self._rules.spared(owner)
 
     def _stays(self, pod: Pod) -> bool:
         now = self._cluster.pods.get(pod.uid)
@@ -140,6 +178,21 @@ class Mover:
 
 def hold_of(owner: str) -> str:
     return f"{PURPOSE}/{owner}"
+
+
+def _holder(entry: GangEntry) -> str:
+    """A job has no pods to claim the room with while it is suspended, so it is held for its unit."""
+    return JOB_PREFIX + entry.key if entry.admitted else f"{PURPOSE}/whole/{entry.key}"
+
+
+def _grace(pod: Pod) -> float:
+    return pod.shape.spec.termination_grace_period_seconds
+
+
+def _nodes(placements: Sequence[Placement]) -> str:
+    names = sorted({each.node for each in placements})
+    more = f" and {len(names) - _NAMED_NODES} more" if len(names) > _NAMED_NODES else ""
+    return ", ".join(names[:_NAMED_NODES]) + more
 
 
 def _by_name(hold: Hold, unit: Unit) -> Sequence[Placement]:

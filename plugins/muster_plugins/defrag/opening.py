@@ -13,7 +13,7 @@ import numpy as np
 
 from muster.framework import Failure, Placement, Plan, Pod, Unit
 from muster_plugins.defrag.movable import controller
-from muster_plugins.defrag.search import Move, Search
+from muster_plugins.defrag.search import GangMove, Move, Search
 from muster_plugins.defrag.survey import Matrix, Requests, covers
 
 # The search is exhaustive within these limits. The second to fifth count for each number of moves.
@@ -24,7 +24,7 @@ _TRIALS = 128
 _STEPS = 50_000
 _ALL_TRIALS = 512
 _MAX_MOVES = 32
-_SECONDS = 3
+SECONDS = 3
 # In a chain, a mover takes the place of another.
 _CHAINS = 8
 _MAX_CHAINED_MOVES = 4
@@ -36,6 +36,11 @@ class Opened(NamedTuple):
     moves: list[Move]
     # Pods that were on their way out already, whose room the plan also needs.
     leaving: list[Pod]
+    gangs: tuple[GangMove, ...] = ()
+
+    @property
+    def every_move(self) -> list[Move]:
+        return [*(move for gang in self.gangs for move in gang.moves), *self.moves]
 
 
 class _Candidate(NamedTuple):
@@ -74,14 +79,14 @@ def find_opening(
         yield
     survey.refresh()
     # Remedies run for one unit at a time, and a what-if of a large gang is slow.
-    deadline, width = now() + _SECONDS, len(survey.columns)
+    deadline, width = now() + SECONDS, len(survey.columns)
     for candidate in _candidates(search, unit, failure, most):
         if candidate and (opened := _try(search, unit, candidate, place)):
             return opened
         yield
         survey.refresh()
         if now() > deadline or width != len(survey.columns):
-            search.retry_at = min(search.retry_at, now() + search.cluster.config.defrag.interval_seconds)
+            search.look_again()
             break
     return None
 

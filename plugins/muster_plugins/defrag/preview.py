@@ -6,6 +6,8 @@ from functools import partial
 from typing import TypeVar
 
 from muster.framework import Cluster, Failure, Placement, Plan, Pod, Rejection, Transaction, Unit
+from muster_plugins.defrag.clearing import Clearing
+from muster_plugins.defrag.gangs import Gangs
 from muster_plugins.defrag.measure import Measure
 from muster_plugins.defrag.movable import Rules
 from muster_plugins.defrag.opening import find_opening
@@ -34,6 +36,8 @@ class PlannedMove:
     # By how much the measure falls with the step that this move is part of.
     gain: float
     step: int
+    # The gang or job that it moves with, as "KIND namespace/name".
+    gang: str = ""
 
 
 @dataclass(slots=True)
@@ -42,6 +46,7 @@ class Preview:
     after: State
     movable: int
     moves: list[PlannedMove] = field(default_factory=list)
+    movable_gangs: int = 0
 
 
 def why_opened(unit: Unit) -> str:
@@ -54,9 +59,10 @@ def why_tidied(moves: Sequence[Move], empties: bool) -> str:
 
 
 class Previewer:
-    def __init__(self, cluster: Cluster, rules: Rules) -> None:
+    def __init__(self, cluster: Cluster, rules: Rules, gangs: Gangs) -> None:
         self._cluster = cluster
         self._rules = rules
+        self._gangs = gangs
         self._survey = Survey(cluster, rules)
         self._stopped: list[Pod] = []
         self._planned: list[PlannedMove] = []
@@ -65,7 +71,7 @@ class Previewer:
         cluster, survey = self._cluster, self._survey
         survey.refresh()
         measure, movable = Measure(cluster, survey), int(survey.tenancy[:, 1].sum())
-        before = self._state(measure)
+        before, gangs = self._state(measure), len(self._gangs.running())
         with cluster.what_if() as what_if:
             for unit in cluster.waiting()[:_WAITING_UNITS]:
                 outcome = cluster.place(unit)
@@ -76,7 +82,7 @@ class Previewer:
             for step in Round(self._search(), most - len(self._planned), {}).steps():
                 if step:
                     self._take(what_if, measure, step.moves, why_tidied(step.moves, step.empties))
-            return Preview(before, self._state(measure), movable, self._planned)
+            return Preview(before, self._state(measure), movable, self._planned, gangs)
 
     def _search(self) -> Search:
         return Search(self._cluster, self._survey, self._rules, self._objection)
@@ -88,9 +94,16 @@ class Previewer:
         )
 
     def _open(self, what_if: Transaction, measure: Measure, unit: Unit, failure: Failure, most: int) -> None:
-        opened = _outcome(find_opening(self._search(), unit, failure, partial(self._place, unit), most))
+        place = partial(self._place, unit)
+        opened = _outcome(find_opening(self._search(), unit, failure, place, most))
+        if opened is None and self._gangs.marked:
+            opened = _outcome(Clearing(self._search(), self._gangs, unit, place, most).find(failure))
         if opened:
-            self._take(what_if, measure, opened.moves, why_opened(unit), opened.plan.placements)
+            first = len(self._planned)
+            self._take(what_if, measure, opened.every_move, why_opened(unit), opened.plan.placements)
+            titles = {each.pod.key: gang.title for gang, _ in opened.gangs for each in gang.placements}
+            for move in self._planned[first:]:
+                move.gang = titles.get(move.pod, "")
 
     def _place(self, unit: Unit) -> Plan | None:
         plan = self._cluster.place(unit)

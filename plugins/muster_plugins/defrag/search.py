@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from muster.framework import Cluster, Mask, Placement, Plan, Pod, Rejection
+from muster_plugins.defrag.gangs import Gang
 from muster_plugins.defrag.movable import Rules, controller, replacement
 from muster_plugins.defrag.survey import Survey, covers
 
@@ -27,6 +28,11 @@ class Move(NamedTuple):
     source: Placement
     # Of the pod's imagined replacement.
     destination: Placement
+
+
+class GangMove(NamedTuple):
+    gang: Gang
+    moves: list[Move]
 
 
 class Search:
@@ -48,6 +54,26 @@ class Search:
     def recheck(self) -> None:
         """Forget the workloads that were judged, since time has passed."""
         self._at_ease.clear()
+
+    def look_again(self) -> None:
+        """For what may change with no hint of this plugin to tell."""
+        self.retry_at = min(self.retry_at, self.cluster.now() + self.cluster.config.defrag.interval_seconds)
+
+    def may_move_gang(self, gang: Gang) -> bool:
+        cluster = self.cluster
+        for each in gang.placements:
+            if cluster.placement(each.pod.uid) is not each or cluster.disruption.leaving(each.pod):
+                return False
+        if (until := self._rules.cooldown_ends(gang.key)) > cluster.now():
+            self.retry_at = min(self.retry_at, until)
+        return until <= cluster.now()
+
+    def is_sound(self, plan: Plan, placement: Placement) -> bool:
+        """`place` may borrow held room or fall back on a suspect node, and neither is worth a move."""
+        cluster = self.cluster
+        if placement.node in plan.option.notes.get("suspect-nodes", ()):
+            return False
+        return not cluster.holds or bool(cluster.feasible(placement.pod)[placement.row])
 
     def may_move(self, placement: Placement) -> bool:
         pod, cluster = placement.pod, self.cluster
@@ -115,15 +141,13 @@ class Search:
                 plan = cluster.place(unit, left)
                 if not isinstance(plan, Plan):
                     if plan.unadmitted:
-                        # Its quota may come back, and no hint of this plugin would tell.
-                        interval = cluster.config.defrag.interval_seconds
-                        self.retry_at = min(self.retry_at, cluster.now() + interval)
+                        # Its quota may come back.
+                        self.look_again()
                     break
                 self._tries -= 1
                 (placement,) = plan.placements
                 left[placement.row] = False
-                # `place` may borrow held room, which is worth no move.
-                if not cluster.holds or cluster.feasible(placement.pod)[placement.row]:
+                if self.is_sound(plan, placement):
                     yield placement
 
     def _could_give_way(self, mover: Placement, nodes: Mask) -> Iterator[Placement]:

@@ -41,6 +41,8 @@ class Survey:
         # and the least that any one of those takes.
         self.room: Matrix = np.zeros((0, 3))
         self.free, self.spare, self.least = self.room.copy(), self.room.copy(), self.room.copy()
+        # What holds take of it.
+        self.held = self.room.copy()
         # Nodes that take pods; and how many tenants each has, and how many of them are movable.
         self.open: Mask = np.zeros(0, np.bool_)
         self.tenancy: NDArray[np.int64] = np.zeros((0, 2), np.int64)
@@ -54,7 +56,7 @@ class Survey:
 
     def vector(self, requests: Mapping[str, int] | Requests) -> Matrix:
         """What one pod takes."""
-        return self._amounts({**dict(requests), PODS: 1})
+        return self._amounts({PODS: 1, **dict(requests)})
 
     def taken_by(self, placements: Iterable[Placement]) -> Matrix:
         """A row for each."""
@@ -98,7 +100,7 @@ class Survey:
                     self.columns.setdefault(name, len(self.columns))
             self._grow()
         room, used = dict(node.allocatable), {PODS: 0}
-        movable, others = [], 0
+        movable, held, others = [], [], 0
         sizes: dict[Requests, int] = {}
         for placement in cluster.placements(node.name):
             pod, shape = placement.pod, placement.pod.shape
@@ -110,6 +112,8 @@ class Survey:
                 account[name] = account.get(name, 0) + sign * amount
             if account is room:
                 continue
+            if placement.held_for:
+                held.append(placement)
             if not placement.held_for and self._rules.movable(shape):
                 movable.append(placement)
             else:
@@ -118,6 +122,7 @@ class Survey:
                 sizes[requests] = sizes.get(requests, 0) + 1
         self.room[row] = self._amounts(room)
         self.free[row] = self.room[row] - self._amounts(used)
+        self.held[row] = self.taken_by(held).sum(0) if held else 0
         self.open[row] = not node.unschedulable and node.unready_since is None
         self.tenancy[row] = len(movable) + others, len(movable)
         if movable:
@@ -133,9 +138,9 @@ class Survey:
     def _grow(self) -> None:
         rows, columns = self._cluster.nodes.size - len(self.room), len(self.columns) - self.room.shape[1]
         if rows or columns:
-            self.room, self.free, self.spare, self.least = (
+            self.room, self.free, self.spare, self.least, self.held = (
                 np.pad(matrix, ((0, rows), (0, columns)))
-                for matrix in (self.room, self.free, self.spare, self.least)
+                for matrix in (self.room, self.free, self.spare, self.least, self.held)
             )
             self.open = np.pad(self.open, (0, rows))
             self.tenancy = np.pad(self.tenancy, ((0, rows), (0, 0)))

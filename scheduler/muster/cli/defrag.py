@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Show the moves that would make room, and change nothing.
 
-    It reads the cluster, or else FILES: `kubectl get nodes,pods,jobs,pdb -A -o json` dumps, directories of
-    those, or - for stdin.
+    It reads the cluster, or else FILES: `kubectl get nodes,pods,jobs,pdb,mpg -A -o json` dumps, directories
+    of those, or - for stdin.
     """
     from muster.app import StartupError
 
@@ -96,10 +96,12 @@ def _as_json(preview: Any, moves: list[Any]) -> dict[str, Any]:
                 "to": m.destination,
                 "gain": m.gain,
                 "why": m.why,
+                **({"gang": m.gang} if m.gang else {}),
             }
             for m in moves
         ],
         "movablePods": preview.movable,
+        "movableGangs": preview.movable_gangs,
         "before": state(preview.before),
         "after": state(preview.after),
     }
@@ -107,14 +109,19 @@ def _as_json(preview: Any, moves: list[Any]) -> dict[str, Any]:
 
 def _print(preview: Any, moves: list[Any], config: "Config") -> None:
     if moves:
-        rows = [(m.step, m.pod, m.source, m.destination, f"{m.gain:.2%}", m.why) for m in moves]
+        rows = [(m.step, m.pod, m.source, m.destination, f"{m.gain:.2%}", _why(m)) for m in moves]
         print_table(("Step", "Pod", "From", "To", "Gain", "Why"), rows)
         print_line()
     before, after = preview.before, preview.after
+    gangs = f" and {preview.movable_gangs} gang(s)" if preview.movable_gangs else ""
     print_line(
-        f"{len(preview.moves)} move(s) among {preview.movable} movable pod(s): "
+        f"{len(preview.moves)} move(s) among {preview.movable} movable pod(s){gangs}: "
         f"fragmentation {before.fragmentation:.1%} -> {after.fragmentation:.1%}, "
         f"empty nodes {before.empty_nodes} -> {after.empty_nodes}"
     )
-    if not preview.movable and config.defrag.movable == "OptIn":
-        print_line('Pods opt in with the annotation muster.dev/movable: "true".')
+    if not (preview.movable or gangs) and config.defrag.movable == "OptIn":
+        print_line('Pods, PodGroups and jobs opt in with the annotation muster.dev/movable: "true".')
+
+
+def _why(move: Any) -> str:
+    return f"with {move.gang}, {move.why}" if move.gang else str(move.why)
