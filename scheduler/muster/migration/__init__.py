@@ -7,6 +7,7 @@ Json = dict[str, Any]
 API_VERSION = "muster.dev/v1alpha1"
 # In an order in which each can be applied without referring to one that follows.
 PLURALS = {
+    "Topology": "topologies",
     "ResourceFlavor": "resourceflavors",
     "WorkloadPriorityClass": "workloadpriorityclasses",
     "Cohort": "cohorts",

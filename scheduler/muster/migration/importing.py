@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 # kubectl takes these for booleans or numbers, though PyYAML would not.
 _NEEDS_QUOTES = re.compile(r"[yYnN]|[-+.]?[0-9][0-9a-fA-FxXoO_.+-]*")
+_REFERENCES = {
+    "clusterQueue": "ClusterQueue",
+    "cohortName": "Cohort",
+    "parentName": "Cohort",
+    "topologyName": "Topology",
+}
 
 
 class Import:
@@ -101,7 +107,7 @@ def _key(obj: Json) -> str:
 
 def _references(obj: Json) -> Iterator[tuple[str, str]]:
     spec = obj.get("spec", {})
-    for field, kind in (("clusterQueue", "ClusterQueue"), ("cohortName", "Cohort"), ("parentName", "Cohort")):
+    for field, kind in _REFERENCES.items():
         if spec.get(field):
             yield kind, spec[field]
     for group in spec.get("resourceGroups", ()):

@@ -15,6 +15,8 @@ from muster.sandbox.bundled import bundled
 VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_HOSTNAME = "kubernetes.io/hostname"
+_MAX_LEVELS = 16
 _TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
 _TYPE_WORDS = {"object": "a mapping", "array": "a list", "string": "text", "integer": "a whole number"}
 _NOT_ACTED_ON = {
@@ -23,9 +25,6 @@ _NOT_ACTED_ON = {
         "admissionChecksStrategy",
     ): "muster runs no admission checks, so this queue admits nothing",
     ("ClusterQueue", "concurrentAdmissionPolicy"): "muster does not act on it",
-    ("ClusterQueue", "admissionScope"): "muster does not order work by past usage",
-    ("LocalQueue", "fairSharing"): "muster does not order work by past usage",
-    ("ResourceFlavor", "topologyName"): "muster reads no Topology; a gang names its own domain",
 }
 
 
@@ -71,9 +70,12 @@ def convert_object(document: Document, warnings: list[str], *, strict: bool = Tr
         body["spec"] = {}
     body = _checked(document.part(body), _schemas()[kind], None if strict else warnings)
 
+    if kind == "Topology":
+        _check_levels(document.part(body["spec"]["levels"], "spec", "levels"))
+
     title = f"{kind} {object_key(given.namespace or '', given.name)}"
     for field, setting in body.get("spec", {}).items():
-        if (kind, field) in _NOT_ACTED_ON and setting and "NoAdmissionFairSharing" not in str(setting):
+        if (kind, field) in _NOT_ACTED_ON and setting:
             warnings.append(f"{title}: spec.{field} is kept, but {_NOT_ACTED_ON[kind, field]}")
     if kind == "ClusterQueue" and "namespaceSelector" not in body["spec"]:
         warnings.append(f"{title} has no namespaceSelector, so as in Kueue no namespace may use it")
@@ -83,6 +85,17 @@ def convert_object(document: Document, warnings: list[str], *, strict: bool = Tr
         "metadata": {k: v for k, v in metadata.items() if v},
         **body,
     }
+
+
+def _check_levels(levels: Document) -> None:
+    """The CRD has these rules too, but would refuse the object only once others have been applied."""
+    labels = [level["nodeLabel"] for level in levels.value]
+    if not 1 <= len(labels) <= _MAX_LEVELS:
+        raise levels.error(f"expected 1 to {_MAX_LEVELS} entries, found {len(labels)}")
+    if len(set(labels)) < len(labels):
+        raise levels.error("each level needs a label of its own")
+    if _HOSTNAME in labels[:-1]:
+        raise levels.error(f"{_HOSTNAME} can only be the last level")
 
 
 def _upgraded(kind: str, document: Document) -> Json:

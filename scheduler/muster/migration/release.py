@@ -15,7 +15,7 @@ from muster.framework import JOB, Job
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import list_if_served, list_objects
-from muster.migration import Json, to_kueue
+from muster.migration import Json, to_kueue, unenforced
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
 from muster.model.kueue import Workload
@@ -70,7 +70,8 @@ _OWNERS = {
 
 class Step(NamedTuple):
     object: str
-    # released, suspended, resumed, restored, recreated, relabelled, queued, kept, resubmit or failed.
+    # released, suspended, resumed, restored, recreated, relabelled, queued, kept, resubmit,
+    # unenforced or failed.
     action: str
     detail: str
 
@@ -100,6 +101,8 @@ class Release:
         self._workloads: dict[str, Workload] | None = None
         self._relabelled: dict[str, Step] = {}
         self._for_kueue: dict[str, GenericJob] = {}
+        # Those that waited, and that now start under no quota.
+        self._resumed: dict[str, GenericJob] = {}
         self._busy = False
         self._done: list[Step] = []
         # What is found to be so in one round, and may not be in the next.
@@ -136,6 +139,7 @@ class Release:
             )
             self._standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
         await self._await_kueue()
+        await self._tell_what_is_lost(released=MANAGED in labels)
         if MANAGED in labels and self._workloads is not None:
             # Kueue could not resume these, nor free their quota, and muster had not come to them yet.
             jobs = [job for job in await self._list_jobs() if job.metadata.uid not in self._for_kueue]
@@ -143,6 +147,22 @@ class Release:
                 job for job in jobs if (to_kueue.has(self._workloads, job) if job.ended else job.suspended)
             )
             await _all(self._nudge(job) for job in left if self._is_exposed(job))
+
+    async def _tell_what_is_lost(self, *, released: bool) -> None:
+        lost = [
+            (_title(job), f"kube-scheduler does not keep its pods to one {level}")
+            for job, level in unenforced.required_levels(self._resumed.values())
+        ]
+        if required := list(unenforced.required_levels(self._for_kueue.values())):
+            known = await unenforced.kueues_levels(self._client)
+            lost += [
+                (_title(job), f"it will wait until a Topology of Kueue's has the level {level}")
+                for job, level in required
+                if level not in known
+            ]
+        for name in await unenforced.limited_queues(self._client, self._namespace) if released else ():
+            lost.append((f"ClusterQueue/{name}", "only muster acts on its spec.limits"))
+        self._done += (Step(title, "unenforced", detail) for title, detail in lost)
 
     async def _has_return_policy(self) -> bool:
         for version in ("v1", "v1beta1"):
@@ -289,6 +309,7 @@ class Release:
         else:
             body = {"metadata": {"resourceVersion": job.metadata.resource_version}, **job.suspension(False)}
             if self._succeeded(_title(job), await self._write(self._patch(job, body))):
+                self._resumed[job.metadata.uid] = job
                 self._done.append(Step(_title(job), "resumed", "it was waiting"))
 
     def _leave_suspended(self, job: GenericJob, phase: Phase, obstacle: str) -> None:
@@ -334,6 +355,8 @@ class Release:
             body["spec"]["suspend"] = False
         if self._succeeded(title, await self._write(self._patch(job, body, STRATEGIC_PATCH))):
             self._restored.add(uid)
+            if resume:
+                self._resumed[uid] = job
             detail = describe_change(now, size) or "it was waiting at its full size"
             self._done.append(Step(title, "resumed" if resume else "restored", detail))
 

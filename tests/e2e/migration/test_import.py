@@ -2,7 +2,7 @@ import asyncio
 
 from muster.sandbox.bundled import read_manifests
 from tests.support import shared
-from tests.support.builders import namespace
+from tests.support.builders import manifest, namespace
 from tests.support.importing import OLD, TREE, imported, run
 
 
@@ -32,3 +32,7 @@ async def test_kueues_examples_are_imported_alike_from_files_and_from_a_cluster(
         assert ours["metadata"] == theirs["metadata"]
         assert ours["spec"].items() <= theirs["spec"].items()
         await cluster.create(theirs)
+
+    spec = {"levels": [{"nodeLabel": "example.com/rack"}]}
+    await cluster.create(manifest("kueue.x-k8s.io/v1beta2", "Topology", "racks", spec=spec))
+    assert (await cluster.create((await asyncio.to_thread(imported, *live))[0]))["spec"] == spec

@@ -7,6 +7,11 @@ from tests.support.builders import GPU, manifest
 from tests.support.importing import OLD, TREE, names, run
 
 
+def topology(*labels):
+    spec = {"levels": [{"nodeLabel": label} for label in labels]}
+    return json.dumps(manifest("kueue.x-k8s.io/v1beta2", "Topology", "t", spec=spec))
+
+
 def test_v1beta1_is_upgraded_and_nothing_is_dropped_without_a_word():
     result = run(text=OLD)
     (queue,) = yaml.safe_load_all(result.stdout)
@@ -19,6 +24,25 @@ def test_v1beta1_is_upgraded_and_nothing_is_dropped_without_a_word():
     assert queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"] == "0.5"
     for warning in ("admits nothing", "skipped: AdmissionCheck", "names ResourceFlavor f, which is not"):
         assert warning in result.stderr
+
+
+@pytest.mark.parametrize("version", ["v1alpha1", "v1beta1", "v1beta2"])
+def test_a_topology_comes_with_the_flavor_that_names_it(version):
+    levels = {"levels": [{"nodeLabel": "example.com/rack"}, {"nodeLabel": "kubernetes.io/hostname"}]}
+    flavor = {"nodeLabels": {"pool": "gpu"}, "topologyName": "racks"}
+    objects = [
+        manifest("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "f", spec=flavor),
+        manifest("kueue.x-k8s.io/v1beta2", "LocalQueue", "q", namespace="team", spec={"clusterQueue": "a"}),
+        *(
+            manifest(f"kueue.x-k8s.io/{version}", "Topology", name, spec=levels)
+            for name in ("racks", "other")
+        ),
+    ]
+    result = run("-", "-n", "team", text=f"{OLD}---\n{yaml.safe_dump_all(objects)}")
+    topology, converted, *_ = yaml.safe_load_all(result.stdout)
+    assert topology == manifest("muster.dev/v1alpha1", "Topology", "racks", spec=levels)
+    assert (converted["spec"], "opology" in result.stderr) == (flavor, False)
+    assert "names Topology racks, which is not in the input" in run(text=json.dumps(objects[0])).stderr
 
 
 def test_one_namespace_brings_only_what_it_draws_on():
@@ -55,6 +79,9 @@ def test_one_namespace_brings_only_what_it_draws_on():
         (OLD.replace("0.5", "lots"), "nominalQuota: 'lots' is not a quantity"),
         (OLD.replace("Borrow,", "Steal,"), "expected MayStopSearch or TryNextFlavor"),
         (OLD.replace("ClusterQueue", "Clusterqueue"), "did you mean 'ClusterQueue'"),
+        (topology(), "levels: expected 1 to 16 entries, found 0"),
+        (topology("a", "a"), "each level needs a label of its own"),
+        (topology("kubernetes.io/hostname", "a"), "can only be the last level"),
         (json.dumps(manifest("v1", "ConfigMap", "c")), "skipped: ConfigMap"),
     ],
 )
