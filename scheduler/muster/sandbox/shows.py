@@ -7,13 +7,13 @@ import sysconfig
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
 from muster.model.job_kind import JobKind
-from muster.sandbox import SandboxError
+from muster.sandbox import Manifest, SandboxError, racks
 from muster.sandbox.builders import GPU, node
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import ControlPlane
@@ -24,6 +24,14 @@ from muster.sandbox.scheduler import Scheduler
 from muster.sandbox.stage import Scene, Stage
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Layout(NamedTuple):
+    nodes: int
+    gpu_nodes: int
+    # Of the GPU nodes. With no racks there are no blocks either.
+    racks: int
+    blocks: int
 
 
 def on_control_plane(
@@ -91,18 +99,20 @@ async def with_operators(
 
 
 async def stay_up(
-    cluster: Cluster, console: Console, *, nodes: int, gpu_nodes: int, scheduler: bool, config: Path | None
+    cluster: Cluster, console: Console, *, layout: Layout, scheduler: bool, config: Path | None
 ) -> None:
     plane = cluster.plane
     kubectl = await asyncio.to_thread(plane.binary, "kubectl")
     async with Kubelets(cluster) as kubelets:
-        await kubelets.register(
-            *(node(f"cpu-{n + 1}", 16, "64Gi", zone=_zone(n)) for n in range(nodes)),
-            *(node(f"gpu-{n + 1}", 64, "512Gi", 8, zone=_zone(n)) for n in range(gpu_nodes)),
-        )
-        lines = [
-            f"Kubernetes 1.{plane.minor} is up, with {nodes} CPU nodes and {gpu_nodes} nodes of 8 {GPU}."
-        ]
+        await kubelets.register(*_nodes(layout))
+        has = f"{layout.nodes} CPU nodes and {layout.gpu_nodes} nodes of 8 {GPU}"
+        lines = [f"Kubernetes 1.{plane.minor} is up, with {has}."]
+        if layout.racks:
+            await cluster.create(racks.topology())
+            lines.append(
+                f"Those are in {layout.racks} rack(s) and {layout.blocks} block(s), "
+                f"by the labels {racks.RACK} and {racks.BLOCK}."
+            )
         checks = [plane.check_running, kubelets.check_running]
         if scheduler:
             page = f"127.0.0.1:{plane.supervisor.reserve_port()}"
@@ -129,6 +139,17 @@ async def stay_up(
             for check in checks:
                 check()
             await asyncio.sleep(0.5)
+
+
+def _nodes(layout: Layout) -> Iterator[Manifest]:
+    for n in range(layout.nodes):
+        yield node(f"cpu-{n + 1}", 16, "64Gi", zone=_zone(n))
+    for n in range(layout.gpu_nodes):
+        zone, labels = _zone(n), None
+        if layout.racks:
+            block, rack = racks.place_of(n, layout.gpu_nodes, layout.racks, layout.blocks)
+            zone, labels = _zone(block), racks.labels_of(block, rack)
+        yield node(f"gpu-{n + 1}", 64, "512Gi", 8, zone=zone, labels=labels)
 
 
 def _zone(number: int) -> str:

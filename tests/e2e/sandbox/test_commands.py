@@ -1,6 +1,7 @@
 """`muster sandbox` and `muster demo`, as processes."""
 
 import io
+import json
 import re
 import shutil
 import signal
@@ -16,6 +17,7 @@ from rich.console import Console
 
 from muster.sandbox import SandboxError, shows
 from muster.sandbox.binaries import binary
+from muster.sandbox.racks import RACK
 from muster.sandbox.scenes import discover
 from muster.sandbox.stage import Scene
 from tests.support import eventually
@@ -69,9 +71,16 @@ async def test_the_sandbox_runs_pods_and_stops_cleanly(sandbox):
     assert not kubeconfig.parent.exists()
 
 
-@pytest.mark.parametrize("sandbox", [["--no-scheduler"]], indirect=True)
-async def test_nothing_outlives_a_killed_sandbox(sandbox):
+@pytest.mark.parametrize(
+    "sandbox", [["--no-scheduler", "--racks=3", "--blocks=2", "--gpu-nodes=5"]], indirect=True
+)
+async def test_it_makes_racks_and_nothing_outlives_it_when_killed(sandbox):
     process, kubeconfig, children, _ = sandbox
+    (topology,) = json.loads(kubectl(kubeconfig, "get", "topologies.muster.dev", "-o", "json"))["items"]
+    nodes = json.loads(kubectl(kubeconfig, "get", "nodes", "-l", RACK, "-o", "json"))["items"]
+    levels = [each["nodeLabel"] for each in topology["spec"]["levels"]]
+    paths = ["".join(each["metadata"]["labels"][level][-1] for level in levels) for each in nodes]
+    assert paths == ["111", "112", "123", "124", "235"]
     assert {"etcd", "kube-apiserver"} < {child.name() for child in children}
     process.kill()
     await eventually(lambda: not any(map(alive, children)), "its processes to end")

@@ -10,6 +10,8 @@ from muster.cli import main
         (["demo", "--scene", "nope"], "'nope' is not one of workloads"),
         (["demo", "--kubernetes-version", "new"], "'new' is not a Kubernetes version"),
         (["sandbox", "--config", "absent.yaml"], "absent.yaml"),
+        (["sandbox", "--racks=3", "--gpu-nodes=2"], "3 racks need"),
+        (["sandbox", "--blocks=2"], "as many --racks"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_starts(arguments, cause):
