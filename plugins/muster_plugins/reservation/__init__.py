@@ -1,13 +1,23 @@
 """Keeps large work from starving: room or quota is held for long waiters, and lent to short work."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Iterable
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
 
 from muster.framework import (
     Attempt,
     Cluster,
+    Demands,
     Event,
     HoldChanged,
+    Kind,
+    Lending,
     NodeChanged,
+    Object,
+    ObjectChanged,
+    Occupancy,
     PlacementChanged,
     Plan,
     Plugin,
@@ -16,87 +26,136 @@ from muster.framework import (
     QueueInfo,
     Rejection,
     Settings,
+    Unit,
     UnitChanged,
     UnitTried,
     labels,
     timestamp,
 )
-from muster_plugins.reservation.scopes import HELD, NODES, Held, Scope, Scopes
+from muster_plugins.reservation.forecast import Needs
+from muster_plugins.reservation.node_holders import NodeHolders
+from muster_plugins.reservation.patience import HELD, Patience
+from muster_plugins.reservation.quota_holders import QuotaHolders
 from muster_plugins.reservation.time_limits import TimeLimits
 
-# Enough of a large hold to tell, for a message, whether it is what keeps a unit out.
+# Enough of the held room to tell, for a message, whether it is what keeps a unit out.
 _SAMPLED_PLACEMENTS = 32
+# Another plugin keeps work off its nodes, so room must not stay held there.
+_ADVANCE = Kind("muster.dev/v1alpha1", "Reservation", "reservations", Object, namespaced=False, optional=True)
 
 
 class ReservationArgs(Settings, frozen=True):
     backfill: bool = True
 
 
-class Reservation(Plugin[str]):
-    """Its hint is asked about the lane of a tenant's unit."""
+class _Lack(NamedTuple):
+    """A unit that lacks room on nodes."""
 
+    lane: str
+    needs: Needs
+
+
+_LANE, _NEEDS = attrgetter("lane"), attrgetter("needs")
+
+
+class Reservation(Plugin[_Lack]):
     Args = ReservationArgs
     position = 460
-    observes = (NodeChanged, PlacementChanged, PodChanged, HoldChanged, UnitChanged, UnitTried)
-    wakes_on = (PlacementChanged,)
+    watches = (_ADVANCE,)
+    observes = (NodeChanged, PlacementChanged, PodChanged, HoldChanged, UnitChanged, UnitTried, _ADVANCE)
+    wakes_on = (PlacementChanged, HoldChanged)
 
     def __init__(self, name: str, cluster: Cluster, args: ReservationArgs) -> None:
         super().__init__(name, cluster, args)
+        backfill = Lending.ENDS_IN_TIME if args.backfill else Lending.NOBODY
         self._limits = TimeLimits(cluster)
-        self._scopes = Scopes(cluster, backfill=args.backfill)
+        self._patience = patience = Patience(cluster)
+        self._nodes = NodeHolders(cluster, patience, backfill)
+        self._quota = QuotaHolders(cluster, patience, backfill)
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         return self._limits.standing(pod, standing) if labels.MAX_EXEC_TIME in pod.shape.labels else standing
 
     async def remedy(self, attempt: Attempt) -> bool:
-        unit, failure, reserved = attempt.unit, attempt.failure, self._scopes.reserved
+        unit, failure = attempt.unit, attempt.failure
         if not attempt.current:
             return False
-        self._scopes.failed(unit, failure)
-        lane, holder = unit.standing.lane, reserved.get(NODES)
+        self._nodes.failed(unit, failure)
+        self._quota.failed(unit, failure)
         if failure.helpable is None or not failure.helpable.any():
-            own = reserved.get(Scope(Held.QUOTA, lane))
-            if own and own.unit.key == unit.key:
-                failure.projected_start = own.forecast.start
-        elif holder and holder.unit.key == unit.key:
+            failure.projected_start = self._quota.projected_start(unit)
+            return False
+        lack, message = _Lack(unit.standing.lane, Occupancy.needs(unit.pods)), ""
+        if holder := self._nodes.holders.get(unit.key):
             start = failure.projected_start = holder.forecast.start
-            when = f", and it should start by {timestamp(start)}" if start else ""
-            attempt.note(self, Rejection(f"{HELD}{when}.", subject=""))
-        elif holder and self._kept_out(attempt, holder.unit.key):
+            message = HELD + (f", and it should start by {timestamp(start)}." if start else ".")
+        elif self._nodes.holders and self._kept_out(attempt, lack.needs):
             message = "It would fit in room that is held for work that is ahead of it."
-            attempt.note(self, Rejection(message, subject=lane))
-        elif lane:
-            attempt.note(self, Rejection("", subject=lane))
+        attempt.note(self, Rejection(message, subject=lack))
         return False
 
-    def hints(self, demands: Collection[str], event: Event) -> Iterable[str]:
-        """A tenant that uses less may be back within its nominal quota, to which the hold yields."""
-        holder = self._scopes.reserved.get(NODES)
-        if holder is None or not isinstance(event, PlacementChanged) or event.old is None or event.new:
+    def hints(self, demands: Demands[_Lack], event: Event) -> Iterable[_Lack]:
+        holders = self._nodes.holders.values()
+        if not holders:
             return ()
+        if type(event) is HoldChanged:
+            spares = [each.spare for each in holders if each.spare]
+            sizes = demands.by(_NEEDS).items()
+            return [d for needs, alike in sizes if any(each.fitting(needs) for each in spares) for d in alike]
+        if type(event) is not PlacementChanged or event.old is None or event.new:
+            return ()
+        # A tenant that uses less may be back within its nominal quota, to which holds yield.
         lane = self.cluster.standing(event.old.pod).lane
-        return (lane,) if lane and lane != holder.unit.standing.lane else ()
+        if lane and any(lane != each.unit.standing.lane for each in holders):
+            return demands.by(_LANE).get(lane, ())
+        return ()
 
     def observe(self, event: Event) -> None:
-        scopes = self._scopes
+        nodes, quota = self._nodes, self._quota
         if type(event) is PodChanged:
             if event.new is not None and labels.MAX_EXEC_TIME in event.new.shape.labels:
                 self._limits.pod_changed(event.new)
-        elif not scopes.waiters:
+        elif type(event) is UnitChanged:
+            if event.old:
+                self._unit_changed(event.old, event.new)
+        elif not (nodes.waiters.by_key or quota.waiters):
             return
         elif type(event) is PlacementChanged:
-            scopes.placement_changed(event)
-        elif type(event) is UnitChanged and event.old:
-            scopes.unit_changed(event.old, event.new)
+            if event.old and not event.new:
+                quota.pod_ended(event.old.pod.uid)
+            nodes.placement_changed(event)
         elif type(event) is UnitTried and type(event.outcome) is Plan:
-            scopes.started(event.unit)
+            quota.started(event.unit)
         elif type(event) is NodeChanged and (node := event.new or event.old):
-            scopes.node_changed(node.name)
-        elif type(event) is HoldChanged and event.old:
-            scopes.hold_changed(event.old, event.new)
+            nodes.node_changed(node.name)
+        elif type(event) is HoldChanged:
+            nodes.hold_changed(event.old, event.new)
+        elif type(event) is ObjectChanged and _version(event.old) != _version(event.new):
+            nodes.outdate_all()
 
-    def _kept_out(self, attempt: Attempt, holder: str) -> bool:
+    def _unit_changed(self, old: Unit, new: Unit | None) -> None:
+        nodes, quota, patience = self._nodes, self._quota, self._patience
+        if not (nodes.waiters.by_key or quota.waiters or patience.expiries):
+            return
+        if new is None or new.waits or new.standing.lane != old.standing.lane:
+            new = None
+            patience.expiries.pop(old.key, None)
+        nodes.unit_changed(old.key, new)
+        quota.unit_changed(old.key, new)
+        if not (nodes.waiters.by_key or quota.waiters):
+            patience.cooldowns.clear()
+
+    def _kept_out(self, attempt: Attempt, needs: Needs) -> bool:
+        cluster = self.cluster
+        held = [each for key in self._nodes.holders for each in cluster.holds[key].placements]
+        copies = Occupancy.copies(cluster.running.endings(dict(needs), held).room_at(-math.inf), needs)
+        if copies[cluster.nodes.usable].sum() < attempt.unit.need:
+            return False
         with attempt.what_if() as what_if:
-            for placement in self.cluster.holds[holder].placements[:_SAMPLED_PLACEMENTS]:
+            for placement in islice((each for each in held if copies[each.row]), _SAMPLED_PLACEMENTS):
                 what_if.remove(placement)
             return attempt.place() is not None
+
+
+def _version(reservation: Object | None) -> int | None:
+    return None if reservation is None else reservation.metadata.generation

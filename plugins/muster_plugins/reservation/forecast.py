@@ -1,15 +1,34 @@
 """Where, and if run times tell then when, a unit will fit as running work ends."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from muster.framework import Cluster, Ends, Failure, Mask, Occupancy, Placement, Plan, Unit
+from muster.framework import (
+    Cluster,
+    Ends,
+    Failure,
+    Hold,
+    Mask,
+    Occupancy,
+    Placement,
+    Plan,
+    Tier,
+    Unit,
+    labels,
+)
+
+Array = NDArray[Any]
+Needs = tuple[tuple[str, int], ...]
 
 _FIRST_NODES = 16
 # One transaction cannot yield, so it may remove no more pods than this.
 _MAX_REMOVED = 20_000
+# What a preemptor's victims are taken to need.
+_STOPPING_SECONDS = 30
 
 
 class Forecast(NamedTuple):
@@ -18,6 +37,23 @@ class Forecast(NamedTuple):
     awaited: frozenset[str] = frozenset()
     ends: Ends = Ends.IF_STOPPED
     start: float | None = None
+    # Its unit's, with the holds that it may use set aside.
+    tier: Tier = Tier.NO_QUEUE
+    # The time and the nodes that counting proposed, if they were confirmed.
+    counted: tuple[float, bytes] | None = None
+
+
+class Prospect(NamedTuple):
+    """A unit for which room on nodes is to be found."""
+
+    unit: Unit
+    reach: Mask
+    # The held room that it may take: its own, and that of later holders.
+    aside: Sequence[Placement]
+    before: Forecast | None
+    not_before: float | None
+    # Whether room has only been freed since `before`.
+    trusted: bool
 
 
 class _Ending(NamedTuple):
@@ -30,24 +66,105 @@ class Forecaster:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def for_nodes(self, unit: Unit, held: Sequence[Placement], *, own: bool) -> Forecast | None:
-        """None if it would not fit even with all work ended. `held` is set aside; its `own` wins ties."""
-        outcome = self._cluster.place(unit)
-        if isinstance(outcome, Plan):
+    def for_nodes(self, prospect: Prospect) -> Forecast | None:
+        """None if it would not fit even with all work ended. Counting proposes, and a what-if decides."""
+        cluster, (unit, reach, aside, before, *_) = self._cluster, prospect
+        needs, now, gone = Occupancy.needs(unit.pods), cluster.now(), set(aside)
+        ends = ((hold, end_of(hold, now)) for hold in cluster.holds.values())
+        held = {p: end for hold, end in ends if end is not None for p in hold.placements if p not in gone}
+        endings = cluster.running.endings(dict(needs), aside, held)
+        times, rows, gains = endings.openings(needs, reach)
+        enough = np.searchsorted(gains.cumsum(), unit.need)
+        start = None if enough == len(times) else max(float(times[enough]), now)
+        if start is not None:
+            start = start if start == now else max(start, prospect.not_before or now)
+            open_by = times <= start
+            nodes = self._busiest(prospect, times[open_by], rows[open_by], gains[open_by])
+            if prospect.trusted and before and before.counted == (start, nodes.tobytes()):
+                return before
+        with cluster.what_if() as what_if:
+            for placement in aside:
+                what_if.remove(placement)
+            if before is None and unit.standing.lane and not self.has_quota(unit):
+                return None
+            tier, found = cluster.line.tier(unit), None
+            if start is not None:
+                found = self._confirm(unit, nodes, start, self._endings([endings.ended(nodes, start)], held))
+            if found is None:
+                opens = np.full(len(reach), np.inf)
+                np.minimum.at(opens, rows[times > -np.inf], times[times > -np.inf])
+                found = self._search(
+                    prospect, self._ranked(unit, reach, [*aside, *held], before, opens), held, start
+                )
+        if found and found.start is not None:
+            found = found._replace(start=max(found.start, prospect.not_before or found.start))
+        return found and found._replace(tier=tier)
+
+    def could_fit(self, unit: Unit, reach: Mask, aside: Sequence[Placement]) -> bool:
+        """By counting, with all work ended."""
+        needs = Occupancy.needs(unit.pods)
+        room = self._cluster.running.rooms(needs, aside)[-1]
+        return bool(Occupancy.copies(room, needs)[reach].sum() >= unit.need) and self.has_quota(unit)
+
+    def has_quota(self, unit: Unit) -> bool:
+        outcome = self._cluster.place(unit, self._cluster.nodes.mask())
+        return isinstance(outcome, Plan) or outcome.helpable is not None
+
+    def _busiest(self, prospect: Prospect, times: Array, rows: Array, gains: Array) -> Mask:
+        """Of the nodes that have room in time, enough of those that come free last. The rest stay of use."""
+        size, own = len(prospect.reach), prospect.before.placements if prospect.before else ()
+        copies, last, others = np.bincount(rows, gains, size), np.full(size, -np.inf), np.ones(size, bool)
+        last[rows] = times
+        others[[placement.row for placement in own]] = False
+        rows = np.flatnonzero(copies)
+        rows = rows[np.lexsort((copies[rows], others[rows], -last[rows]))]
+        nodes = np.zeros(size, bool)
+        nodes[rows[: np.searchsorted(copies[rows].cumsum(), prospect.unit.need) + 1]] = True
+        return nodes
+
+    def _confirm(self, unit: Unit, nodes: Mask, start: float, endings: list[_Ending]) -> Forecast | None:
+        plan = self._after(_starting(unit, start), endings, nodes)
+        if plan is None or any(each.time is None for each in endings):
+            return None
+        return self._forecast(plan, endings)._replace(counted=(start, nodes.tobytes()))
+
+    def _search(
+        self, prospect: Prospect, nodes: list[str], held: Mapping[Placement, float], earliest: float | None
+    ) -> Forecast | None:
+        """Where something other than room is in the way, or some end is not known."""
+        unit, count = prospect.unit, _FIRST_NODES + 2 * prospect.unit.need
+        if isinstance(outcome := self._cluster.place(unit), Plan):
             return Forecast(outcome.placements)
-        nodes = self._ranked(unit, outcome.helpable, held, own)
-        count = _FIRST_NODES + 2 * unit.need
         while nodes:
-            endings = self._endings(map(self._cluster.placements, nodes[:count]), Ends.NEVER)
-            needed, plan = self._fewest(unit, endings, lambda outcome: isinstance(outcome, Plan))
+            endings = self._endings(map(self._cluster.placements, nodes[:count]), held)
+            needed, plan = self._fewest(_starting(unit, earliest), endings, _is_plan)
+            start = needed[-1].time if needed else None
+            if plan and start != earliest and not self._after(_starting(unit, start), needed):
+                # So much later, it would run into a Reservation.
+                needed, plan = self._fewest(_starting(unit, start), endings, _is_plan)
             if isinstance(plan, Plan):
-                rows, last = {placement.row for placement in plan.placements}, needed[-1]
-                awaited = (each.placement for each in needed if each.placement.row in rows or each is last)
-                return Forecast(plan.placements, frozenset(p.pod.uid for p in awaited), last.ends, last.time)
+                return self._forecast(plan, needed, needed[-1])
             if count >= len(nodes) or len(endings) >= _MAX_REMOVED:
                 break
             count *= 8
         return None
+
+    def _after(self, unit: Unit, endings: Sequence[_Ending], nodes: Mask | None = None) -> Plan | None:
+        with self._cluster.what_if() as what_if:
+            for ending in endings:
+                what_if.remove(ending.placement)
+            outcome = self._cluster.place(unit, nodes)
+        return outcome if isinstance(outcome, Plan) else None
+
+    def _forecast(self, plan: Plan, endings: Sequence[_Ending], last: _Ending | None = None) -> Forecast:
+        """It does not wait for scavengers, which go when it asks."""
+        rows = {placement.row for placement in plan.placements}
+        awaited = [each for each in endings if each.placement.row in rows or each is last]
+        awaited = [e for e in awaited if e.placement.pod.shape.annotations.get(labels.SCAVENGER) != "true"]
+        if not awaited:
+            return Forecast(plan.placements)
+        uids = frozenset(each.placement.pod.uid for each in awaited)
+        return Forecast(plan.placements, uids, awaited[-1].ends, awaited[-1].time)
 
     def for_quota(self, unit: Unit) -> Forecast | None:
         """None if even all of its tenant's pods that will finish leave too little, or no node to hope for."""
@@ -57,7 +174,7 @@ class Forecaster:
 
         if has_quota(self._cluster.place(unit)):
             return Forecast()
-        endings = self._endings([self._cluster.running.of(unit.standing.lane)], Ends.IF_STOPPED)
+        endings = self._endings([self._cluster.running.of(unit.standing.lane)], {}, Ends.IF_STOPPED)
         needed, outcome = self._fewest(unit, endings, has_quota)
         if outcome is None or not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable)):
             return None
@@ -65,9 +182,14 @@ class Forecaster:
         return Forecast((), awaited, needed[-1].ends, needed[-1].time)
 
     def _ranked(
-        self, unit: Unit, helpable: Mask | None, held: Sequence[Placement] = (), own: bool = False
+        self,
+        unit: Unit,
+        helpable: Mask | None,
+        held: Sequence[Placement] = (),
+        before: Forecast | None = None,
+        opens: Array | None = None,
     ) -> list[str]:
-        """The nodes worth waiting for: first by how sure the wait is, then by how little is lacking."""
+        """The nodes worth waiting for: by how sure the wait is, how long, and how little is lacking."""
         needs, nodes = Occupancy.needs(unit.pods), self._cluster.nodes
         if helpable is None or not helpable.any():
             return []
@@ -80,17 +202,28 @@ class Forecaster:
         # A port or a neighbour may be all that is in the way.
         ends[(ends == Ends.NEVER) & (had > 0)] = Ends.IF_STOPPED
         lacking = np.maximum.reduce([had + 1 - free[name] / amount for name, amount in needs])
-        lacking[[placement.row for placement in held if own]] = -np.inf
+        lacking[[placement.row for placement in (before.placements if before else ())]] = -np.inf
+        opens = np.full(nodes.size, np.inf) if opens is None else opens
+        ends[opens < np.inf] = Ends.ON_TIME
         rows = np.flatnonzero((ends < Ends.NEVER) & nodes.usable)
-        rows = rows[np.lexsort((lacking[rows], ends[rows], ~helpable[rows]))]
+        rows = rows[np.lexsort((lacking[rows], opens[rows], ends[rows], ~helpable[rows]))]
         return [node.name for row in rows.tolist() if (node := nodes.at(row))]
 
-    def _endings(self, batches: Iterable[Sequence[Placement]], before: Ends) -> list[_Ending]:
+    def _endings(
+        self,
+        batches: Iterable[Sequence[Placement]],
+        held: Mapping[Placement, float],
+        before: Ends = Ends.NEVER,
+    ) -> list[_Ending]:
         """In the order of their known ends, and then the rest batch by batch."""
         found = []
         for index, placements in enumerate(batches):
             for placement in placements:
-                ends, time = self._cluster.running.end(placement)
+                ends, time = (
+                    (Ends.ON_TIME, held[placement])
+                    if placement in held
+                    else self._cluster.running.end(placement)
+                )
                 if ends < before:
                     found.append(
                         ((ends, time or index, placement.pod.created), _Ending(placement, ends, time))
@@ -115,3 +248,24 @@ class Forecaster:
                 else:
                     too_few = count
         return endings[:needed], found
+
+
+def end_of(hold: Hold, now: float) -> float | None:
+    """When the unit for which room is held will have ended, if that is known."""
+    if hold.standing is None or hold.standing.run_seconds is None:
+        return None
+    if hold.nominate:
+        return now + _STOPPING_SECONDS + hold.standing.run_seconds
+    return None if hold.start is None else max(hold.start, now) + hold.standing.run_seconds
+
+
+def _starting(unit: Unit, time: float | None) -> Unit:
+    """The unit as it will be then. If that is not known, neither is its end."""
+    standing = unit.standing
+    if time is None:
+        return replace(unit, standing=standing._replace(run_seconds=None))
+    return replace(unit, standing=standing._replace(started=time)) if standing.started is None else unit
+
+
+def _is_plan(outcome: Plan | Failure) -> bool:
+    return isinstance(outcome, Plan)

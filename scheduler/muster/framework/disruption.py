@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from muster.framework.attempt import Attempt
 from muster.framework.nodes import Mask
-from muster.framework.units import Option, Plan, Rejection, Usage
+from muster.framework.units import Option, Plan, Rejection, Unit, Usage
 from muster.model.pod import Pod
 
 
@@ -109,6 +109,9 @@ class Disruption(Protocol):
 
         With `attempt`, its unit is woken when the objection may have ended.
         """
+
+    def reach(self, unit: Unit) -> Mask:
+        """The nodes that could take one of the unit's pods, with the right pods gone."""
 
     def under_way(self, attempt: Attempt) -> bool:
         """Whether room is already being cleared for the unit. Ask this before you search.

@@ -1,6 +1,6 @@
 """Claims on future room and quota."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Protocol
@@ -25,6 +25,7 @@ class Lending(Flag):
     ENDS_IN_TIME = auto()
     # Work that is admitted, or for which pods are being stopped.
     ADMITTED = auto()
+    SCAVENGERS = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,6 +56,11 @@ class Hold:
     start: float | None = None
     # In place of placements: quota of the owner's queue that others must leave unused. It is in no share.
     quota: Usage = field(default_factory=dict)
+    # Of two waiters whose holds have turns, the earlier may use the later one's.
+    turn: float | None = None
+    # The nodes on which a unit that may not use the hold would still leave enough for its owner. It is told
+    # whether a plan depends on the answer; if not, it may name too many.
+    spare: Callable[[Unit, bool], Collection[str]] | None = None
 
     def lends(self, unit: Unit) -> bool:
         return self.lends_to(unit) if self.lends_to else unit.standing.priority > self.rank

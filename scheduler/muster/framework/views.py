@@ -4,21 +4,18 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
-from numpy.typing import NDArray
-
 from muster.framework.demands import Demands
+from muster.framework.endings import Endings, Needs, Room
 from muster.framework.placement import Placement
 from muster.framework.units import Tier, Unit
 
-# What one pod takes, `pods` included; and by resource, what each row has free.
 D = TypeVar("D", bound=Hashable)
 
-Needs = tuple[tuple[str, int], ...]
-Room = dict[str, NDArray[Any]]
+__all__ = ["Ends", "Line", "Needs", "Room", "Running", "Waiting"]
 
 
 class Line(Protocol):
-    """Within a lane: by priority, then admitted work, then by age. Gated units are not in line."""
+    """Within a lane: by precedence, priority, admitted work and age. Gated units are not in line."""
 
     def heads(self, lane: str) -> Sequence[Unit]:
         """The first unit of each LocalQueue of the lane, in order."""
@@ -57,7 +54,10 @@ class Running(Protocol):
 
     @property
     def floor(self) -> float:
-        """No pod of this scheduler that is under no quota has run with a lower priority. It is cheap."""
+        """No pod of this scheduler that is under no quota has run with a lower priority. It is cheap.
+
+        Scavengers do not count.
+        """
 
     async def catch_up(self) -> None:
         """Await this before other reads, of which the first could take a second."""
@@ -65,10 +65,22 @@ class Running(Protocol):
     def of(self, lane: str) -> Sequence[Placement]:
         """This scheduler's pods in a lane."""
 
+    def all(self) -> Sequence[Placement]:
+        """Those of every scheduler and of holds too."""
+
     def lowest(self, lane: str) -> float:
         """The lowest priority among those, or infinity."""
 
-    def end(self, placement: Placement) -> tuple[Ends, float | None]: ...
+    def end(self, placement: Placement) -> tuple[Ends, float | None]:
+        """A scavenger, like a pod that is leaving, ends now."""
+
+    def endings(
+        self, names: Iterable[str], without: Iterable[Placement] = (), held: Mapping[Placement, float] = {}
+    ) -> Endings:
+        """For these resources. `held` gives the ends of held placements, which otherwise have none."""
+
+    def share(self, requests: Mapping[str, float]) -> float:
+        """Their share of the cluster, summed over resources."""
 
     def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
         """The room now, and then with the pods of each `Ends` gone in turn, up to services."""

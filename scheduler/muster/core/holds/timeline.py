@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -64,6 +64,9 @@ class Timeline:
 
     def put(self, hold: Hold) -> None:
         old = self._get(hold.owner)
+        if old and hold.nominate:
+            # A waiter that begins to preempt stays ahead of those that were behind it.
+            hold = replace(hold, turn=old.turn)
         # Room that stays held is left alone, so that renewing a hold wakes nobody.
         unchanged = {(p.pod.uid, p.pod.shape, p.node): p for p in old.placements} if old else {}
         placements, added = [], []
@@ -162,13 +165,19 @@ class Timeline:
         return hold.rank if by_rank else None
 
     def lenders(self, unit: Unit) -> list[Hold]:
-        return [
-            hold
-            for rank, holds in self._by_rank.items()
-            if rank is None or rank < unit.standing.priority
-            for hold in holds.values()
-            if hold.owner != unit.key and self.lends(hold, unit)
-        ]
+        """Of a hold that has only room to spare, just the part on those nodes."""
+        found = []
+        for rank, holds in self._by_rank.items():
+            for hold in holds.values() if rank is None or rank < unit.standing.priority else ():
+                if hold.owner == unit.key:
+                    continue
+                if self.lends(hold, unit):
+                    found.append(hold)
+                elif hold.spare and (nodes := self._spare(hold, unit, exact=True)):
+                    found.append(
+                        replace(hold, placements=tuple(p for p in hold.placements if p.node in nodes))
+                    )
+        return found
 
     def usable(self, unit: Unit) -> list[Hold]:
         own = [self.by_owner[unit.key]] if unit.key in self.by_owner else []
@@ -182,37 +191,62 @@ class Timeline:
             return False
 
     def open_to(self, hold: Hold, unit: Unit) -> bool:
-        return hold.owner == unit.key or hold.claim_key in claim_keys(unit) or self.lends(hold, unit)
+        if hold.owner == unit.key or hold.claim_key in claim_keys(unit) or self.lends(hold, unit):
+            return True
+        return bool(self._spare(hold, unit, exact=False))
+
+    def _spare(self, hold: Hold, unit: Unit, *, exact: bool) -> Collection[str]:
+        try:
+            return hold.spare(unit, exact) if hold.spare else ()
+        except Exception as error:
+            self._faults.report(hold.purpose, "Hold.spare", error)
+            return ()
 
     def _get(self, owner: str) -> Hold | None:
         return self.by_owner.get(owner) or self.quota_holds.get(owner)
 
     def _lends(self, hold: Hold, serial: int, unit: Unit) -> bool:
         lending, own, other = hold.lending or Lending.NOBODY, hold.standing, unit.standing
+        if other.scavenger:
+            return Lending.SCAVENGERS in lending
         higher = other.priority > hold.rank
+        ahead = higher or (own is not None and other.priority == hold.rank and other.since <= own.since)
+        if own and own.past_usage and own.lane == other.lane and Lending.ADMITTED in lending:
+            # Past usage orders the waiters of this lane before priority and age do.
+            ours, theirs = own.precedence, other.precedence
+            higher, ahead = (higher, ahead) if ours == theirs else (theirs < ours, theirs < ours)
         if higher and Lending.HIGHER_PRIORITY in lending:
             return True
         seconds = other.run_seconds if Lending.ENDS_IN_TIME in lending else None
-        if seconds is not None and hold.start is not None and self._timers.now() + seconds <= hold.start:
+        if seconds is not None and hold.start is not None and self._begins(unit) + seconds <= hold.start:
             return True
-        if Lending.ADMITTED in lending:
-            # A waiter's hold overbooks its nodes, and must not cost an earlier hold the room that it has.
-            its = self._serials.get(unit.key)
-            if unit.admission or (its is not None and (its < serial or hold.quota)):
-                return True
-            if its is not None and self._clears_room_in(hold, unit):
-                return True
+        if Lending.ADMITTED in lending and (unit.admission or self._came_first(unit, hold, serial)):
+            return True
         if own is None:
             return False
         if other.lane != own.lane:
             nominal = Lending.NOMINAL in lending and self._tier(unit) is Tier.NOMINAL
             return nominal or Lending.OTHER_QUEUES in lending
-        ahead = higher or (other.priority == hold.rank and other.since <= own.since)
         return (
             Lending.OWN_QUEUE in lending
             or (higher and Lending.HIGHER_IN_QUEUE in lending)
             or (ahead and Lending.AHEAD_IN_QUEUE in lending)
         )
+
+    def _begins(self, unit: Unit) -> float:
+        """A forecast asks about a unit that starts later."""
+        return max(self._timers.now(), unit.standing.started or 0)
+
+    def _came_first(self, unit: Unit, hold: Hold, serial: int) -> bool:
+        """A waiter's hold overbooks its nodes, and must not cost an earlier hold the room that it has."""
+        its = self._get(unit.key)
+        if its is None:
+            return False
+        if its.turn is not None and hold.turn is not None:
+            earlier = its.turn < hold.turn
+        else:
+            earlier = self._serials[unit.key] < serial or bool(hold.quota)
+        return earlier or self._clears_room_in(hold, unit)
 
     def _clears_room_in(self, hold: Hold, unit: Unit) -> bool:
         """A loan that victims were stopped on stands, even if the unit's queue has begun to borrow since."""
@@ -274,7 +308,7 @@ class Timeline:
 
 
 def _terms(hold: Hold) -> object:
-    return hold.lending, hold.rank, hold.standing, hold.start
+    return hold.lending, hold.rank, hold.standing, hold.start, hold.turn
 
 
 def _is_charged(placement: Placement) -> bool:

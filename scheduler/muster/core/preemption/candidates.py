@@ -23,6 +23,7 @@ LEAVING: Level = (), -math.inf
 # With more levels than this, estimates take several together.
 _ESTIMATED_LEVELS = 16
 _BITS_PER_LEVEL = 112
+_COLUMNS = "row", "lane", "priority", "created", "started"
 
 
 class Estimate(NamedTuple):
@@ -46,7 +47,7 @@ class Candidates:
         pool[leaving] = True
         slots = self._slots = np.flatnonzero(pool)
         self._placements = running.placements_for(self) if len(slots) else []
-        columns = {name: column[slots] for name, column in running.columns.items() if name != "ends"}
+        columns = {name: running.columns[name][slots] for name in _COLUMNS}
         self.rows, self._created = columns["row"], columns["created"]
         self.sizes = running.sizes(slots)
         # A pod that has just started still counts by its size.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from prometheus_client import Counter, Histogram
 
@@ -77,6 +78,8 @@ class Disruptions:
         self._running = running
         self._holds = holds
         self._planner = planner
+        self._plugins = plugins
+        self._verdicts = verdicts
         self._queue = queue
         self._tasks = tasks
         self._faults = faults
@@ -114,12 +117,23 @@ class Disruptions:
     def objection(
         self, victims: Sequence[Pod], *, force: bool = False, attempt: Attempt | None = None
     ) -> Rejection | None:
+        self._evictions.look_again()
         obstacle = self._evictions.obstacle(victims, force)
         if obstacle is None:
             return None
         if attempt is not None:
             self._wake_on(attempt, obstacle.subjects)
         return Rejection(obstacle.message)
+
+    def reach(self, unit: Unit) -> Mask:
+        verdicts, usable, reach = self._verdicts, self._cache.nodes.usable, self._cache.nodes.mask()
+        options = self._planner.options(unit)
+        kinds = ({id(member.pod.shape.spec): member for member in each.members}.values() for each in options)
+        for pod, nodes, _ in chain.from_iterable(kinds):
+            profile, within = self._plugins.profile(pod.shape), usable if nodes is None else usable & nodes
+            reach |= verdicts.feasible(profile.filters, within)
+            reach |= verdicts.diagnose(profile, within).helpable & within
+        return reach
 
     async def search(
         self,
@@ -130,6 +144,7 @@ class Disruptions:
         force: bool = False,
         explain: bool = True,
     ) -> PreemptionPlan | Rejection | None:
+        self._evictions.look_again()
         policy = VictimPolicy({})
         policy.force = force
         search = VictimSearch(attempt, candidates, nodes, policy, self._cache, self._evictions, self._tasks)
@@ -138,6 +153,7 @@ class Disruptions:
     async def make_room(
         self, attempt: Attempt, option: Option, policy: VictimPolicy
     ) -> PreemptionPlan | Rejection | None:
+        self._evictions.look_again()
         for last in (False, True):
             await self._running.catch_up()
             search = self._room_search(_opened(attempt), option, policy)
@@ -278,6 +294,7 @@ class Disruptions:
         self._forget(unit.key)
         hold = Hold(unit.key, plan.placements, standing.priority, expires, _PURPOSE, nominate=True)
         self._holds.put(replace(hold, lending=lending, standing=standing))
+        self._evictions.hurry(awaited)
         self._awaited[unit.key] = {pod.uid: None for pod in awaited}
         for pod in awaited:
             self._awaiting.setdefault(pod.uid, set()).add(unit.key)

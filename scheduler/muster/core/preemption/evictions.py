@@ -23,10 +23,12 @@ from muster.core.state.running import Running
 from muster.framework.disruption import Cause, Disrupted, Stop
 from muster.framework.events import ObjectChanged, PodChanged
 from muster.framework.placement import Placement
+from muster.framework.units import QueueInfo
 from muster.model.backoff import backoff
 from muster.model.calls import Call
 from muster.model.job import JOB
 from muster.model.kinds import POD
+from muster.model.objects import timestamp
 from muster.model.pod import Pod
 
 # A pod that is still there this long after its grace period is stuck, and its room is not counted on.
@@ -34,6 +36,10 @@ _OVERDUE_SECONDS = 60
 _FIRST_REFUSAL_SECONDS = 5
 _LAST_REFUSAL_SECONDS = 300
 _RECENT = 200
+# A scavenger is to be gone within 30 s, and the calls take some of that.
+_SCAVENGER_GRACE_SECONDS = 25
+_NEEDED = Cause("Scavenger", "Other work needs its room", force=True)
+_STANDINGS_KEPT = 50_000
 
 
 class Obstacle(NamedTuple):
@@ -82,6 +88,13 @@ class Evictions:
         self._faults = faults
         self.now = timers.now
         self._group_of = intake.key_of
+        self._ask_standing = running.standing
+        # By UID. A search asks about one pod many times.
+        self._standings: dict[str, QueueInfo] = {}
+        # When a wake-up is due for those who wait for a pod's minimum run time.
+        self._protected: dict[str, float] = {}
+        # The scavengers that have been given a short grace period.
+        self._hurried: set[str] = set()
         self.due, self.leaving = running.due, running.leaving
         self.budgets = Budgets(
             pods, timers, lambda budget: queue.notify(BUDGET, ObjectChanged(BUDGET, budget, budget))
@@ -122,11 +135,25 @@ class Evictions:
     def expect_gone(self, pod: Pod) -> None:
         if pod.uid in self._cache.by_uid:
             grace = pod.shape.spec.termination_grace_period_seconds
+            grace = _SCAVENGER_GRACE_SECONDS if self._is_slow_scavenger(pod) else grace
             self.due[pod.uid] = self.now() + grace + _OVERDUE_SECONDS
 
     def gone(self, uid: str) -> None:
         self.due.pop(uid, None)
         self._refusals.pop(uid, None)
+        self._standings.pop(uid, None)
+        self._protected.pop(uid, None)
+        self._hurried.discard(uid)
+
+    def look_again(self) -> None:
+        """Call it before each search: a queue's limits or a pod's labels may have changed."""
+        self._standings.clear()
+
+    def hurry(self, pods: Iterable[Pod]) -> None:
+        """Scavengers that are waited for must go in time, also if someone else has deleted them."""
+        for pod in pods:
+            if pod.deleting and pod.uid not in self._hurried and self._is_slow_scavenger(pod):
+                self._tasks.spawn(self._delete(pod, _NEEDED))
 
     def obstacle(
         self, victims: Iterable[Pod], force: bool, spent: Counter[str] | None = None
@@ -143,6 +170,11 @@ class Evictions:
             refusal = self._refusals.get(pod.uid)
             if refusal and refusal.until > self.now() and (refusal.forced or not force):
                 return Obstacle(pod, refusal.message, (pod.uid,))
+            standing = self._standing(pod)
+            if standing.scavenger:
+                continue
+            if standing.min_run_seconds and (obstacle := self._too_soon(pod, standing.min_run_seconds)):
+                return obstacle
             if force or not (budgets := self.budgets.charged_for(pod)):
                 continue
             allowances = tuple(map(self.budgets.allowance, budgets))
@@ -168,10 +200,13 @@ class Evictions:
         by_cause: dict[Cause, list[Pod]] = {}
         # Plugins are asked by cause, and must see all of a job's victims at once.
         causes: dict[str, Cause] = {}
-        for pod in victims:
-            if not pod.deleting and not self.leaving(pod):
+        going = [(pod, self.work_of(pod) or pod.uid) for pod in victims if not pod.deleting]
+        protected = {work for pod, work in going if not self._standing(pod).scavenger}
+        for pod, work in going:
+            if not self.leaving(pod):
                 why = cause if isinstance(cause, Cause) else cause(pod)
-                by_cause.setdefault(causes.setdefault(self.work_of(pod) or pod.uid, why), []).append(pod)
+                why = why if work in protected else why._replace(reason="Scavenger", force=True)
+                by_cause.setdefault(causes.setdefault(work, why), []).append(pod)
         stops = [(stop, why) for why, pods in by_cause.items() for stop in self._stops(pods, why)]
         for stop, _ in stops:
             for pod in stop.pods:
@@ -182,15 +217,52 @@ class Evictions:
     async def remove(self, pod: Pod, cause: Cause, *, dry_run: bool = False) -> str | None:
         if dry_run:
             return None if cause.force else await self._evict(pod, dry_run=True)
+        if cause.force and not self.leaving(pod):
+            # Or a Job's pod would be tracked again before it is deleted, and count as a failure.
+            self.expect_gone(pod)
         for slot in self._plugins.with_hook["prepare_eviction"]:
             try:
                 await slot.plugin.prepare_eviction(pod)
             except Exception as error:
                 return str(self._faults.report(slot.name, "prepare_eviction", error))
-        if not cause.force:
-            return await self._evict(pod)
-        message = f"{pod.shape.spec.scheduler_name}: {cause.message}"
-        return await self._binder.revoke([pod], "PreemptionByScheduler", message)
+        return await (self._delete(pod, cause) if cause.force else self._evict(pod))
+
+    async def _delete(self, pod: Pod, cause: Cause) -> str | None:
+        message, grace = f"{pod.shape.spec.scheduler_name}: {cause.message}", None
+        if self._is_slow_scavenger(pod):
+            grace = _SCAVENGER_GRACE_SECONDS
+            self._hurried.add(pod.uid)
+        problem = await self._binder.revoke([pod], "PreemptionByScheduler", message, grace=grace)
+        if problem:
+            self._hurried.discard(pod.uid)
+        return problem
+
+    def _standing(self, pod: Pod) -> QueueInfo:
+        if pod.uid not in self._standings:
+            if len(self._standings) > _STANDINGS_KEPT:
+                self._standings.clear()
+            self._standings[pod.uid] = self._ask_standing(pod)
+        return self._standings[pod.uid]
+
+    def _is_slow_scavenger(self, pod: Pod) -> bool:
+        grace = pod.shape.spec.termination_grace_period_seconds
+        return (
+            grace > _SCAVENGER_GRACE_SECONDS
+            and pod.uid in self._cache.by_uid
+            and self._standing(pod).scavenger
+        )
+
+    def _too_soon(self, pod: Pod, seconds: float) -> Obstacle | None:
+        """A pod that never starts is counted from when it was first asked about."""
+        pod, now = self._pods.get(pod.uid, pod), self.now()
+        until = self._protected.get(pod.uid, now + seconds) if pod.started is None else pod.started + seconds
+        if until <= now or not pod.node:
+            return None
+        if self._protected.get(pod.uid) != until:
+            self._protected[pod.uid] = until
+            self._timers.at(until, lambda: self._queue.notify(PodChanged, PodChanged(pod, pod)))
+        message = f"pod {pod.key} has its queue's minRunSeconds until {timestamp(until)}"
+        return Obstacle(pod, message, (pod.uid,))
 
     def _stops(self, pods: Sequence[Pod], cause: Cause) -> list[Stop]:
         plugins = self._plugins
@@ -226,6 +298,10 @@ class Evictions:
             problem = await stop.run()
         except Exception as error:
             problem = str(self._faults.report("disruption", "Stop.run", error))
+        if cause.force and not problem:
+            # The controller of a job that was suspended would give its pods their whole grace period.
+            slow = (pod for pod in stop.pods if pod.uid not in self._hurried and self._is_slow_scavenger(pod))
+            await self._tasks.gather([self.remove(pod, cause) for pod in slow])
         for pod in stop.pods:
             if problem:
                 self._refused(pod, problem, forced=cause.force)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from muster.core.runtime.tasks import Tasks
 from muster.core.runtime.timers import Clock
 from muster.core.state.placements import Placements
+from muster.framework.endings import Endings
 from muster.framework.events import Event, PlacementChanged
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
@@ -32,6 +33,8 @@ _COLUMNS = {
     "created": float,
     "started": float,
     "ends": np.int8,
+    # The declared end: infinity if there is none, and minus infinity for a scavenger.
+    "until": float,
 }
 
 
@@ -51,7 +54,7 @@ class Running:
         self._names = names
         self._tasks = tasks
         self._now = now
-        self._standing = standing
+        self.standing = standing
         # By UID, when each pod that is on its way out should be gone.
         self.due: dict[str, float] = {}
         # By slot. An unused slot asks for nothing.
@@ -80,7 +83,7 @@ class Running:
             (self._found if new.pod.node else self._placed)[new] = None
 
     def expect(self, standing: QueueInfo) -> None:
-        if not standing.lane and standing.priority < self._floor:
+        if not standing.lane and standing.priority < self._floor and not standing.scavenger:
             self._floor = standing.priority
 
     def review(self, placement: Placement | None) -> None:
@@ -131,6 +134,9 @@ class Running:
         slots = np.flatnonzero(self.below({lane: math.inf})).tolist()
         return [placement for slot in slots if (placement := self.placements[slot])]
 
+    def all(self) -> list[Placement]:
+        return [*self.slots, *self._found, *self._placed]
+
     def lowest(self, lane: str) -> float:
         self._fold()
         if self._lowest is None:
@@ -141,7 +147,19 @@ class Running:
     def end(self, placement: Placement) -> tuple[Ends, float | None]:
         if not placement.held_for and self.leaving(placement.pod):
             return Ends.ON_TIME, self._now()
-        return self._end(placement, None if placement.held_for else self._standing(placement.pod))
+        return self._end(placement, None if placement.held_for else self.standing(placement.pod))
+
+    def endings(
+        self, names: Iterable[str], without: Iterable[Placement] = (), held: Mapping[Placement, float] = {}
+    ) -> Endings:
+        without, leaving = list(without), self.leaving_slots()
+        times = self.columns["until"].copy()
+        times[leaving] = -np.inf
+        times[self.slots_of(held)] = list(held.values())
+        times[self.slots_of(without)] = np.inf
+        free, slots = self.free(names, without), np.flatnonzero(times < np.inf)
+        requests = {name: self.requests(name)[slots] for name in free}
+        return Endings(free, slots, self.columns["row"][slots], times[slots], requests, self.placements)
 
     def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
         leaving = self.leaving_slots()
@@ -185,7 +203,7 @@ class Running:
         return sizes
 
     def share(self, requests: Mapping[str, float]) -> float:
-        """Like `sizes`, which must have been called, for any requests."""
+        self._offers()
         return sum(requests.get(name, 0) / total for name, total in self._capacity.items())
 
     def _offers(self) -> Room:
@@ -207,6 +225,8 @@ class Running:
         shape = placement.pod.shape
         if standing is None or (shape.owner and shape.owner.kind in ("DaemonSet", "Node")):
             return Ends.NEVER, None
+        if standing.scavenger and not placement.pod.deleting:
+            return Ends.ON_TIME, self._now()
         if standing.run_seconds is not None and not placement.pod.deleting:
             started = self._now() if standing.started is None else standing.started
             return Ends.ON_TIME, started + standing.run_seconds
@@ -222,7 +242,7 @@ class Running:
         columns = self.columns
         for placement in list(islice(pending, most)):
             pod, lane = placement.pod, _NO_LANE
-            standing = None if placement.held_for else self._standing(pod)
+            standing = None if placement.held_for else self.standing(pod)
             if not self._unused:
                 self._grow()
             slot = self.slots[placement] = self._unused.pop()
@@ -235,7 +255,9 @@ class Running:
             columns["row"][slot], columns["lane"][slot] = placement.row, lane
             columns["created"][slot] = pod.created
             columns["started"][slot] = math.inf if pod.started is None else pod.started
-            columns["ends"][slot] = self._end(placement, standing)[0]
+            columns["ends"][slot], until = self._end(placement, standing)
+            yields = standing and standing.scavenger
+            columns["until"][slot] = math.inf if until is None else -math.inf if yields else until
             for name, column in self._requests.items():
                 column[slot] = taken(pod, name)
 
@@ -248,7 +270,7 @@ class Running:
         self._before_change()
         self.placements[slot] = None
         self._unused.append(slot)
-        self.columns["lane"][slot] = _NO_LANE
+        self.columns["lane"][slot], self.columns["until"][slot] = _NO_LANE, math.inf
         for column in self._requests.values():
             column[slot] = 0
 
@@ -266,6 +288,7 @@ class Running:
         for arrays in (self.columns, self._requests):
             for name, column in arrays.items():
                 arrays[name] = np.pad(column, (0, extra))
+        self.columns["until"][size:] = math.inf
 
 
 def taken(pod: Pod, name: str) -> int:
