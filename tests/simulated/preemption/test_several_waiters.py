@@ -1,0 +1,217 @@
+"""Room is held for several waiters, and lent where they will not miss it."""
+
+import random
+
+import pytest
+
+from muster.offline.kubelets import RUN_SECONDS
+from tests.support.builders import node, pod
+from tests.support.preemption import gang, start
+from tests.support.quotas import cluster_queue, flavor, group, local_queue, tenant
+
+QUEUE = "muster.dev/queue"
+
+
+@pytest.fixture
+def sim(make_sim):
+    return make_sim(check_when_settled=True)
+
+
+def timed(seconds):
+    return {"restartPolicy": "Never", **({"activeDeadlineSeconds": seconds} if seconds else {})}
+
+
+def job(name, cpu=1, seconds=None, **fields):
+    return pod(name, cpu, **timed(seconds), **fields)
+
+
+def submit(sim, *units):
+    """A second apart, so that their order in line is certain."""
+    for unit in units:
+        start(sim, *(unit if isinstance(unit, list) else [unit]))
+        sim.advance(1)
+
+
+def held(sim):
+    """By the name of each holder's first pod, its nodes."""
+    return {
+        min(each.pod.name for each in hold.placements): {each.node for each in hold.placements}
+        for hold in sim.cluster.holds.values()
+    }
+
+
+def projected(sim, began):
+    failures = {unit.pods[0].name: sim.cluster.failure(unit.key) for unit in sim.cluster.waiting()}
+    return {name: f.projected_start - began for name, f in failures.items() if f and f.projected_start}
+
+
+def pool(name):
+    return {"nodeSelector": {"pool": name}}
+
+
+def two_pools(sim, seconds):
+    nodes = [node(f"{name}{index}", labels={"pool": name}) for name in "ab" for index in (1, 2)]
+    names = [each["metadata"]["name"] for each in nodes]
+    start(sim, *nodes, *(job(f"on-{name}", 1, seconds, node=name) for name in names))
+
+
+@pytest.mark.parametrize("seconds", [None, 600])
+def test_each_pool_has_a_holder(sim, seconds):
+    two_pools(sim, seconds)
+    submit(sim, gang("x", 2, 4, **pool("a")), gang("y", 2, 4, **pool("b")))
+    sim.advance(61)
+    assert held(sim) == {"x0": {"a1", "a2"}, "y0": {"b1", "b2"}}
+    start(sim, job("small", **pool("b")))
+    assert "room that is held" in sim.pending()["small"]
+    sim.finish("on-b1")
+    sim.finish("on-b2")
+    sim.settle()
+    assert {"y0", "y1"} <= sim.placed().keys()
+
+
+def test_one_pools_backlog_does_not_take_every_hold(make_sim):
+    sim = make_sim({"gangs": {"maxReservations": 3}}, check_when_settled=True)
+    two_pools(sim, 600)
+    submit(sim, *(gang(name, 2, 4, **timed(100), **pool("a")) for name in "pqrs"))
+    sim.advance(61)
+    assert len(held(sim)) == 3
+    submit(sim, gang("y", 2, 4, **timed(9000), **pool("b")))
+    sim.advance(61)
+    assert len(held(sim)) == 3
+    assert {"p0", "y0"} <= held(sim).keys() == projected(sim, 0).keys()
+
+
+def test_gangs_in_two_flavors_both_move_up_when_work_ends_early(sim):
+    quota = [group(a={"cpu": 99}), group(b={"cpu": 99})]
+    for name, resources in zip("ab", quota, strict=True):
+        start(sim, flavor(name, nodeLabels={"pool": name}), cluster_queue(name, [resources]), local_queue(name))
+    began = sim.now
+    two_pools(sim, 600)
+    start(sim, job("long", 1, 5000, node="b1"))
+    never = {"preemptionPolicy": "Never", **timed(100)}
+    submit(sim, *(gang(name, 2, 4, labels={QUEUE: name}, **never) for name in "ab"))
+    sim.advance(61)
+    assert projected(sim, began) == {"a0": 600, "b0": 5000}
+    sim.finish("long")
+    sim.advance(2)
+    assert projected(sim, began) == {"a0": 600, "b0": 600}
+
+
+def test_waiters_for_the_same_nodes_start_one_after_the_other(sim):
+    began = sim.now
+    start(sim, node("n1"), node("n2"), job("a", 1, 1000, node="n1"), job("b", 1, 500, node="n2"))
+    submit(sim, gang("x", 2, 4, **timed(300)), gang("y", 2, 4, **timed(200)), gang("z", 2, 4, **timed(100)))
+    sim.advance(61)
+    assert projected(sim, began) == {"x0": 1000, "y0": 1300, "z0": 1500}
+    start(sim, job("long", 1, 5000), job("short", 1, 100))
+    assert (sim.node_of("long"), bool(sim.node_of("short"))) == (None, True)
+    for name, due in (("x0", 1000), ("y0", 1300), ("z0", 1500), ("long", 1600)):
+        assert sim.advance(2000, until=lambda name=name: sim.node_of(name))
+        assert sim.now - began == due
+
+
+def test_no_more_than_max_reservations_are_held_and_the_smallest_get_those_after_the_first(make_sim):
+    sim = make_sim({"gangs": {"maxReservations": 2}}, check_when_settled=True)
+    start(sim, node("n1"), job("a", 4, 1000, node="n1"))
+    start(sim, job("first", 4, 900))
+    sim.advance(1)
+    start(sim, job("long", 4, 800), job("short", 4, 100), job("middle", 4, 400))
+    sim.advance(62)
+    assert held(sim).keys() == {"first", "short"}
+    # The oldest is never passed twice.
+    assert sim.advance(1000, until=lambda: sim.node_of("first"))
+    sim.advance(2)
+    assert held(sim).keys() == {"short", "long"}
+
+
+def test_a_higher_priority_goes_ahead_of_the_holders(make_sim):
+    sim = make_sim({"gangs": {"maxReservations": 2}}, check_when_settled=True)
+    began = sim.now
+    start(sim, node("n1"), job("a", 4, 1000, node="n1"))
+    submit(sim, job("x", 4, 100), job("y", 4, 100))
+    sim.advance(61)
+    submit(sim, job("urgent", 4, 500, priority=10, preemptionPolicy="Never"))
+    sim.advance(61)
+    assert projected(sim, began) == {"urgent": 1000, "x": 1500}
+
+
+def test_a_waiter_for_all_nodes_is_not_starved_by_holders_with_no_run_time(sim):
+    start(sim, node("n1"), node("n2"), job("a", 4, node="n1"), job("b", 4, node="n2"))
+    submit(sim, job("first", 4), gang("all", 2, 4, **timed(None)), *(job(f"later{i}", 4) for i in range(4)))
+    sim.advance(61)
+    assert held(sim).keys() == {"first"}
+    for name in ("a", "b", "first"):
+        sim.finish(name)
+        sim.advance(5)
+    assert sim.placed().keys() == {"all0", "all1"}
+
+
+def test_long_work_may_use_what_the_holder_will_leave_of_a_node(sim):
+    began = sim.now
+    start(sim, node("n1", 8), job("a", 5, 1000, node="n1"), job("holder", 6, 100))
+    sim.advance(61)
+    submit(sim, job("too-large", 3), job("fits", 2), job("one-too-many", 1))
+    assert sim.placed().keys() == {"a", "fits"}
+    assert sim.advance(1000, until=lambda: sim.node_of("holder"))
+    assert sim.now == began + 1000
+
+
+def test_a_gang_gets_no_more_than_the_holder_will_leave(sim):
+    start(sim, node("n1", 8), job("a", 5, 1000, node="n1"), job("holder", 6, 100))
+    sim.advance(61)
+    submit(sim, gang("three", 3), gang("two", 2))
+    assert sim.placed().keys() == {"a", "two0", "two1"}
+
+
+def test_room_is_not_spare_if_the_holder_would_lack_a_port_or_quota(sim):
+    def with_port(manifest):
+        manifest["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        return manifest
+
+    start(sim, node("n1", 8), flavor(), *tenant("q", 7), job("a", 5, 1000, node="n1"))
+    never = {"labels": {QUEUE: "q"}, "preemptionPolicy": "Never"}
+    start(sim, job("holder", 6, 100, **never))
+    sim.advance(61)
+    submit(sim, job("over-quota", 2, **never), with_port(job("port", 1)), job("within", 1, **never))
+    assert sim.placed().keys() == {"a", "within"}
+
+
+def test_an_idle_node_is_not_held_if_enough_others_come_free_in_time(sim):
+    busy = gang("old", 2, 4, nodes=["n2", "n3"], **timed(1000))
+    start(sim, node("n1"), node("n2"), node("n3"), *busy, *gang("g", 2, 4, **timed(100)))
+    sim.advance(61)
+    start(sim, job("long", 4))
+    assert (held(sim), sim.node_of("long")) == ({"g0": {"n2", "n3"}}, "n1")
+
+
+def test_a_pod_joins_those_that_end_when_it_does(sim):
+    start(sim, node("n1"), node("n2"), node("n3"))
+    start(sim, job("brief", 2, 600, node="n1"), job("lasting", 1, 20_000, node="n2"))
+    start(sim, job("short", 1, 500))
+    start(sim, job("long", 1, 19_000))
+    assert (sim.node_of("short"), sim.node_of("long")) == ("n1", "n2")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_later_work_never_delays_a_projected_start(sim, seed):
+    """Work runs for just as long as it declares, so that no earlier holder has a reason to move."""
+    rng, promised, started = random.Random(seed), {}, {}
+    start(sim, *(node(f"n{index}") for index in range(4)))
+
+    def note():
+        for name, due in projected(sim, 0).items():
+            promised.setdefault(name, due)
+        for name in sim.placed():
+            started.setdefault(name, sim.now)
+
+    for index in range(40):
+        size, cpu = rng.choice([(1, 1), (1, 1), (1, 2), (1, 3), (1, 4), (2, 2), (2, 4), (4, 4)])
+        members = gang(f"j{index}-", size, cpu, **timed(seconds := rng.randrange(100, 900)))
+        for each in members:
+            each["metadata"]["annotations"][RUN_SECONDS] = str(seconds)
+        sim.apply(*members)
+        sim.advance(rng.randrange(120), until=note)
+    sim.advance(20_000, until=note)
+    assert not sim.pending()
+    assert len(promised) > 15
+    assert {name: started[name] - due for name, due in promised.items() if started[name] > due + 2} == {}
