@@ -9,7 +9,9 @@ RACK = {"rack": "r7"}
 
 def reservation(name, start, end, nodes=RACK, **spec):
     """The times are seconds since the epoch, or text, or None."""
-    times = {key: t if isinstance(t, str) else timestamp(t) for key, t in (("start", start), ("end", end)) if t}
+    times = {
+        key: t if isinstance(t, str) else timestamp(t) for key, t in (("start", start), ("end", end)) if t
+    }
     return manifest("muster.dev/v1alpha1", "Reservation", name, spec={"nodeSelector": nodes, **times, **spec})
 
 

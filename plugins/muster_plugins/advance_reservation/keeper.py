@@ -85,9 +85,11 @@ class Keeper(Controller[str]):
             for placement in cluster.placements(node.name) if node else ():
                 seen += 1
                 pod = placement.pod
-                if placement.held_for or (now < window.start and cluster.disruption.leaving(pod)):
+                if placement.held_for:
                     continue
                 standing = cluster.standing(pod)
+                if now < window.start and cluster.disruption.leaving(pod) and not standing.scavenger:
+                    continue
                 if not (window.welcomes(pod, standing) or window.ends_first(standing, now)):
                     known = standing.run_seconds is not None and standing.started is not None
                     end = (standing.started or 0) + (standing.run_seconds or 0) if known else None

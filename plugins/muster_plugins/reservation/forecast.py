@@ -117,7 +117,9 @@ class Forecaster:
         last[rows] = times
         others[[placement.row for placement in own]] = False
         rows = np.flatnonzero(copies)
-        rows = rows[np.lexsort((copies[rows], others[rows], -last[rows]))]
+        # One that keeps its start also keeps its nodes, or it would take those of later holders.
+        keys = (others[rows], -last[rows])[:: 1 if prospect.not_before is None else -1]
+        rows = rows[np.lexsort((copies[rows], *keys))]
         nodes = np.zeros(size, bool)
         nodes[rows[: np.searchsorted(copies[rows].cumsum(), prospect.unit.need) + 1]] = True
         return nodes

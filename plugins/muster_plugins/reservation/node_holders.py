@@ -1,7 +1,7 @@
 """For whom room on nodes is held: up to `gangs.maxReservations` starving units, each in its turn.
 
-A holder that competes with no earlier one *leads*: its projected start moves up whenever work ends early.
-The others keep the start that they were given, which leaves more room to backfill.
+Of the holders that compete for nodes, the first in line leads: its projected start moves up whenever work
+ends early. The others keep the start that they were given, which leaves more room to backfill.
 """
 
 from collections.abc import Iterable, Sequence
@@ -171,10 +171,9 @@ class NodeHolders(Controller[None]):
         for key in list(self.holders):
             if (holder := self.holders.get(key)) is None:
                 continue
-            leads = not any(
-                self.waiters.compete(holder.unit, each.unit) for each in self._before(holder.turn)
-            )
-            moves_up = leads and holder.forecast.start is not None and (holder.eased or not holder.leads)
+            leads = self._leads(holder)
+            moves_up = leads and holder.forecast.start is not None and holder.eased
+            holder.outdated |= leads != holder.leads
             holder.leads, holder.eased = leads, False
             if holder.outdated or moves_up:
                 if not self._reserve(holder):
@@ -228,8 +227,10 @@ class NodeHolders(Controller[None]):
             turn = (
                 beaten.turn + max((each.turn for each in self._before(beaten.turn)), default=beaten.turn - 2)
             ) / 2
-        holder = Holder(unit, Forecast(), self.cluster.now(), outdated=True, turn=turn)
-        holder.leads = not any(self.waiters.compete(unit, each.unit) for each in self._before(turn))
+        holder = Holder(
+            unit, Forecast(), self.cluster.now(), outdated=True, turn=turn, tier=self.cluster.line.tier(unit)
+        )
+        holder.leads = self._leads(holder)
         if not self._reserve(holder):
             self._refuse(holder)
         elif displaced is not None:
@@ -239,7 +240,8 @@ class NodeHolders(Controller[None]):
     def _refuse(self, holder: Holder) -> None:
         unit = holder.unit
         held = [each for hold in self._holds(self.holders.values()) for each in hold.placements]
-        if not holder.leads and self._forecaster.could_fit(unit, self.waiters.reach(unit), held):
+        behind = any(self.waiters.compete(unit, each.unit) for each in self._before(holder.turn))
+        if behind and self._forecaster.could_fit(unit, self.waiters.reach(unit), held):
             self._blocked[unit.key] = unit
         else:
             self._patience.cool_down(_NODES, unit, self._patience.pause)
@@ -287,9 +289,20 @@ class NodeHolders(Controller[None]):
         lending = Lending.NOMINAL | Lending.ADMITTED | Lending.SCAVENGERS | self._backfill
         lending |= Lending.HIGHER_IN_QUEUE if holder.tier is Tier.NOMINAL else Lending.HIGHER_PRIORITY
         hold = Hold(unit.key, forecast.placements, unit.standing.priority, expires, PURPOSE, lending=lending)
-        hold = replace(hold, standing=unit.standing, start=forecast.start, turn=holder.turn)
+        hold = replace(
+            hold, standing=unit.standing, start=forecast.start, turn=holder.turn, leads=holder.leads
+        )
         holder.spare = Spare.of(self.cluster, hold) if self._backfill else None
         return replace(hold, spare=holder.spare.nodes) if holder.spare else hold
+
+    def _leads(self, holder: Holder) -> bool:
+        def ahead(other: Holder) -> bool:
+            if _outranks(holder.unit, holder.tier, other.unit, other.tier):
+                return False
+            older = (other.unit.standing.since, other.turn) < (holder.unit.standing.since, holder.turn)
+            return older or _outranks(other.unit, other.tier, holder.unit, holder.tier)
+
+        return not any(ahead(e) and self.waiters.compete(holder.unit, e.unit) for e in self.holders.values())
 
     def _before(self, turn: float) -> list[Holder]:
         return [each for each in self.holders.values() if each.turn < turn]

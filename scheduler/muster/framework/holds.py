@@ -56,8 +56,10 @@ class Hold:
     start: float | None = None
     # In place of placements: quota of the owner's queue that others must leave unused. It is in no share.
     quota: Usage = field(default_factory=dict)
-    # Of two waiters whose holds have turns, the earlier may use the later one's.
+    # Of two waiters whose holds have turns, the earlier may use the later one's: once its own start has come,
+    # or at any time if it `leads`.
     turn: float | None = None
+    leads: bool = False
     # The nodes on which a unit that may not use the hold would still leave enough for its owner. It is told
     # whether a plan depends on the answer; if not, it may name too many.
     spare: Callable[[Unit, bool], Collection[str]] | None = None

@@ -20,6 +20,9 @@ class Line(Protocol):
     def heads(self, lane: str) -> Sequence[Unit]:
         """The first unit of each LocalQueue of the lane, in order."""
 
+    def first(self, lane: str, wanted: Callable[[Unit], bool]) -> Unit | None:
+        """The first wanted unit of the lane."""
+
     def counts(self, lane: str) -> Mapping[str, int]:
         """How many wait, by the LocalQueue's `namespace/name`."""
 
@@ -34,7 +37,7 @@ class Line(Protocol):
     def starving(self, wanted: Callable[[Unit], bool], lane: str | None = None) -> Unit | None:
         """The first wanted unit that failed and has waited `gangs.reserveAfterSeconds`.
 
-        Of units that failed alike, only the first is considered.
+        Of units that failed alike, only the first is considered, and the first with no hold.
         """
 
 

@@ -140,6 +140,8 @@ def test_evict_takes_gangs_whole_suspends_jobs_and_waits_for_budgets(sim):
 def test_scavengers_start_while_it_drains_and_are_gone_by_its_start(sim):
     start(sim, reservation("r", sim.now + 600, sim.now + HOUR), pdb("all", {"app": "s"}, minAvailable=9))
     start(sim, scavenger("s", labels={"app": "s"}, terminationGracePeriodSeconds=900))
+    start(sim, scavenger("deleted", terminationGracePeriodSeconds=900))
+    sim.delete("deleted")
     sim.advance(560)
     assert not values.is_deleting(sim.get("s"))
     assert status(sim)["runningAtStartCount"] == 0
@@ -160,7 +162,9 @@ def test_nobody_is_preempted_for_room_that_is_reserved(sim):
 
 def test_a_waiters_room_is_held_where_it_would_end_in_time(sim):
     began = sim.now
-    start(sim, node("n2", 8), timed("a", 1000, 8, node="n1"), timed("b", 3000, 8, node="n2"), timed("w", 900, 8))
+    start(
+        sim, node("n2", 8), timed("a", 1000, 8, node="n1"), timed("b", 3000, 8, node="n2"), timed("w", 900, 8)
+    )
     sim.advance(61)
     assert timestamp(began + 1000) in sim.pending()["w"]
     start(sim, reservation("r", began + 1500, began + DAY))
@@ -186,7 +190,10 @@ def test_bad_times_are_reported_and_reserve_nothing(sim, times, cause):
 def test_a_selector_without_nodes_and_a_missing_queue_are_reported_until_they_come(sim):
     start(sim, reservation("r", sim.now + 60, None, {"rack": "r8"}, clusterQueues=["vision"]))
     assert condition(sim, "Valid")["reason"] == "NoNodes"
-    for manifests, reason in (([node("n2", labels={"rack": "r8"})], "ClusterQueueNotFound"), (tenant("vision", 1), "Valid")):
+    for manifests, reason in (
+        ([node("n2", labels={"rack": "r8"})], "ClusterQueueNotFound"),
+        (tenant("vision", 1), "Valid"),
+    ):
         sim.apply(*manifests)
         sim.advance(5)
         assert condition(sim, "Valid")["reason"] == reason
@@ -195,8 +202,14 @@ def test_a_selector_without_nodes_and_a_missing_queue_are_reported_until_they_co
 def test_an_overlap_is_reported_on_both_and_both_apply(sim):
     now = sim.now
     start(sim, flavor(), *tenant("vision", 8), node("n2", 1, labels={"rack": "r8"}, taints=["x:NoSchedule"]))
-    start(sim, reservation("team", now, now + HOUR, clusterQueues=["vision"]), reservation("fix", now, now + 600))
-    start(sim, reservation("next", now + HOUR, now + DAY), reservation("apart", now, now + DAY, {"rack": "r8"}))
+    start(
+        sim,
+        reservation("team", now, now + HOUR, clusterQueues=["vision"]),
+        reservation("fix", now, now + 600),
+    )
+    start(
+        sim, reservation("next", now + HOUR, now + DAY), reservation("apart", now, now + DAY, {"rack": "r8"})
+    )
     start(sim, queued("p", "vision", activeDeadlineSeconds=60))
     sim.advance(5)
     overlaps = {name: condition(sim, "Overlapping", name) for name in ("team", "fix", "next", "apart")}

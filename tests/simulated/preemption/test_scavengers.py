@@ -35,13 +35,22 @@ def test_they_are_tried_last_whatever_their_priority_and_preempt_nobody(sim):
 
 def test_they_are_charged_no_quota_and_need_no_queue(make_sim):
     sim = make_sim({"quotas": {"requireQueue": True}}, check_when_settled=True)
-    start(sim, node("n1", 8), flavor(), *tenant("q", 1), scavenger("s", 3, labels={QUEUE: "q"}), scavenger("t", 3))
+    start(
+        sim,
+        node("n1", 8),
+        flavor(),
+        *tenant("q", 1),
+        scavenger("s", 3, labels={QUEUE: "q"}),
+        scavenger("t", 3),
+    )
     sim.restart()
     start(sim, queued("p", "q"))
     assert (sim.placed().keys(), charge(sim.get("s"))) == ({"s", "t", "p"}, None)
 
 
-@pytest.mark.parametrize("fields", [{}, {"priority": -100}, {"preemptionPolicy": "Never"}, {"labels": {QUEUE: "q"}}])
+@pytest.mark.parametrize(
+    "fields", [{}, {"priority": -100}, {"preemptionPolicy": "Never"}, {"labels": {QUEUE: "q"}}]
+)
 def test_they_yield_to_anything_in_time_whatever_their_budget_and_grace_period(sim, fields):
     start(sim, node("n1", 2), flavor(), *tenant("q", 2), pdb("all", SCAVENGER, minAvailable=2))
     start(sim, scavenger("s1", **SLOW), scavenger("s2", **SLOW), scavenger("s3"))
@@ -98,7 +107,9 @@ def test_a_change_of_labels_after_the_start_changes_nothing(sim):
 
 def test_none_is_evicted_unless_the_other_work_then_starts(sim):
     start(sim, node("n1", 4), flavor(), *tenant("q", 1), pod("old", 2), scavenger("s", 2))
-    start(sim, pod("large", 3), *gang("g", 3), queued("no-quota", "q", 2), pod("picky", nodeSelector={"a": "b"}))
+    start(
+        sim, pod("large", 3), *gang("g", 3), queued("no-quota", "q", 2), pod("picky", nodeSelector={"a": "b"})
+    )
     sim.advance(600)
     assert evictions(sim) == []
 
@@ -110,9 +121,19 @@ def test_none_is_evicted_while_there_is_idle_room(sim):
 
 
 def test_they_go_before_a_lower_priority_does_and_with_it_if_need_be(sim):
-    start(sim, node("n1", 2), pod("low", priority=-5), scavenger("s", **SLOW), pdb("s", SCAVENGER, minAvailable=1))
+    start(
+        sim,
+        node("n1", 2),
+        pod("low", priority=-5),
+        scavenger("s", **SLOW),
+        pdb("s", SCAVENGER, minAvailable=1),
+    )
     start(sim, node("n2", 1), scavenger("t"))
-    start(sim, pod("small", priority=10, nodeSelector={"kubernetes.io/hostname": "n2"}), pod("large", 2, priority=5))
+    start(
+        sim,
+        pod("small", priority=10, nodeSelector={"kubernetes.io/hostname": "n2"}),
+        pod("large", 2, priority=5),
+    )
     assert sim.advance(30, until=lambda: sim.node_of("large"))
     assert dict(evictions(sim)) == {"t": "Scavenger", "s": "Scavenger", "low": "Priority"}
 

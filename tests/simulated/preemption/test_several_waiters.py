@@ -6,6 +6,7 @@ import pytest
 
 from muster.offline.kubelets import RUN_SECONDS
 from tests.support.builders import node, pod
+from tests.support.faults import seeds
 from tests.support.preemption import gang, start
 from tests.support.quotas import cluster_queue, flavor, group, local_queue, tenant
 
@@ -84,7 +85,9 @@ def test_one_pools_backlog_does_not_take_every_hold(make_sim):
 def test_gangs_in_two_flavors_both_move_up_when_work_ends_early(sim):
     quota = [group(a={"cpu": 99}), group(b={"cpu": 99})]
     for name, resources in zip("ab", quota, strict=True):
-        start(sim, flavor(name, nodeLabels={"pool": name}), cluster_queue(name, [resources]), local_queue(name))
+        start(
+            sim, flavor(name, nodeLabels={"pool": name}), cluster_queue(name, [resources]), local_queue(name)
+        )
     began = sim.now
     two_pools(sim, 600)
     start(sim, job("long", 1, 5000, node="b1"))
@@ -113,15 +116,15 @@ def test_waiters_for_the_same_nodes_start_one_after_the_other(sim):
 def test_no_more_than_max_reservations_are_held_and_the_smallest_get_those_after_the_first(make_sim):
     sim = make_sim({"gangs": {"maxReservations": 2}}, check_when_settled=True)
     start(sim, node("n1"), job("a", 4, 1000, node="n1"))
-    start(sim, job("first", 4, 900))
-    sim.advance(1)
-    start(sim, job("long", 4, 800), job("short", 4, 100), job("middle", 4, 400))
-    sim.advance(62)
-    assert held(sim).keys() == {"first", "short"}
-    # The oldest is never passed twice.
-    assert sim.advance(1000, until=lambda: sim.node_of("first"))
-    sim.advance(2)
-    assert held(sim).keys() == {"short", "long"}
+    seconds = {"first": 900, "second": 900, "long": 800, "middle": 400, "short": 100}
+    submit(sim, *(job(name, 4, each) for name, each in seconds.items()))
+    sim.advance(61)
+    assert held(sim).keys() == {"first", "second"}
+    # The oldest always gets the next hold, so it cannot starve.
+    for started, holders in (("first", {"second", "short"}), ("second", {"short", "long"})):
+        assert sim.advance(1000, until=lambda started=started: sim.node_of(started))
+        sim.advance(2)
+        assert held(sim).keys() == holders
 
 
 def test_a_higher_priority_goes_ahead_of_the_holders(make_sim):
@@ -192,26 +195,29 @@ def test_a_pod_joins_those_that_end_when_it_does(sim):
     assert (sim.node_of("short"), sim.node_of("long")) == ("n1", "n2")
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_later_work_never_delays_a_projected_start(sim, seed):
-    """Work runs for just as long as it declares, so that no earlier holder has a reason to move."""
-    rng, promised, started = random.Random(seed), {}, {}
+@pytest.mark.parametrize("seed", seeds(range(4)))
+def test_later_work_never_delays_a_projected_start(make_sim, seed):
+    """With run times that are just as declared, only an older job that starts early may put one off."""
+    sim, rng, promised, started = make_sim(), random.Random(seed), {}, {}
     start(sim, *(node(f"n{index}") for index in range(4)))
 
     def note():
         for name, due in projected(sim, 0).items():
-            promised.setdefault(name, due)
+            promised.setdefault(name, (sim.now, due))
         for name in sim.placed():
             started.setdefault(name, sim.now)
 
-    for index in range(40):
+    for index in range(30):
         size, cpu = rng.choice([(1, 1), (1, 1), (1, 2), (1, 3), (1, 4), (2, 2), (2, 4), (4, 4)])
-        members = gang(f"j{index}-", size, cpu, **timed(seconds := rng.randrange(100, 900)))
+        members = gang(f"j{index:02}x", size, cpu, **timed(seconds := rng.randrange(100, 900)))
         for each in members:
             each["metadata"]["annotations"][RUN_SECONDS] = str(seconds)
         sim.apply(*members)
-        sim.advance(rng.randrange(120), until=note)
-    sim.advance(20_000, until=note)
-    assert not sim.pending()
+        sim.advance(rng.randrange(1, 120), until=note)
+        sim.check()
+    assert sim.advance(20_000, until=lambda: note() or not sim.pending())
     assert len(promised) > 15
-    assert {name: started[name] - due for name, due in promised.items() if started[name] > due + 2} == {}
+    early = [name for name, (_, due) in promised.items() if started[name] < due]
+    for name, (told, due) in promised.items():
+        if started[name] > due + 2:
+            assert any(other < name and told <= started[other] <= started[name] for other in early), name

@@ -243,7 +243,8 @@ class Timeline:
         if its is None:
             return False
         if its.turn is not None and hold.turn is not None:
-            earlier = its.turn < hold.turn
+            due = its.leads or its.start is None or its.start <= self._timers.now()
+            earlier = due and its.turn < hold.turn
         else:
             earlier = self._serials[unit.key] < serial or bool(hold.quota)
         return earlier or self._clears_room_in(hold, unit)

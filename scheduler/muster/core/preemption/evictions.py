@@ -135,7 +135,6 @@ class Evictions:
     def expect_gone(self, pod: Pod) -> None:
         if pod.uid in self._cache.by_uid:
             grace = pod.shape.spec.termination_grace_period_seconds
-            grace = _SCAVENGER_GRACE_SECONDS if self._is_slow_scavenger(pod) else grace
             self.due[pod.uid] = self.now() + grace + _OVERDUE_SECONDS
 
     def gone(self, uid: str) -> None:
@@ -197,6 +196,7 @@ class Evictions:
         self, victims: Sequence[Pod], cause: Cause | Callable[[Pod], Cause]
     ) -> Coroutine[Any, Any, str | None]:
         """From now on the victims are leaving and their budgets are spent. The result does the rest."""
+        self.hurry(victims)
         by_cause: dict[Cause, list[Pod]] = {}
         # Plugins are asked by cause, and must see all of a job's victims at once.
         causes: dict[str, Cause] = {}
@@ -235,6 +235,8 @@ class Evictions:
         problem = await self._binder.revoke([pod], "PreemptionByScheduler", message, grace=grace)
         if problem:
             self._hurried.discard(pod.uid)
+        elif grace and pod.uid in self.due:
+            self.due[pod.uid] = self.now() + grace + _OVERDUE_SECONDS
         return problem
 
     def _standing(self, pod: Pod) -> QueueInfo:
