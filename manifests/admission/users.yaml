@@ -71,7 +71,8 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)) &&
         (request.userInfo.username.startsWith('system:serviceaccount:') ||
-        request.userInfo.username == 'system:kube-controller-manager')
+        request.userInfo.username == 'system:kube-controller-manager' ||
+        authorizer.group('muster.dev').resource('users').namespace(request.namespace).check('impersonate').allowed())
     # The object's own, and then its templates'; now, and before.
     - name: names
       expression: >-

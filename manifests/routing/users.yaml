@@ -72,7 +72,8 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)) &&
         (request.userInfo.username.startsWith('system:serviceaccount:') ||
-        request.userInfo.username == 'system:kube-controller-manager')
+        request.userInfo.username == 'system:kube-controller-manager' ||
+        authorizer.group('muster.dev').resource('users').namespace(request.namespace).check('impersonate').allowed())
     - name: named
       expression: object.metadata.?annotations[?'muster.dev/user'].hasValue()
     - name: forMuster

@@ -109,7 +109,8 @@ async def test_the_submitter_reaches_every_pod_and_its_limit(cluster, kubelets, 
     async def all_anns():
         pods = [each for each in await cluster.list("Pod", "default") if each["spec"].get("nodeName")]
         labelled = (await cluster.get("Job/j"))["metadata"]["labels"].get(MAX_EXEC_TIME)
-        return (list(map(user_of, pods)), labelled) == (["ann"] * 3, "3600")
+        assert (list(map(user_of, pods)), labelled) == (["ann"] * 3, "3600")
+        return True
 
     await eventually(all_anns, "three pods of ann's, and the default run time on her Job")
     assert user_of(await as_user(cluster, "bob", web, "replace")) == "ann"
