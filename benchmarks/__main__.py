@@ -39,6 +39,7 @@ _NO_KUEUE = "Kueue was skipped: give its manager with --kueue and the folder of 
 @click.option("--race", "races", multiple=True, type=click.Choice(list(RACES)), help="Only this scenario.")
 @click.option("--core", "parts", multiple=True, type=click.Choice(list(core.PARTS)), help="Only this part.")
 @click.option("--departures", default=200, show_default=True, type=click.IntRange(20), help="For --full.")
+@click.option("--users", default=0, type=click.IntRange(0), help="For --full: with limits and past usage.")
 @click.option(
     "--job-count", default=jobs.JOBS, show_default=True, type=click.IntRange(50), help="For --jobs."
 )
@@ -57,6 +58,7 @@ def main(
     races: tuple[str, ...],
     parts: tuple[str, ...],
     departures: int,
+    users: int,
     job_count: int,
     size: int,
     kueue: Path | None,
@@ -73,7 +75,7 @@ def main(
     output.mkdir(parents=True, exist_ok=True)
     machine = {"cores": os.cpu_count(), "python": platform.python_version()}
     results: report.Results = {
-        "machine": machine | {"nodes": size, "departures": departures, "jobs": job_count},
+        "machine": machine | {"nodes": size, "departures": departures, "users": users, "jobs": job_count},
         "skipped": [_NO_KUEUE] if cases and not peers else [],
         **{section: defaultdict(lambda: defaultdict(list)) for section in ("full", "jobs", "races")},
         "waiting": defaultdict(list),
@@ -96,7 +98,7 @@ def main(
                     _progress(f"{section}, {work}, {contender.name}", figures)
 
     try:
-        by_turns("full", tenants, checkouts, lambda who, count: full_server.run(who, count, departures))
+        by_turns("full", tenants, checkouts, lambda who, n: full_server.run(who, n, departures, users=users))
         by_turns("jobs", cases, [*checkouts, *peers], lambda who, c: jobs.run(who, jobs.CASES[c], job_count))
         for kind in waiting.KINDS * repeats if backlog else ():
             results["waiting"][kind].append(uvloop.run(waiting.run(kind)))

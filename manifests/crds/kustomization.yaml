@@ -8,5 +8,6 @@ resources:
   - podgroups.yaml
   - resourceflavors.yaml
   - topologies.yaml
+  - usage.yaml
   - workloadpriorityclasses.yaml
   - workloads.yaml

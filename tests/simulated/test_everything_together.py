@@ -33,6 +33,8 @@ from tests.support.mixed_load import (
 )
 from tests.support.rollouts import BROKEN, roll_deployment
 from tests.support.scenarios import usage
+from tests.support.usage import is_bookkeeping
+from tests.support.users_load import Users
 
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), a borrower that is due at the same
@@ -111,11 +113,15 @@ class Run:
         sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
         Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
+        self.users = Users(sim, seed) if seed >= 100_000 else None
+        if self.users:
+            self.users.set_up()
         sim.settle()
 
     def submit(self):
         self.units += 1
-        self.sim.apply(*work(self.rng, name := f"u{self.units}", self.every_kind))
+        manifests = work(self.rng, name := f"u{self.units}", self.every_kind)
+        self.sim.apply(*(self.users.signed(manifests) if self.users else manifests))
         return name
 
     def running(self):
@@ -188,6 +194,8 @@ class Run:
 
     def crash(self):
         sim = self.sim
+        if self.users:
+            self.users.crashed()
         sim.watches.close()
         sim.core = Dead()
         sim.advance(4)
@@ -235,7 +243,7 @@ class Run:
             before = len(sim.calls)
             sim.advance(200)
             sim.check()
-            if len(sim.calls) == before and not sim.cluster.holds:
+            if all(map(is_bookkeeping, sim.calls[before:])) and not sim.cluster.holds:
                 return
         pytest.fail(f"writes go on: {Counter(f'{s.call.method} {s.call.path}' for s in sim.calls[before:])}")
 
@@ -393,3 +401,5 @@ def test_everything_together(seed, monkeypatch):
     run.drain()
     run.come_to_rest()
     run.check_the_end()
+    if run.users:
+        run.users.check_the_end()

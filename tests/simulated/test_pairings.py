@@ -8,6 +8,7 @@ from tests.support.builders import GPU, deployment, job, node, pdb, pod, priorit
 from tests.support.dialects import MIN_COUNT, pod_set, workload
 from tests.support.groups import GROUP, pod_group
 from tests.support.jobs import placed, queued, settled, suspended
+from tests.support.usage import is_bookkeeping
 
 CLASSES = [priority_class(f"priority-{value}", value) for value in (0, 100)]
 GANG = pytest.mark.parametrize("marks", [None, {MIN_COUNT: "2"}], ids=["plain", "gang"])
@@ -246,7 +247,7 @@ def test_turns_at_held_room_end_though_each_hold_takes_the_other_waiters_quota(m
     settled(sim, quotas.queued("one", "q", 3), quotas.queued("two", "q", 4))
     sim.advance(300)
     sim.calls.clear()
-    assert not sim.advance(500, until=lambda: sim.cluster.holds or sim.calls)
+    assert not sim.advance(500, until=lambda: sim.cluster.holds or not all(map(is_bookkeeping, sim.calls)))
 
 
 def test_a_preempted_workload_keeps_its_age(sim):

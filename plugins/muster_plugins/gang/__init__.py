@@ -9,6 +9,7 @@ from muster.framework import (
     JOB,
     ONCE_CLEARED,
     POD_GROUP,
+    RANKED,
     Admission,
     Cause,
     Cluster,
@@ -35,6 +36,7 @@ from muster.framework import (
     epoch,
 )
 from muster_plugins.gang.dialects import DialectArgs, Dialects
+from muster_plugins.gang.dialects.topology import NONE
 from muster_plugins.gang.group import JOINED, PREFIX, Group
 from muster_plugins.gang.health import Health
 from muster_plugins.gang.held_room import (
@@ -49,12 +51,13 @@ from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
 from muster_plugins.gang.needs import Needs
-from muster_plugins.gang.pod_sets import in_their_domains
 from muster_plugins.gang.positions import Positions
 from muster_plugins.gang.status import Writer
-from muster_plugins.gang.topology import domain_of, in_one_domain
-from muster_plugins.gang.units import Composer, Start, waiting_unit
+from muster_plugins.gang.topology import annotated, ranked, requests_of
+from muster_plugins.gang.units import INVALID_GROUP, Composer, Start, waiting_unit
 from muster_plugins.gang.victims import Victims
+
+_TOPOLOGY = "network-topology"
 
 
 class GangArgs(Settings, frozen=True):
@@ -77,7 +80,7 @@ class Gang(Plugin[None]):
         self._min_resources = room = MinResources(
             cluster, args.min_resources_hold_seconds, dialects.worker_template
         )
-        self._composer = Composer(cluster, writer, room, self._journal)
+        self._composer = Composer(cluster, writer, room, self._journal, dialects.topology_of)
         health = Health(cluster, dialects.group_name)
         self._lifecycle = Lifecycle(cluster, groups, writer, room, health, self._journal, self._regroup)
         self._victims = Victims(cluster, groups, writer, self._lifecycle.review)
@@ -130,9 +133,15 @@ class Gang(Plugin[None]):
             spec = group.spec
         if isinstance(spec, Rejection):
             return spec
-        least = Needs(spec.min_count, spec.roles).least
-        min_count = 1 if self._dialects.follows_parallelism(pod_set.template) else least
-        return pod_set._replace(min_count=min_count, topology=spec.topology)
+        needs, template, dialects = Needs(spec.min_count, spec.roles), pod_set.template, self._dialects
+        own = dialects.topology_of(template)
+        if own != NONE and dialects.by_controller(template):
+            # The group is made from these annotations, and each pod set's are its own.
+            requests = annotated(pod_set.name, template, own)
+        else:
+            requests = requests_of(pod_set.group, spec, needs, template, own)
+        min_count = 1 if dialects.follows_parallelism(template) else needs.least
+        return pod_set._replace(min_count=min_count, topologies=requests)
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         key = self.group(pod) or (pod.uid.rpartition("/")[0] if is_placeholder(pod) else "")
@@ -171,20 +180,24 @@ class Gang(Plugin[None]):
         return Admission(group.key) if replaces else None
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
-        if not unit.group:
+        group = self._groups.get(unit.afresh or unit.group) if unit.group else None
+        if group is None:
             return (option,)
-        if len(unit.pod_sets) > 1:
-            return in_their_domains(self.cluster, self, unit, option, self._groups)
-        pod_set = unit.pod_sets[0] if unit.pod_sets else None
-        group = self._groups.get(pod_set.group if pod_set else unit.group)
-        topology = group.spec.topology if group else pod_set and pod_set.topology
-        if topology is None:
-            return (option,)
+        if RANKED not in option.notes and (
+            pods := ranked(group, unit, option.members, self._dialects.topology_of)
+        ):
+            if _TOPOLOGY in self.cluster.config.plugins.disabled:
+                return (
+                    Rejection(
+                        f"its topology needs the plugin {_TOPOLOGY}, which is disabled", reason=INVALID_GROUP
+                    ),
+                )
+            option = option._replace(notes={**option.notes, RANKED: pods})
         if is_placeholder(option.members[-1].pod):
             usable = self._min_resources.usable_nodes()
             members = (m.within(usable, UNUSABLE) if is_placeholder(m.pod) else m for m in option.members)
             option = option._replace(members=tuple(members))
-        elif group and group.started and pod_set is None:
+        elif group.started and not (unit.pod_sets or unit.afresh):
             # Should the attempt end before the bind lands, any leader can tell that the pod belongs to it.
             stamp = {JOINED: str(group.attempt)}
             members = (m._replace(pod=self.cluster.vary(m.pod, annotations=stamp)) for m in option.members)
@@ -197,10 +210,7 @@ class Gang(Plugin[None]):
             # Quota is asked for all of an option's members, and may have room for only those that must start.
             least = option._replace(members=option.members[: option.need])
             sizes = [least] if ONCE_CLEARED in option.notes else [option, least]
-        if not topology.key:
-            return tuple(sizes)
-        domain = (group and domain_of(group)) or (unit.admission and unit.admission.domain) or None
-        return (each for size in sizes for each in in_one_domain(self.cluster, topology, domain, size, group))
+        return tuple(sizes)
 
     def evicted_with(self, victims: Mapping[str, Pod]) -> Iterable[Pod]:
         return self._victims.evicted_with(victims.values())

@@ -16,6 +16,7 @@ from muster.framework import (
     Rejection,
     Unit,
     format_amount,
+    rank_of,
     to_amounts,
 )
 from muster_plugins.gang.group import PREFIX, Group
@@ -174,7 +175,18 @@ def keep_vacated(group: Group, pod: Pod) -> None:
     ):
         room, rank = (Placement(pod, pod.node, -1, {}),), cluster.standing(pod).priority
         expires = cluster.now() + _VACATED_SECONDS
-        cluster.timeline.extend(Hold(owner, room, rank, expires, "replacement", claim_key=group.key))
+        cluster.timeline.extend(Hold(owner, room, rank, expires, "replacement", None, group.key, _by_rank))
+
+
+def _by_rank(hold: Hold, unit: Unit) -> Sequence[Placement]:
+    """Another member's place may lie outside the domain of a replacement's slice."""
+    ranks = {rank_of(pod.shape) for pod in unit.pods}
+    sizes = [pod.shape.requests for pod in unit.pods]
+
+    def distance(held: Placement) -> tuple[bool, bool]:
+        return rank_of(held.pod.shape) not in ranks, held.pod.shape.requests not in sizes
+
+    return sorted(hold.placements, key=distance)[: len(unit.pods)]
 
 
 def release_vacated(group: Group) -> None:

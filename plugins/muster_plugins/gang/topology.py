@@ -1,81 +1,100 @@
-"""Keeping a group on nodes that share one value of a label."""
+"""The topology that a gang asks for: as a whole, for a role, or for the pods that are annotated alike."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
-import numpy as np
-
-from muster.framework import ONCE_CLEARED, Cluster, Mask, Option, Rejection, Topology
+from muster.framework import (
+    Member,
+    Pod,
+    PodGroupSpec,
+    RankedPod,
+    Shape,
+    Topology,
+    TopologyAssignment,
+    TopologyRequest,
+    Unit,
+    admitted_in,
+    pod_set_of,
+    rank_of,
+)
+from muster_plugins.gang.dialects.topology import GROUP_NAME, NONE, asked_in
 from muster_plugins.gang.group import Group
+from muster_plugins.gang.needs import Needs
 
-# Counting room costs a pass over the nodes for each kind of member. Rarer kinds are assumed to fit.
-_MAX_KINDS = 16
+Requests = tuple[TopologyRequest, ...]
+
+
+def requests_of(key: str, spec: PodGroupSpec, needs: Needs, pod: Pod, own: Topology) -> Requests:
+    """`own` is what the pod's annotations ask for."""
+    requests = []
+    if spec.topology != NONE:
+        late = sum(role.sub_group_size for role in spec.roles if not role.min_count)
+        pods = needs.least + late * (spec.min_count == 1) if spec.scheduling_policy.gang else 0
+        requests.append(TopologyRequest(key, spec.topology, pods))
+    roles = {role.name: role for role in spec.roles if role.topology != NONE}
+    for each in needs.keys(pod) if roles else ():
+        if role := roles.get(each.partition("/")[0]):
+            pods = role.sub_group_size or role.min_count or 1
+            return *requests, TopologyRequest(f"{key}/{each}", role.topology, pods)
+    if own not in (NONE, spec.topology):
+        requests += annotated(pod_set_of(pod.shape), pod, own)
+    return tuple(requests)
+
+
+def annotated(pod_set: str, pod: Pod, own: Topology) -> Requests:
+    """Pod sets with one group name share a domain. Each has its own slices."""
+    if not (own.key and (name := pod.shape.annotations.get(GROUP_NAME))):
+        return (TopologyRequest(f"set/{pod_set}/{own}", own),)
+    shared = TopologyRequest(f"sets/{name}/{own.key}", Topology(own.required, own.preferred))
+    return (shared, *annotated(pod_set, pod, Topology(slices=own.slices))) if own.slices else (shared,)
+
+
+def ranked(
+    group: Group, unit: Unit, members: Sequence[Member], asked_by: Callable[[Pod], Topology]
+) -> list[RankedPod]:
+    """The members and their placed siblings. Empty if no member asks for anything."""
+    known: dict[Shape, Requests] = {}
+
+    def requests(pod: Pod) -> Requests:
+        if pod.shape not in known:
+            known[pod.shape] = requests_of(group.key, group.spec, group.needs, pod, asked_by(pod))
+        return known[pod.shape]
+
+    pods = {member.pod.uid: member.pod for member in members}
+    if not any(map(requests, pods.values())):
+        return []
+    siblings = [] if unit.afresh else [each for each in placed(group) if each[0].uid not in pods]
+    everyone = [*((pod, "") for pod in pods.values()), *siblings]
+    domain = (unit.admission and unit.admission.domain) or None
+    if group.started and not unit.afresh:
+        domain = group.status.domain
+
+    found = [RankedPod(pod, requests(pod), *rank_of(pod.shape), node) for pod, node in everyone]
+    return [each._replace(requests=admitted_in(domain, each.requests)) for each in found] if domain else found
+
+
+def placed(group: Group) -> Iterator[tuple[Pod, str]]:
+    """The members that have a node and are to keep it."""
+    for uid, pod in group.members.items():
+        placement = group.cluster.placement(uid)
+        if placement and not pod.deleting and uid not in group.evicting_pods and not group.stale(pod):
+            yield pod, placement.node
 
 
 def domain_of(group: Group) -> str | None:
-    """The domain that the group is in, if any member has a place."""
-    cluster, key = group.cluster, group.spec.topology.key
-    if not key:
+    """The value of its topology label, if any member has a place."""
+    key = group.spec.topology.key
+    nodes = (group.cluster.nodes.get(node) for _, node in placed(group)) if key else ()
+    return next((node.labels[key] for node in nodes if node and key in node.labels), None)
+
+
+def assignment(group: Group) -> TopologyAssignment | None:
+    """For the status: the domains that its members are in, if it or any of them has asked for some."""
+    spec, cluster = group.spec, group.cluster
+    asked = (spec.topology, *(role.topology for role in spec.roles))
+    own = (asked_in(pod.shape.annotations, kueue=True, volcano=True) for pod in group.members.values())
+    if (topology := next((each for each in chain(asked, own) if each != NONE), None)) is None:
         return None
-    if group.started and group.status.domain is not None:
-        return group.status.domain
-    for uid, pod in group.members.items():
-        placement = cluster.placement(uid)
-        if placement and not pod.deleting and uid not in group.evicting_pods and not group.stale(pod):
-            node = cluster.nodes.get(placement.node)
-            if node is not None and key in node.labels:
-                return node.labels[key]
-    return None
-
-
-def in_one_domain(
-    cluster: Cluster, topology: Topology, domain: str | None, option: Option, group: Group | None
-) -> Iterator[Option]:
-    """The option in its domain; or with none yet, in each that may have room for it, the tightest first."""
-    label = cluster.nodes.label(topology.key)
-    elsewhere = Rejection(f"node(s) were outside the group's {topology.key} domain")
-    if ONCE_CLEARED in option.notes and (domain is None or topology.preferred):
-        # The search for victims chooses the domain.
-        yield option
-        return
-    if domain is not None:
-        codes = [label.code_of[domain]] if domain in label.code_of else []
-    else:
-        codes = _ranked(cluster, topology, option, group)
-    for code in codes:
-        yield confined(option, label.codes.values == code, elsewhere)
-    if topology.preferred:
-        yield option
-    elif not codes:
-        lacking = Rejection(f"node(s) didn't have the label {topology.key}")
-        yield confined(option, cluster.nodes.mask(), lacking if domain is None else elsewhere)
-
-
-def confined(option: Option, nodes: Mask, elsewhere: Rejection) -> Option:
-    return option._replace(members=tuple(member.within(nodes, elsewhere) for member in option.members))
-
-
-def _ranked(cluster: Cluster, topology: Topology, option: Option, group: Group | None) -> list[int]:
-    nodes = cluster.nodes
-    codes = nodes.label(topology.key).codes.values
-    rows = np.flatnonzero((codes >= 0) & nodes.usable)
-    if not len(rows):
-        return []
-    codes = codes[rows]
-    examples = {id(member.pod.shape.spec): member.pod for member in option.members}
-    kinds = Counter(id(member.pod.shape.spec) for member in option.members).most_common(_MAX_KINDS)
-    rooms = [np.bincount(codes, cluster.copies(examples[kind])[rows]) for kind, _ in kinds]
-    # At most how many of the members each domain can take.
-    takes = np.full(len(rooms[0]), float(len(option.members)))
-    for room, (_, count) in zip(rooms, kinds, strict=True):
-        takes -= np.maximum(count - room, 0)
-    # A basic group's size is unknown, so it needs room to grow.
-    slack = -rooms[0] if group and group.basic else rooms[0]
-    held = np.zeros(len(takes), np.bool_)
-    if group and group.placeholders:
-        held[codes[nodes.mask(*(piece.node for piece in group.placeholders))[rows]]] = True
-    domains = np.unique(codes)
-    domains = domains[np.lexsort((slack[domains], ~held[domains], -takes[domains]))]
-    fitting: list[int] = domains[takes[domains] >= option.need].tolist()
-    # With room nowhere, the closest miss is still tried, so that the filters say what is lacking.
-    return fitting or ([] if topology.preferred else [int(domains[0])])
+    return cluster.domains(
+        topology, [each for pod, _ in placed(group) if (each := cluster.placement(pod.uid))]
+    )

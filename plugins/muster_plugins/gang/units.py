@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from muster.framework import (
@@ -22,6 +23,7 @@ from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.held_room import MinResources, is_placeholder
 from muster_plugins.gang.journal import StatusJournal
 from muster_plugins.gang.status import Writer, counts, entering, with_condition
+from muster_plugins.gang.topology import Requests, requests_of
 
 WAITING_FOR_MEMBERS = "WaitingForMembers"
 MEMBERS_GATED = "MembersGated"
@@ -35,7 +37,7 @@ class Start(NamedTuple):
     """The `detail` of the unit that starts a group."""
 
     group_uid: str
-    topology: Topology
+    topologies: Requests
     # With roles, not just any `need` of the unit's pods will do. These sets of UIDs will.
     ways: tuple[tuple[str, ...], ...]
 
@@ -54,7 +56,9 @@ class Composer:
         writer: Writer,
         min_resources: MinResources,
         journal: Callable[[Group], StatusJournal],
+        asked_by: Callable[[Pod], Topology],
     ) -> None:
+        self._asked_by = asked_by
         self._cluster = cluster
         self._writer = writer
         self._min_resources = min_resources
@@ -146,9 +150,13 @@ class Composer:
             yield from waiting_unit(cluster, group.key, left, behind)
         if placeholders or not why:
             uids = tuple(tuple(pod.uid for pod in way) for way in ways)
-            detail = Start(group.stored.metadata.uid, group.spec.topology, uids)
             commit = partial(self._commit, group)
-            members = PodSet("members", pods[0], len(pods), need, group.spec.topology, group.key)
+            asked = (
+                requests_of(group.key, group.spec, group.needs, pod, self._asked_by(pod)) for pod in pods
+            )
+            requests = tuple(dict.fromkeys(chain.from_iterable(asked)))
+            detail = Start(group.stored.metadata.uid, requests, uids)
+            members = PodSet("members", pods[0], len(pods), need, requests, group.key)
             standing = self._standing(pods)
             yield Unit(
                 group.key, tuple(pods), need, standing, commit=commit, detail=detail, pod_sets=(members,)

@@ -252,7 +252,7 @@ class Cycle:
                 (standing.priority, standing.queue, standing.priority_class, standing.lane),
                 (standing.run_seconds, standing.started) if self._judged_by_run_time else None,
                 unit.admission and unit.admission.job,
-                tuple(each.topology for each in unit.pod_sets),
+                tuple(request[1:] for each in unit.pod_sets for request in each.topologies),
                 unit.need,
                 first.namespace,
                 first.shape.spec.preemption_policy,

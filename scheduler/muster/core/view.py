@@ -27,6 +27,7 @@ from muster.framework.placement import Placement
 from muster.framework.units import Failure, Unit
 from muster.model.calls import Call, Reply
 from muster.model.config import DEFAULT_NAMESPACE, Config
+from muster.model.group import Topology, TopologyAssignment
 from muster.model.objects import AnyKind, Kind, Metadata
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
@@ -81,7 +82,8 @@ class ClusterView:
         )
         self.in_turn, self.pace = tasks.in_turn, outbox.pacer.pace
         self.placements, self.what_if = cache.placements, cache.what_if
-        self.place, self.fits = planner.place, planner.fits
+        self.place, self.fits, self.trial = planner.place, planner.fits, planner.trial
+        self._planner = planner
         self.standing, self.alone, self.group_of = intake.standing, intake.alone, intake.key_of
         self.admission, self.pod_set = intake.admission, intake.pod_set
         self.requested, self.read_owners = owners.requested, owners.look_up
@@ -96,6 +98,15 @@ class ClusterView:
     def admitted(self, owner_uid: str) -> bool:
         slots = self._plugins.with_hook["admitted"]
         return any(self._plugins.call(slot, slot.plugin.admitted, owner_uid) for slot in slots)
+
+    @property
+    def planning(self) -> tuple[Mask, Mapping[str, str]]:
+        return self._planner.scope
+
+    def domains(self, topology: Topology, placements: Sequence[Placement]) -> TopologyAssignment | None:
+        slots = self._plugins.with_hook["domains"] if placements else ()
+        answers = (self._plugins.call(slot, slot.plugin.domains, topology, placements) for slot in slots)
+        return next(filter(None, answers), None)
 
     def order(self, unit: Unit) -> tuple[float, ...]:
         return self.line.order(unit).key

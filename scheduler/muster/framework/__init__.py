@@ -26,8 +26,19 @@ from muster.framework.occupancy import Occupancy
 from muster.framework.placement import Placement
 from muster.framework.plugin import Plugin, Reads, Refusals
 from muster.framework.pod_query import PodQuery, QueryIndex, Scope
+from muster.framework.topology import (
+    AIM,
+    RANKED,
+    SLICE_FULL,
+    Prices,
+    RankedPod,
+    Target,
+    TopologyRequest,
+    admitted_in,
+)
 from muster.framework.units import (
     ONCE_CLEARED,
+    TRIED,
     UNSCHEDULABLE,
     Admission,
     Failure,
@@ -51,6 +62,7 @@ from muster.model.group import (
     GROUP_LABEL,
     POD_GROUP,
     Backoff,
+    DomainAssignment,
     OpenCommit,
     OpenEviction,
     Phase,
@@ -58,7 +70,9 @@ from muster.model.group import (
     PodGroupSpec,
     PodGroupStatus,
     Role,
+    Slices,
     Topology,
+    TopologyAssignment,
     Transition,
 )
 from muster.model.job import JOB, Job
@@ -87,6 +101,7 @@ from muster.model.quantity import (
     to_amount,
     to_amounts,
 )
+from muster.model.ranks import pod_set_of, rank_of, whole_number
 from muster.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
 
 # Other names for the same types.
@@ -94,6 +109,7 @@ Clearance = PreemptionPlan
 Standing = QueueInfo
 
 __all__ = [
+    "AIM",
     "ATTEMPT_LABEL",
     "GROUP_LABEL",
     "JOB",
@@ -104,7 +120,10 @@ __all__ = [
     "ONCE_CLEARED",
     "POD",
     "POD_GROUP",
+    "RANKED",
+    "SLICE_FULL",
     "STRATEGIC_PATCH",
+    "TRIED",
     "UNSCHEDULABLE",
     "Admission",
     "Amounts",
@@ -127,6 +146,7 @@ __all__ = [
     "Demands",
     "Disrupted",
     "Disruption",
+    "DomainAssignment",
     "Domains",
     "Ending",
     "Ends",
@@ -176,11 +196,13 @@ __all__ = [
     "PodSet",
     "PodSpec",
     "PreemptionPlan",
+    "Prices",
     "Quantity",
     "QuantityError",
     "QueryIndex",
     "QueueInfo",
     "Rank",
+    "RankedPod",
     "Reads",
     "Reconciler",
     "Refusals",
@@ -196,15 +218,19 @@ __all__ = [
     "Settings",
     "Shape",
     "Share",
+    "Slices",
     "SpreadConstraint",
     "Standing",
     "Stop",
     "Taint",
     "Tally",
+    "Target",
     "Tier",
     "Toleration",
     "Topic",
     "Topology",
+    "TopologyAssignment",
+    "TopologyRequest",
     "Transaction",
     "Transition",
     "Unit",
@@ -213,14 +239,18 @@ __all__ = [
     "VictimPolicy",
     "Volume",
     "Waiting",
+    "admitted_in",
     "backoff",
     "epoch",
     "format_amount",
     "labels",
     "object_key",
     "parse_quantity",
+    "pod_set_of",
+    "rank_of",
     "timestamp",
     "to_amount",
     "to_amounts",
     "untolerated",
+    "whole_number",
 ]

@@ -16,6 +16,7 @@ from muster.framework.units import Admission, Failure, Option, Plan, PodSet, Que
 from muster.framework.views import Line, Running
 from muster.model.calls import Call, Reply
 from muster.model.config import Config
+from muster.model.group import Topology, TopologyAssignment
 from muster.model.objects import AnyKind, Kind, Metadata, OwnerReference
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
@@ -164,6 +165,16 @@ class Cluster(Protocol):
 
         `roughly` only counts room. That is much quicker for many pods, and errs only towards True.
         """
+
+    def trial(self, plugin: Named, unit: Unit, option: Option) -> Sequence[Placement]:
+        """Like `fits`, but each member just takes its best node in turn. Gives those that found one."""
+
+    @property
+    def planning(self) -> tuple[Mask, Mapping[str, str]]:
+        """Inside `admit`: the nodes that the plan may use, and by UID the node that is held for each pod."""
+
+    def domains(self, topology: Topology, placements: Sequence[Placement]) -> TopologyAssignment | None:
+        """What the plugins' `domains` hooks say."""
 
     def alone(self, pod: Pod) -> Unit:
         """The unit that this pod would be by itself."""

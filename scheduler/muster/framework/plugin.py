@@ -15,6 +15,7 @@ from muster.framework.placement import Placement
 from muster.framework.units import Admission, Option, PodSet, QueueInfo, Rejection, Share, Unit
 from muster.framework.views import Waiting
 from muster.model.config import Settings
+from muster.model.group import Topology, TopologyAssignment
 from muster.model.node import Node
 from muster.model.objects import AnyKind
 from muster.model.pod import Pod, Shape
@@ -197,6 +198,10 @@ class Plugin(Generic[D]):
         The first that fits is taken. It runs inside what-ifs too, so it must change nothing.
         """
         return (option,)
+
+    def domains(self, topology: Topology, placements: Sequence[Placement]) -> TopologyAssignment | None:
+        """Which domains these lie in, in the network that the request is about."""
+        return None
 
     async def remedy(self, attempt: Attempt) -> bool:
         """Make room for a unit that does not fit. True if that is under way: later remedies are skipped.

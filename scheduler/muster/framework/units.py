@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
+from muster.framework.topology import TopologyRequest
 from muster.model.group import Topology
 from muster.model.pod import Pod
 
@@ -14,6 +15,8 @@ UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
 # In `Option.notes`: offer the least that the unit needs, in every way that stopping pods could allow.
 ONCE_CLEARED = "once-cleared"
+# In `Option.notes`: the members' placements, fresh from `Cluster.trial`. They need no second search.
+TRIED = "tried"
 
 # Amounts of quota, by flavor and resource.
 Usage = dict[tuple[str, str], int]
@@ -32,9 +35,7 @@ class Rejection(NamedTuple):
     subject: Hashable = None
 
 
-class QueueInfo(NamedTuple):
-    """How a pod ranks against others, whether it waits or runs."""
-
+class _QueueFields(NamedTuple):
     priority: int
     # When its wait began. Among equal priorities the oldest goes first.
     since: float
@@ -47,6 +48,14 @@ class QueueInfo(NamedTuple):
     lane: str = ""
     # When `run_seconds` began to count, if that has happened.
     started: float | None = None
+
+
+class QueueInfo(_QueueFields):
+    """How a pod ranks against others, whether it waits or runs.
+
+    Plugins may unpack it, so it stays a tuple of seven. The attributes below are set with `_replace`.
+    """
+
     # It uses idle and held room, is charged no quota, and yields to any other work.
     scavenger: bool = False
     # Who submitted it, if an annotation says so. Otherwise its namespace is its user.
@@ -61,6 +70,23 @@ class QueueInfo(NamedTuple):
     def precedence(self) -> tuple[float, ...]:
         """Within a lane the lowest goes first, before priority and age count. It changes as work runs."""
         return self.past_usage(self.priority) if self.past_usage else ()
+
+    def _replace(self, **changes: Any) -> "QueueInfo":
+        new = tuple.__new__(QueueInfo, map(changes.pop, self._fields, self))
+        if changes or self.__dict__:
+            if unknown := changes.keys() - QueueInfo.__annotations__.keys():
+                raise ValueError(f"QueueInfo has no {min(unknown)}")
+            given = self.__dict__ | changes
+            new.__dict__ = {name: value for name, value in given.items() if value != getattr(QueueInfo, name)}
+        return new
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, other) is True and self.__dict__ == getattr(other, "__dict__", {})
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
 
 
 class Tier(IntEnum):
@@ -87,9 +113,15 @@ class PodSet(NamedTuple):
     count: int  # type: ignore[assignment]
     # How many must run together.
     min_count: int = 1
-    topology: Topology = Topology()
+    # Widest first: its gang's, then its own.
+    topologies: tuple[TopologyRequest, ...] = ()
     # The key of the gang that its pods belong to.
     group: str = ""
+
+    @property
+    def topology(self) -> Topology:
+        """The widest."""
+        return self.topologies[0].topology if self.topologies else Topology()
 
 
 class Admission(NamedTuple):
@@ -125,6 +157,8 @@ class Unit:
     pod_sets: tuple[PodSet, ...] = ()
     # Set by the core, if its pods continue a job that was admitted.
     admission: Admission | None = None
+    # The key of a gang or job that has started, if the unit stands for its next attempt.
+    afresh: str = ""
 
 
 class Member(NamedTuple):

@@ -1,7 +1,9 @@
 """The PodGroup: pods that start together, and the status that journals what is done to them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from muster.model.objects import Condition, Fields, Kind, Object
 from muster.model.quantity import Quantity
@@ -24,13 +26,52 @@ class SchedulingPolicy(Fields, frozen=True):
     gang: GangPolicy | None = None
 
 
-class Topology(Fields, frozen=True):
+class Slices(Fields, frozen=True, omit_defaults=True):
+    """Each run of `size` consecutive ranks lies in one domain of the level `required`."""
+
+    required: str
+    size: Annotated[int, msgspec.Meta(ge=1)]
+    # How each slice is cut up in its turn.
+    slices: "Slices | None" = None
+
+
+class Topology(Fields, frozen=True, omit_defaults=True):
     required: str = ""
     preferred: str = ""
+    slices: Slices | None = None
+    # Anywhere, filling gaps, with its ranks in order.
+    unconstrained: bool = False
+    # Why the annotations that it was read from make no sense. It is never stored.
+    problem: str = ""
 
     @property
     def key(self) -> str:
         return self.required or self.preferred
+
+    @property
+    def layers(self) -> list[Slices]:
+        """Widest first."""
+        layers, layer = [], self.slices
+        while layer:
+            layers.append(layer)
+            layer = layer.slices
+        return layers
+
+    @property
+    def levels(self) -> list[str]:
+        """All that it names, widest first."""
+        return [name for name in (self.key, *(each.required for each in self.layers)) if name]
+
+
+class DomainAssignment(Fields, frozen=True):
+    # One for each level.
+    values: tuple[str, ...]
+    count: int
+
+
+class TopologyAssignment(Fields, frozen=True):
+    levels: tuple[str, ...]
+    domains: tuple[DomainAssignment, ...]
 
 
 class Role(Fields, frozen=True):
@@ -41,6 +82,8 @@ class Role(Fields, frozen=True):
     # Members with equal values of these labels are a subgroup, which counts only with `sub_group_size`.
     match_label_keys: tuple[str, ...] = ()
     sub_group_size: int = 0
+    # For each subgroup if it has any, and otherwise for all of its members together.
+    topology: Topology = Topology()
 
 
 class PodGroupSpec(Fields, frozen=True):
@@ -124,6 +167,7 @@ class PodGroupStatus(Fields, frozen=True, omit_defaults=True):
     # The roles that this attempt is held to, and how many have succeeded in each role and subgroup.
     role_min_counts: dict[str, int] | None = None
     role_succeeded: dict[str, int] | None = None
+    topology_assignment: TopologyAssignment | None = None
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == name), None)

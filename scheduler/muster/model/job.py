@@ -7,6 +7,7 @@ from typing import Any
 from muster.model.labels import queue_in
 from muster.model.objects import Condition, Fields, Kind, Object, epoch
 from muster.model.pod_template import PodTemplate
+from muster.model.ranks import COMPLETION_INDEX
 
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _ENDINGS = frozenset({"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"})
@@ -71,7 +72,12 @@ class Job(Object, frozen=True):
     @property
     def templates(self) -> tuple[PodTemplate, ...]:
         count = self.pods_at_once
-        return (PodTemplate("main", self.spec.template, count, count, self.spec.completions or count),)
+        ranks = ((COMPLETION_INDEX, count),) if self.spec.completion_mode == "Indexed" else ()
+        return (
+            PodTemplate(
+                "main", self.spec.template, count, count, self.spec.completions or count, ranks=ranks
+            ),
+        )
 
     @property
     def suspended(self) -> bool:

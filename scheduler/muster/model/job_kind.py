@@ -73,6 +73,7 @@ class PodSetPaths(_Entry, frozen=True, kw_only=True):
     late: bool | Expression = False
     added_containers: Expression | None = None
     rank_labels: tuple[str, ...] = ()
+    first_rank: Number = 0
 
     def expressions(self) -> Iterator[tuple[str, str]]:
         """Each with the key that it is under."""

@@ -63,6 +63,7 @@
     - <<: *replicaSpec
       each: spec.mpiReplicaSpecs
       late: key == 'Launcher' && spec.launcherCreationPolicy == 'WaitForWorkersReady'
+      firstRank: key == 'Worker' && spec.runLauncherAsWorker && `1`
 
 - apiVersion: ray.io/v1
   kind: RayCluster
@@ -146,3 +147,4 @@
         || spec.executor.instances || `2`
       minCount: spec.dynamicAllocation.enabled && (spec.dynamicAllocation.minExecutors || `0`)
       rankLabels: [spark-exec-id]
+      firstRank: 1

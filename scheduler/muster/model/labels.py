@@ -1,7 +1,10 @@
 """The keys of labels and annotations that several parts of muster read."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 QUEUE = "muster.dev/queue"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -28,6 +31,10 @@ VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 # A label too.
 VOLCANO_TASK = "volcano.sh/task-spec"
 
+# The levels of Volcano's HyperNodes are these prefixes with a tier's name, or its number.
+VOLCANO_TIER_NAME = "topology.volcano.sh/"
+VOLCANO_TIER = f"{VOLCANO_TIER_NAME}tier-"
+
 # Every annotation that the core or a built-in plugin reads, on any kind, begins with one of these.
 _READ = (
     "muster.dev/",
@@ -35,6 +42,7 @@ _READ = (
     "scheduling.k8s.io/",
     "scheduling.volcano.sh/",
     VOLCANO_TASK,
+    "volcano.sh/network-topology-",
     "leaderworkerset.sigs.k8s.io/",
     "autoscaling.x-k8s.io/",
     "pv.kubernetes.io/",
@@ -52,6 +60,19 @@ def only_read(annotations: Mapping[str, str]) -> dict[str, str]:
 
 def queue_in(labels: Mapping[str, str]) -> str:
     return labels.get(QUEUE) or labels.get(KUEUE_QUEUE, "")
+
+
+class _Charge(msgspec.Struct):
+    flavors: dict[str, str] = {}
+
+
+@lru_cache(maxsize=1024)
+def flavors_in(charge: str) -> dict[str, str]:
+    """By resource, from the text of a `CHARGE`. Do not change the result."""
+    try:
+        return msgspec.json.decode(charge, type=_Charge).flavors
+    except (msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def is_managed(namespace: Any) -> bool:

@@ -111,6 +111,7 @@ class OperatorJob:
             added_labels,
             tuple(zip(paths.rank_labels, counts, strict=False)),
             paths.child_jobs,
+            _number(paths.first_rank, scope) or 0,
         )
 
     def updated(self, stored: CustomObject) -> "OperatorJob":

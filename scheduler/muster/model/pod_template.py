@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from muster.model.ranks import INDEX_OFFSET, whole_number
+
 
 class PodTemplate(NamedTuple):
     name: str
@@ -19,6 +21,8 @@ class PodTemplate(NamedTuple):
     ranks: tuple[tuple[str, int], ...] = ()
     # Its pods are controlled by Jobs of its own.
     child_jobs: bool = False
+    # The number that those labels give its first pod.
+    first_rank: int = 0
 
     @property
     def spec(self) -> Mapping[str, Any]:
@@ -33,12 +37,13 @@ class PodTemplate(NamedTuple):
         return (self.manifest.get("metadata") or {}).get("annotations") or {}
 
     def rank_of(self, labels: Mapping[str, str]) -> int | None:
-        rank, known = 0, False
-        for key, size in self.ranks:
-            digit = labels.get(key, "")
-            known |= (given := digit.isascii() and digit.isdigit())
-            rank = rank * size + (int(digit) % max(size, 1) if given else 0)
-        return rank if known else None
+        digits = [whole_number(labels.get(key)) for key, _ in self.ranks]
+        if not any(each is not None for each in digits):
+            return None
+        rank = 0
+        for digit, (_, size) in zip(digits, self.ranks, strict=True):
+            rank = rank * size + (digit or 0)
+        return max(rank - (whole_number(self.annotations.get(INDEX_OFFSET)) or self.first_rank), 0)
 
     def rank_labels(self, rank: int) -> dict[str, str]:
         found = {}

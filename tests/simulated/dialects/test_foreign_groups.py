@@ -188,7 +188,7 @@ def test_a_status_that_another_controller_undoes_is_not_fought_over(sim):
 
 
 def test_fields_that_muster_does_not_act_on_are_reported_on_the_source(sim):
-    spec = {"minTaskMember": {"ps": 1}, "networkTopology": {"mode": "hard"}, "priorityClassName": "high"}
+    spec = {"minTaskMember": {"ps": 1}, "unheardOf": True, "priorityClassName": "high"}
     sim.apply(volcano("g", minMember=0, queue="research", **spec), in_volcano("a", "g"))
     sim.advance(5)
     assert sim.list(MUSTER)[0]["spec"] == {"schedulingPolicy": {"basic": {}}, "queueName": "research"}

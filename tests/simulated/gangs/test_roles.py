@@ -263,12 +263,12 @@ def test_a_volcano_job_with_partitions_has_both_kinds_of_role_for_one_task(sim):
         "matchLabelKeys": ["part"],
         "subGroupSize": 2,
         "minSubGroups": 1,
-        "networkTopology": {"mode": "hard"},
+        "unheardOf": True,
     }
     source = volcano("g", minMember=3, minTaskMember={"ps": 1, "worker": 2}, subGroupPolicy=[policy])
     parts = [task(f"{part}{i}", "worker", part=part, **{TASK: "worker"}) for i in (0, 1) for part in "ab"]
     sim.apply(node("n1", cpu=4), source, *parts, task("ps", "ps"))
     sim.advance(5)
     assert (running(sim), len(sim.list(MUSTER)[0]["spec"]["roles"])) == ("a0 a1 ps", 3)
-    assert notes(sim) == "muster does not act on spec.subGroupPolicy[0].networkTopology"
+    assert notes(sim) == "muster does not act on spec.subGroupPolicy[0].unheardOf"
     assert_quiet(sim)

@@ -124,7 +124,7 @@ def test_a_gang_of_all_its_pods_does_not_wait_for_the_late_ones_and_keeps_its_do
         sim.patch(f"Node/{name}", {"spec": {"unschedulable": True}})
     sim.remove("j-worker-0")
     sim.advance(5)
-    assert "outside the job's topology.kubernetes.io/zone domain" in sim.pending()["j-worker-0"]
+    assert "outside the group's topology.kubernetes.io/zone domain" in sim.pending()["j-worker-0"]
 
 
 @pytest.mark.parametrize("full", [False, True])

@@ -19,6 +19,7 @@ from muster.framework import (
     PodGroupSpec,
     Rejection,
     Topic,
+    Topology,
     labels,
     object_key,
 )
@@ -32,7 +33,7 @@ from muster_plugins.gang.dialects.kinds import (
     foreign_groups,
 )
 from muster_plugins.gang.dialects.leader_worker_set import worker_template
-from muster_plugins.gang.dialects.markers import MIN_COUNT, DialectArgs, read_marker
+from muster_plugins.gang.dialects.markers import MIN_COUNT, DialectArgs, read_marker, topology_of
 from muster_plugins.gang.dialects.translation import Untranslatable
 
 __all__ = ["DialectArgs", "Dialects"]
@@ -65,6 +66,13 @@ class Dialects:
     def follows_parallelism(self, pod: Pod) -> bool:
         marker = read_marker(pod, self._args)
         return marker is not None and marker.by_controller and marker.size is None
+
+    def by_controller(self, pod: Pod) -> bool:
+        marker = read_marker(pod, self._args)
+        return marker is not None and marker.by_controller
+
+    def topology_of(self, pod: Pod) -> Topology:
+        return topology_of(pod, self._args)
 
     def spec_for(self, template: Pod) -> PodGroupSpec | Rejection:
         """The PodGroup that muster would make for pods like this one."""

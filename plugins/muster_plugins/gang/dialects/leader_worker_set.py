@@ -79,7 +79,10 @@ def worker_template(source: Plain) -> dict[str, Any]:
     if apart := _unkeyed(affinity.get("podAntiAffinity", {}).get(_REQUIRED, [])):
         spec["affinity"]["podAntiAffinity"] = {_REQUIRED: apart}
     marks = templates.worker_template.metadata.labels | {LWS_NAME: source.metadata.name}
-    return {"metadata": {"labels": marks}, "spec": spec}
+    return {
+        "metadata": {"labels": marks, "annotations": templates.worker_template.metadata.annotations},
+        "spec": spec,
+    }
 
 
 def _read(source: Plain) -> _Spec:

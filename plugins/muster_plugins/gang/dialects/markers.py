@@ -6,7 +6,8 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from muster.framework import GROUP_LABEL, OwnerReference, Pod, Settings, labels
+from muster.framework import GROUP_LABEL, OwnerReference, Pod, Settings, Topology, labels
+from muster_plugins.gang.dialects.topology import KUEUE_KEYS, NONE, VOLCANO_KEYS, asked_in
 
 MIN_COUNT = labels.MIN_COUNT
 COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
@@ -14,8 +15,6 @@ VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
 KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
 KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 KUEUE_RETRIABLE = "kueue.x-k8s.io/retriable-in-group"
-REQUIRED_TOPOLOGY = "kueue.x-k8s.io/podset-required-topology"
-PREFERRED_TOPOLOGY = "kueue.x-k8s.io/podset-preferred-topology"
 LWS_NAME = "leaderworkerset.sigs.k8s.io/name"
 LWS_GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
 LWS_WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
@@ -26,13 +25,7 @@ DIALECT_LABEL = "muster.dev/dialect"
 
 _UNMARKED = object()
 _LABELS = frozenset({GROUP_LABEL, COSCHEDULING_LABEL, KUEUE_GROUP, LWS_GROUP_INDEX})
-_ANNOTATIONS = frozenset({MIN_COUNT, VOLCANO_ANNOTATION, KUEUE_GROUP, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY})
-_POD_SET_GROUP = "kueue.x-k8s.io/podset-group-name"
-_UNHEEDED = (
-    "kueue.x-k8s.io/podset-slice-required-topology",
-    "kueue.x-k8s.io/podset-slice-size",
-    _POD_SET_GROUP,
-)
+_ANNOTATIONS = frozenset({MIN_COUNT, VOLCANO_ANNOTATION, KUEUE_GROUP, *KUEUE_KEYS, *VOLCANO_KEYS})
 _COUNT = re.compile(r"[1-9][0-9]{0,8}")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
@@ -76,8 +69,7 @@ class Marker(NamedTuple):
     # The annotation that gives the size, and its text.
     size_key: str
     size: str | None
-    required_topology: str
-    preferred_topology: str
+    topology: Topology
     controller: OwnerReference | None
     # Whether the group is its controller's pods, rather than one that it names.
     by_controller: bool
@@ -112,9 +104,7 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
         return None
 
     count_key, count = MIN_COUNT, annotations.get(MIN_COUNT) if args.min_count else None
-    required = annotations.get(REQUIRED_TOPOLOGY, "") if args.kueue else ""
-    preferred = annotations.get(PREFERRED_TOPOLOGY, "") if args.kueue else ""
-    unheeded = [key for key in _UNHEEDED if key in annotations]
+    topology, unheeded = topology_of(pod, args), []
     by_controller = False
     origin: Origin | None
     if name := labels.get(GROUP_LABEL):
@@ -135,9 +125,9 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
         origin = Origin(Dialect.LEADER_WORKER_SET, name, index)
         group = derived_name(f"{name}-{index}", "lws")
         count_key, count = LWS_SIZE, annotations[LWS_SIZE]
-        required = annotations.get(LWS_EXCLUSIVE, required)
-        unheeded = [key for key in unheeded if key != _POD_SET_GROUP]
-    elif shape.owner and (count is not None or required or preferred):
+        if exclusive := annotations.get(LWS_EXCLUSIVE):
+            topology = Topology(required=exclusive)
+    elif shape.owner and (count is not None or topology != NONE):
         origin = Origin(Dialect.KUEUE if count is None else Dialect.MIN_COUNT)
         group, by_controller = _controller_group(shape.owner, labels.get("pod-template-hash")), True
     elif count is not None and count != "1":
@@ -149,13 +139,16 @@ def read_marker(pod: Pod, args: DialectArgs) -> Marker | None:
         origin,
         count_key,
         count,
-        required,
-        preferred,
+        topology,
         shape.owner,
         by_controller,
         spec.priority_class_name,
         tuple(unheeded),
     )
+
+
+def topology_of(pod: Pod, args: DialectArgs) -> Topology:
+    return asked_in(pod.shape.annotations, kueue=args.kueue, volcano=args.volcano)
 
 
 def _in_leader_worker_set(pod: Pod) -> bool:

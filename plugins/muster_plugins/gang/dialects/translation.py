@@ -31,6 +31,7 @@ from muster_plugins.gang.dialects.markers import (
     parse_count,
 )
 from muster_plugins.gang.dialects.members import Members
+from muster_plugins.gang.dialects.topology import NONE, NetworkTopology, as_spec
 
 F = TypeVar("F", bound=Fields)
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -72,6 +73,7 @@ class _Volcano(Fields, frozen=True):
     priority_class_name: str = ""
     min_task_member: dict[str, Count] = {}
     sub_group_policy: tuple[dict[str, Any], ...] = ()
+    network_topology: NetworkTopology | None = None
 
 
 class _SubGroupPolicy(Fields, frozen=True):
@@ -80,6 +82,7 @@ class _SubGroupPolicy(Fields, frozen=True):
     match_label_keys: list[str] = []
     sub_group_size: Annotated[int, msgspec.Meta(ge=1)] = 1
     min_sub_groups: Count = 0
+    network_topology: NetworkTopology | None = None
 
 
 class _Gang(Fields, frozen=True):
@@ -189,13 +192,10 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
 def overruled(group: Plain, members: Members) -> list[str]:
     """What members ask for in vain, because their PodGroup is not one that muster made."""
     size = str(group.spec.get("schedulingPolicy", {}).get("gang", {}).get("minCount"))
-    topology = group.spec.get("topology", {})
     notes = set()
     for marker in members.live:
         if marker.size not in (None, size):
             notes.add(f"{marker.size_key} has no effect: this PodGroup gives the size")
-        if _topology([marker]) not in ({}, topology):
-            notes.add("the pods' topology annotations have no effect: set spec.topology on this PodGroup")
     return sorted(notes)
 
 
@@ -225,13 +225,15 @@ def _volcano(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> i
     if volcano.queue not in ("", "default"):
         desired.spec["queueName"] = volcano.queue
     _check_priority(desired, volcano.priority_class_name, members)
+    if volcano.network_topology:
+        desired.spec["topology"] = as_spec(volcano.network_topology.topology())
     roles = _task_roles(volcano, desired)
     for index, entry in enumerate(volcano.sub_group_policy):
         policy = _read(entry, _SubGroupPolicy, desired, f"spec.subGroupPolicy[{index}]")
         # Volcano's Job controller names a policy after its task.
         free = _ROLE_NAME.fullmatch(policy.name) and all(role["name"] != policy.name for role in roles)
         name = policy.name if free else derived_name(policy.name, "subgroups", str(index))
-        if policy.min_sub_groups or policy.sub_group_size > 1:
+        if policy.min_sub_groups or policy.sub_group_size > 1 or policy.network_topology:
             roles.append(_subgroup_role(name, policy))
     if not roles:
         return volcano.min_member
@@ -257,6 +259,8 @@ def _subgroup_role(name: str, policy: _SubGroupPolicy) -> dict[str, Any]:
         role["matchLabelKeys"] = policy.match_label_keys
     if policy.match_label_keys or size > 1:
         role["subGroupSize"] = size
+    if policy.network_topology:
+        role["topology"] = as_spec(policy.network_topology.topology())
     return role
 
 
@@ -313,18 +317,12 @@ def _check_priority(desired: DesiredGroup, priority_class: str, members: Members
         )
 
 
-def _topology(markers: Iterable[Marker]) -> dict[str, str]:
-    required = [marker.required_topology for marker in markers if marker.required_topology]
-    preferred = [marker.preferred_topology for marker in markers if marker.preferred_topology]
-    return {"required": min(required)} if required else {"preferred": min(preferred)} if preferred else {}
-
-
 def heed_annotations(desired: DesiredGroup, markers: Iterable[Marker]) -> None:
+    """A topology that all members ask for is the gang's. Any other holds for those that ask."""
     markers = list(markers)
-    if topology := desired.spec.get("topology") or _topology(markers):
-        desired.spec["topology"] = topology
-        if any(_topology([marker]) not in ({}, topology) for marker in markers):
-            ((mode, key),) = topology.items()
-            desired.notes.append(f"members disagree on topology: {key[:317]} is {mode} for all")
+    asked = {marker.topology for marker in markers}
+    desired.notes += sorted(each.problem for each in asked if each.problem)
+    if len(asked) == 1 and not (only := asked.pop()).problem and only != NONE:
+        desired.spec.setdefault("topology", as_spec(only))
     if unheeded := sorted({key for marker in markers for key in marker.unheeded}):
         desired.notes.append(f"muster does not act on {', '.join(unheeded)}")

@@ -1,15 +1,15 @@
 """The room and quota that an admitted job keeps for pods that do not exist yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, filterfalse, islice
 
 from msgspec.structs import replace
 
 from muster.controllers.jobs.pod_sets import TrackedSet
 from muster.controllers.jobs.template import copies
 from muster.controllers.jobs.tracked import Tracked
-from muster.framework import Cluster, Hold, Lending, Placement, Plan, PodSet, Unit, backoff
+from muster.framework import Cluster, Hold, Lending, Placement, Plan, Pod, PodSet, Unit, backoff
 
 PURPOSE = "job"
 
@@ -44,7 +44,7 @@ class HeldRoom:
         if not tracked.batch:
             tracked.starts_by = self._cluster.now() + _OPERATOR_HOLD_SECONDS
         if len(self.of(tracked, pod_set)) < pod_set.missing:
-            uid = f"{pod_set.key}/next-{next(self._serials)}"
+            uid = f"{pod_set.key}/next-{next(self._serials)}/{pod_set.rank_of(placement.pod)}"
             pod = replace(placement.pod, uid=uid, node="", deleting=False, started=None)
             failed = tracked.batch.status.failed if tracked.batch else 0
             pause = backoff(failed + 1, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
@@ -85,7 +85,11 @@ class HeldRoom:
                     wanted[each] = pod_set
         if not wanted:
             return True
-        pods = tuple(pod for each in wanted.values() for pod in copies(each.template, each.count))
+        pods = tuple(
+            pod
+            for each, own in wanted.items()
+            for pod in copies(own.template, self._missing(each, own.count))
+        )
         first = next(iter(wanted))
         node = len(wanted) == 1 and wanted[first].template.node
         for need in dict.fromkeys((len(pods), 1)):
@@ -99,6 +103,11 @@ class HeldRoom:
         cluster.release(_owner(tracked))
         return not tracked.batch and all(len(each.placed) >= each.fewest for each in wanted)
 
+    def _missing(self, pod_set: TrackedSet, number: int) -> Iterable[int]:
+        """The lowest ranks that no pod with a node has."""
+        pods = filter(None, map(self._cluster.pods.get, pod_set.placed))
+        return islice(filterfalse(set(map(pod_set.rank_of, pods)).__contains__, count()), number)
+
     def _hold(self, tracked: Tracked, placements: Sequence[Placement], pause: float = 0) -> Hold:
         expires = tracked.starts_by = self._cluster.now() + _seconds(tracked) + pause
         rank = placements[0].pod.shape.spec.priority
@@ -109,22 +118,25 @@ class HeldRoom:
             expires,
             PURPOSE,
             claim_key=tracked.uid if tracked.batch else tracked.key,
-            claim=_one_each if tracked.batch else partial(self._by_rank, tracked),
+            claim=partial(self._by_rank, tracked),
             lending=Lending.NOBODY,
         )
 
     def _by_rank(self, tracked: Tracked, hold: Hold, unit: Unit) -> Sequence[Placement]:
         """Each pod takes a place of its own pod set. Neighbours in rank were planned side by side."""
-        free: dict[TrackedSet, dict[str, Placement]] = {}
-        claimed = []
+        wanted: dict[TrackedSet, list[Pod]] = {}
         for pod in unit.pods:
-            if (each := tracked.set_of(pod)) is None:
-                continue
-            if each not in free:
-                free[each] = {held.pod.uid: held for held in self.of(tracked, each)}
-            if places := free[each]:
-                own = f"{each.key}/{each.template.rank_of(pod.shape.labels)}"
-                claimed.append(places.pop(own if own in places else next(reversed(places))))
+            if each := tracked.set_of(pod):
+                wanted.setdefault(each, []).append(pod)
+        claimed: list[Placement] = []
+        for each, pods in wanted.items():
+            held = self.of(tracked, each)
+            if len(held) > len(pods) and (not tracked.batch or each.topologies(self._cluster)):
+                ranks = {str(each.rank_of(pod)) for pod in pods}
+                own = [place for place in held if place.pod.uid.rpartition("/")[2] in ranks]
+                # The highest ranks are the likeliest to stay unclaimed.
+                held = list(dict.fromkeys((*own, *held[: -len(pods) - 1 : -1])))
+            claimed += held[: len(pods)]
         return claimed
 
 
@@ -134,8 +146,3 @@ def _seconds(tracked: Tracked) -> float:
 
 def _owner(tracked: Tracked) -> str:
     return f"job-room/{tracked.uid}"
-
-
-def _one_each(hold: Hold, unit: Unit) -> Sequence[Placement]:
-    """Unlike the default, this also counts for a pod that has a place in its gang's hold."""
-    return hold.placements[: len(unit.pods)]

@@ -12,7 +12,7 @@ from muster.controllers.jobs.held_room import HeldRoom
 from muster.controllers.jobs.namespaces import Namespaces
 from muster.controllers.jobs.offer import SIZE, CannotStart, Offer, Offers
 from muster.controllers.jobs.pod_sets import TrackedSet
-from muster.controllers.jobs.record import PodSetRecord, flavors_in
+from muster.controllers.jobs.record import PodSetRecord
 from muster.controllers.jobs.report import Events
 from muster.controllers.jobs.requeue import Requeuer
 from muster.controllers.jobs.resizing import REFUSALS, Resizing
@@ -256,8 +256,8 @@ class Lifecycle(Controller[str]):
             return PodSetRecord()
         nodes = (self.cluster.nodes.get(each.node) for each in own)
         domain, *others = {node.labels.get(pod_set.topology.key) if node else None for node in nodes}
-        flavors = flavors_in(own[0].pod.shape.annotations.get(labels.CHARGE, ""))
-        return PodSetRecord(len(own), flavors, None if others else domain, pod_set.topology.required)
+        flavors = labels.flavors_in(own[0].pod.shape.annotations.get(labels.CHARGE, ""))
+        return PodSetRecord(len(own), flavors, None if others else domain)
 
     async def reconcile(self, key: str) -> None:
         tracked = self._jobs.get(key)

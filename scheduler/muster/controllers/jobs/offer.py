@@ -11,6 +11,7 @@ from muster.controllers.jobs.routing import comes_to_us
 from muster.controllers.jobs.size import Size, current_size, original_size
 from muster.controllers.jobs.size_range import Knob, SizeRange, SizeStep
 from muster.controllers.jobs.template import Template, Templates, copies
+from muster.controllers.jobs.topology import slice_size
 from muster.controllers.jobs.tracked import Tracked
 from muster.framework import Cluster, Job, Pod, PodSet, Rejection, labels
 from muster.model.operator_job import GenericJob
@@ -55,7 +56,7 @@ class Offer:
             yield each, self.templates.resized(each.template, size), each.fewest + more
 
     def pods(self, step: SizeStep) -> tuple[Pod, ...]:
-        return tuple(each for _, pod, number in self.by_set(step) for each in copies(pod, number))
+        return tuple(each for _, pod, number in self.by_set(step) for each in copies(pod, range(number)))
 
 
 class Offers:
@@ -125,7 +126,9 @@ class Offers:
             # Its gang would not start with fewer.
             sets = [each._replace(fewest=each.pod_set.count) for each in sets]
             sizes.fewest = sizes.pods
-        terms = tuple((e.pod_set.min_count, e.pod_set.topology, e.template.pod.node, e.fewest) for e in sets)
+        terms = tuple(
+            (e.pod_set.min_count, e.pod_set.topologies, e.template.pod.node, e.fewest) for e in sets
+        )
         return Offer(sizes.bottom, sizes.top, terms, may_preempt, tuple(sets), sizes, self._templates)
 
     def _fit_gang_and_namespace(self, tracked: Tracked, job: Job, pod_set: PodSet, sizes: SizeRange) -> bool:
@@ -133,7 +136,8 @@ class Offers:
         self.join(tracked, pod_set.group)
         if (members := sizes.pods + self._others(tracked, job)) < pod_set.min_count:
             raise CannotStart(f"its gang needs {pod_set.min_count} members, and with its pods has {members}")
-        sizes.fewest = min(sizes.pods, max(sizes.fewest, pod_set.min_count))
+        fewest = max(sizes.fewest, pod_set.min_count)
+        sizes.fewest = min(sizes.pods, fewest + -fewest % slice_size(pod_set))
         most = self._namespaces.most_pods(job.metadata.namespace, pod_set.template.shape.spec)
         if most is not None and pod_set.min_count <= most < sizes.fewest:
             # The Job controller will make only as many as a ResourceQuota lets it, and the Job gets done.

@@ -16,6 +16,7 @@ from muster.controllers.jobs.offer import SIZE, CannotStart, Offer
 from muster.controllers.jobs.pods import PodDeadlines, Tracking
 from muster.controllers.jobs.size_range import SizeStep
 from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS, copies
+from muster.controllers.jobs.topology import ranked, slice_size
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.controllers.jobs.tracker import Tracker
 from muster.controllers.jobs.victims import Victims
@@ -23,6 +24,8 @@ from muster.framework import (
     JOB,
     NAMESPACE,
     ONCE_CLEARED,
+    RANKED,
+    SLICE_FULL,
     Admission,
     Attempt,
     Cause,
@@ -40,7 +43,6 @@ from muster.framework import (
     PodChanged,
     QueueInfo,
     Rejection,
-    Selector,
     Settings,
     Stop,
     Unit,
@@ -98,6 +100,8 @@ class Jobs(Plugin[Exceeded]):
         elif type(event) is UnitTried:
             if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
                 self._lifecycle.tried(tracked, event.outcome)
+            elif type(event.outcome) is Failure and event.outcome.reason == SLICE_FULL:
+                self._slice_full(event.unit.pods[0])
         elif type(event) is ObjectChanged:
             if event.kind is JOB or event.kind in self.kinds.described:
                 self._from_kueue.job_changed(event)
@@ -190,7 +194,7 @@ class Jobs(Plugin[Exceeded]):
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
         offer = unit.detail
         if type(offer) is not Offer:
-            return (self._in_its_domain(unit, option) if unit.group.startswith(KEY_PREFIX) else option,)
+            return (self._ranked(unit, option) if unit.group else option,)
         # If nothing fits, it is the smallest size whose refusals tell what to wait for.
         largest = None if ONCE_CLEARED in option.notes else self._largest(unit, offer, option)
         return (self._option(unit, offer, largest or offer.smallest, option),)
@@ -238,32 +242,33 @@ class Jobs(Plugin[Exceeded]):
             wanted.append((pod.shape.spec, max(number - existing[each.pod_set.name], 0)))
             there = self.cluster.nodes.mask(pod.node) if pod.node else None
             elsewhere = Rejection(f"node(s) were not {pod.node}, which it names") if pod.node else None
-            members += (Member(copy, there, elsewhere) for copy in copies(pod, number))
+            members += (Member(copy, there, elsewhere) for copy in copies(pod, range(number)))
         refusal = self._namespaces.refusal(unit.pods[0].namespace, wanted)
-        return refusal or Option(tuple(members), step.pods, {**given.notes, SIZE: offer.sizes.size(step)})
+        notes = {**given.notes, SIZE: offer.sizes.size(step)}
+        return refusal or self._ranked(unit, Option(tuple(members), step.pods, notes))
 
-    def _in_its_domain(self, unit: Unit, option: Option) -> Option:
-        """For a pod that is scheduled without its gang, which would otherwise see to this."""
-        pod = unit.pods[0]
-        tracked = self._job_of(pod) if pod.uid in self.cluster.pods else None
-        pod_set = tracked.set_of(pod) if tracked else None
-        if pod_set is None or not (pod_set.record.topology and pod_set.record.domain):
-            return option
-        key = pod_set.record.topology
-        nodes = self.cluster.nodes.matching(Selector.of({key: pod_set.record.domain}))
-        elsewhere = Rejection(f"node(s) were outside the job's {key} domain")
-        return option._replace(members=tuple(each.within(nodes, elsewhere) for each in option.members))
+    def _ranked(self, unit: Unit, option: Option) -> Option:
+        tracked = self._job_of(unit.pods[0])
+        pods = ranked(self.cluster, tracked, unit, option) if tracked else None
+        return option._replace(notes={**option.notes, RANKED: pods}) if pods else option
 
     def _largest(self, unit: Unit, offer: Offer, given: Option) -> SizeStep | None:
+        size = slice_size(unit.pod_sets[0]) if len(unit.pod_sets) == 1 else 1
+
+        def whole(step: SizeStep) -> SizeStep:
+            """In whole slices."""
+            return step._replace(pods=max(step.pods - step.pods % size, offer.smallest.pods))
+
         def fits(step: SizeStep, roughly: bool = False) -> bool:
-            option = self._option(unit, offer, step, given)
+            option = self._option(unit, offer, whole(step), given)
             return isinstance(option, Option) and self.cluster.fits(self, unit, option, roughly=roughly)
 
         if offer.smallest == offer.largest:
             return None
         # Counting is exact unless the pods bear on each other, so one real placement usually settles it.
         step = offer.sizes.largest(partial(fits, roughly=True))
-        return step if step is None or fits(step) else offer.sizes.largest(fits)
+        step = step if step is None or fits(step) else offer.sizes.largest(fits)
+        return step and whole(step)
 
     def _batch_of(self, pod: Pod) -> Tracked | None:
         """The Job that controls it, which may be part of a larger job."""
@@ -273,6 +278,13 @@ class Jobs(Plugin[Exceeded]):
     def _waiting(self, unit: Unit) -> Tracked | None:
         tracked = self._jobs.get(unit.key.removeprefix(KEY_PREFIX)) if type(unit.detail) is Offer else None
         return tracked if tracked and tracked.queued else None
+
+    def _slice_full(self, pod: Pod) -> None:
+        tracked = self._job_of(pod)
+        each = tracked.set_of(pod) if tracked and tracked.phase is Phase.ADMITTED else None
+        if tracked and each and len(each.placed) < each.fewest:
+            tracked.stranded = pod.name
+            self._lifecycle.mark(tracked.uid)
 
     def _placement_changed(self, event: PlacementChanged) -> None:
         placement = event.new or event.old

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from muster.controllers.jobs.adapter import KEY_PREFIX, placeholder_uid, pod_metadata
 from muster.controllers.jobs.record import PodSetRecord, Record
 from muster.controllers.jobs.template import DryRun, Template
-from muster.framework import Admission, Cluster, Job, Pod, PodSet, Rejection
+from muster.framework import Admission, Cluster, Job, Pod, PodSet, Rejection, TopologyRequest, whole_number
 from muster.model.operator_job import GenericJob
 from muster.model.pod_template import PodTemplate
 
@@ -39,6 +39,7 @@ class TrackedSet:
         self, job: GenericJob, template: PodTemplate, record: Record | None, *, admitted: bool
     ) -> None:
         self.job, self.template = job, template
+        self._topologies: tuple[TopologyRequest, ...] | None = None
         self.record = record.of(job, self.name) if record else _NOTHING
         if not admitted:
             self.admission = self.shrunk_to = self.planned = None
@@ -61,6 +62,19 @@ class TrackedSet:
         child = cluster.vary(cluster.imagine({"metadata": metadata}), spec=shape.spec)
         own = cluster.pod_set(PodSet(self.name, child, number))
         return own if isinstance(own, Rejection) else own._replace(template=pod)
+
+    def topologies(self, cluster: Cluster) -> tuple[TopologyRequest, ...]:
+        """Those that it was admitted with."""
+        if self._topologies is None and self.planned:
+            pod_set = self.as_planned(cluster, self.planned, self.template.count)
+            self._topologies = pod_set.topologies if isinstance(pod_set, PodSet) else None
+        return self._topologies or ()
+
+    def rank_of(self, pod: Pod) -> int | None:
+        """A placeholder's is the end of its UID."""
+        if pod.uid.startswith(KEY_PREFIX):
+            return whole_number(pod.uid.rpartition("/")[2]) if self.template.ranks else None
+        return self.template.rank_of(pod.shape.labels)
 
     def count(self, pod: Pod) -> None:
         """A pod that exits cleanly because it is being deleted has not done its work."""

@@ -19,9 +19,8 @@ class PodSetRecord(Fields, frozen=True, omit_defaults=True):
     pods: int = 0
     # By resource.
     flavors: dict[str, str] = {}
-    # The topology domain that it was admitted in, and the node label that it is required to share.
+    # The topology domain that it was admitted in.
     domain: str | None = None
-    topology: str = ""
     excess: dict[str, int] = {}
 
 
@@ -50,8 +49,8 @@ class Record(Fields, frozen=True, omit_defaults=True):
 
     def of(self, job: GenericJob, name: str) -> PodSetRecord:
         if isinstance(job, Job):
-            flavors = flavors_in(job.metadata.annotations.get(labels.CHARGE, ""))
-            return PodSetRecord(self.pods, flavors, self.domain, "", self.excess)
+            flavors = labels.flavors_in(job.metadata.annotations.get(labels.CHARGE, ""))
+            return PodSetRecord(self.pods, flavors, self.domain, self.excess)
         return self.pod_sets.get(name) or PodSetRecord()
 
     def with_sets(self, job: GenericJob, sets: dict[str, PodSetRecord]) -> "Record":
@@ -65,20 +64,9 @@ class Record(Fields, frozen=True, omit_defaults=True):
         return msgspec.json.encode(self).decode()
 
 
-class _Charge(Fields, frozen=True):
-    flavors: dict[str, str] = {}
-
-
 def record_of(job: GenericJob) -> Record | None:
     try:
         record = msgspec.json.decode(job.metadata.annotations.get(ADMISSION, ""), type=Record)
     except msgspec.DecodeError:
         return None
     return record if record.job == job.metadata.uid else None
-
-
-def flavors_in(charge: str) -> dict[str, str]:
-    try:
-        return msgspec.json.decode(charge, type=_Charge).flavors
-    except msgspec.DecodeError:
-        return {}

@@ -38,6 +38,8 @@ class Requeuer:
         now, why = self._cluster.now(), ""
         if tracked.misfit is not None:
             why = "its pods differ from those that it was admitted with, and do not all fit"
+        elif tracked.stranded:
+            why = f"the domain of its slice has no room for {tracked.stranded}"
         elif why := self._start_timeout.overdue(tracked):
             self._back_off(tracked, had_pods=True)
         elif tracked.placed or not tracked.running:

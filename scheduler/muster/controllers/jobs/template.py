@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -188,8 +189,8 @@ class Templates:
         return pod
 
 
-def copies(pod: Pod, number: int) -> tuple[Pod, ...]:
-    return tuple(replace(pod, uid=f"{pod.uid}/{i}", name=f"{pod.name}-{i}", node="") for i in range(number))
+def copies(pod: Pod, ranks: Iterable[int]) -> tuple[Pod, ...]:
+    return tuple(replace(pod, uid=f"{pod.uid}/{i}", name=f"{pod.name}-{i}", node="") for i in ranks)
 
 
 def bearing(pod: Pod) -> object:

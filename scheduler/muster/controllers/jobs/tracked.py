@@ -56,6 +56,8 @@ class Tracked:
         self.misfit: dict[str, dict[str, int]] | None = None
         # Since when some of its pods have run while others that it needs have waited.
         self.short_since: float | None = None
+        # The name of a replacement for which the domain of its slice has no room.
+        self.stranded = ""
         # Its remedies were put off until a dry run has been made.
         self.awaits_dry_run = False
         self.composed_at = 0.0
@@ -198,6 +200,7 @@ class Tracked:
             self.sets[template.name].update(job, template, self.record, admitted=admitted)
         if not admitted:
             self.misfit = self.short_since = None
+            self.stranded = ""
         if not job.suspended:
             self._seen_running = True
             self.started = self.resumed_at if self.running else None

@@ -108,6 +108,11 @@ def pod_manifest(workload: Workload, name: str, replica: Replica) -> dict[str, A
     attempt, template = workload.status.attempt, replica.pod_set.template
     given = template.get("metadata", {})
     marks = {labels.ROLE: _role(replica.pod_set), GROUP_LABEL: group_name(workload, attempt)}
+    # Only where it counts, since pods with labels of their own cost the scheduler more.
+    if "topology" in workload.spec.group:
+        marks[labels.RANK] = str(replica.rank)
+    elif any(key.startswith("kueue.x-k8s.io/podset-") for key in given.get("annotations", ())):
+        marks[labels.RANK] = str(replica.index_in_set)
     metadata = _metadata(workload, name, given.get("labels", {}) | marks)
     metadata["annotations"] = given.get("annotations", {})
     spec = {"restartPolicy": "Never", **template["spec"], "schedulerName": scheduler_name(workload)}

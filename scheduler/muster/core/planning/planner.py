@@ -13,7 +13,7 @@ from muster.core.planning.search import Findings, Search
 from muster.core.planning.verdicts import Verdicts
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.state.placements import Placements, WhatIf
-from muster.core.state.plugin_set import PluginSet, Slot
+from muster.core.state.plugin_set import Ask, PluginSet, Slot
 from muster.framework.attempt import Named
 from muster.framework.holds import Hold
 from muster.framework.nodes import Mask
@@ -55,6 +55,8 @@ class Planner:
         self._faults = faults
         # The nodes, and each pod's preferred one, of the plan that is being made.
         self._scope: tuple[Mask, Mapping[str, str]] | None = None
+        # The filters that have refused pods in its trials. Their hints must be able to wake the unit too.
+        self._refusing: set[Ask] = set()
 
     def place(self, unit: Unit, nodes: Mask | None = None) -> Plan | Failure:
         findings = Findings()
@@ -99,15 +101,30 @@ class Planner:
         finally:
             self._scope = outer
 
+    @property
+    def scope(self) -> tuple[Mask, Mapping[str, str]]:
+        assert self._scope is not None, "this is for use inside admit"
+        return self._scope
+
     def fits(self, plugin: Named, unit: Unit, option: Option, *, roughly: bool = False) -> bool:
-        assert self._scope is not None, "fits is for use inside admit"
+        search, admitted = self._after(plugin, unit, option)
+        return any(search.may_fit(each) if roughly else search.run(each) is not None for each in admitted)
+
+    def trial(self, plugin: Named, unit: Unit, option: Option) -> Sequence[Placement]:
+        search, admitted = self._after(plugin, unit, option)
+        placements = next((search.in_turn(each.members) for each in admitted), ())
+        if len(placements) < len(option.members):
+            self._refusing |= search.refusing
+        return placements
+
+    def _after(self, plugin: Named, unit: Unit, option: Option) -> tuple[Search, Iterator[Option]]:
+        """A search of its own, and what the plugins after this one make of the option."""
         slots = self._plugins.with_hook["admit"]
         later = slots[slots.index(self._plugins.by_name[plugin.name]) + 1 :]
         findings = Findings(explain=False)
         budget = _BASE_BUDGET + _BUDGET_PER_POD * len(option.members)
-        search = Search(self._cache, self._plugins, self._verdicts, findings, *self._scope, budget)
-        admitted = self._admitted(unit, option, later, findings)
-        return any(search.may_fit(each) if roughly else search.run(each) is not None for each in admitted)
+        search = Search(self._cache, self._plugins, self._verdicts, findings, *self.scope, budget)
+        return search, self._admitted(unit, option, later, findings)
 
     def usable_holds(self, unit: Unit) -> list[Placement]:
         """The held placements that the unit may use."""
@@ -169,8 +186,11 @@ class Planner:
                     return Plan(unit, option, tuple(placements))
                 if search.exhausted and findings.out_of_budget:
                     break
+            findings.blockers |= self._refusing
         finally:
             self._scope = outer
+            if outer is None and self._refusing:
+                self._refusing = set()
         return None
 
     def _admitted(

@@ -10,7 +10,7 @@ from muster.core.state.placements import Placements
 from muster.core.state.plugin_set import Ask, PluginSet, Profile
 from muster.framework.nodes import Mask
 from muster.framework.placement import NO_CHOICES, Placement
-from muster.framework.units import Member, Option, Rejection
+from muster.framework.units import TRIED, Member, Option, Rejection
 from muster.model.pod import Pod
 
 # Backtracking recurses once for each member, and could not finish for more than this anyway.
@@ -71,6 +71,8 @@ class Search:
     def run(self, option: Option) -> Sequence[Placement] | None:
         members: Sequence[Member] = option.members
         findings = self._findings
+        if option.notes and (tried := _tried(option)):
+            return tried
         if self._budget <= 0:
             findings.out_of_budget = True
             return None
@@ -98,8 +100,19 @@ class Search:
 
     def may_fit(self, option: Option) -> bool:
         """By counting room alone, which places nobody and errs only towards True."""
+        if _tried(option):
+            return True
         kinds = self._kinds(option.members)
         return sum(min(len(kind), self._room_for(kind)) for kind in kinds) >= option.need
+
+    @property
+    def refusing(self) -> set[Ask]:
+        """Those that have refused a node for more than what is on it."""
+        return self._refusing
+
+    def in_turn(self, members: Sequence[Member]) -> Sequence[Placement]:
+        """As many as fit if each takes its best node."""
+        return self._greedy(members, 0) or ()
 
     def _several(self, members: Sequence[Member], need: int) -> Sequence[Placement] | None:
         kinds = self._kinds(members)
@@ -349,6 +362,16 @@ class Search:
 
     def _local(self, member: Member) -> Mask:
         return self._verdicts.feasible(self._profile(member).local, self._allowed(member))
+
+
+def _tried(option: Option) -> Sequence[Placement] | None:
+    """Its placements, unless a later plugin has changed the members."""
+    tried: Sequence[Placement] = option.notes.get(TRIED, ())
+    same = len(tried) == len(option.members) and all(
+        each.pod is pod and (nodes is None or nodes[each.row])
+        for each, (pod, nodes, _) in zip(tried, option.members, strict=True)
+    )
+    return tried if same else None
 
 
 def _with_shared_masks(members: Sequence[Member]) -> Sequence[Member]:

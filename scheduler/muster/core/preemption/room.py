@@ -29,12 +29,13 @@ from muster.framework.attempt import Transaction
 from muster.framework.disruption import PreemptionPlan, VictimPolicy
 from muster.framework.nodes import Mask
 from muster.framework.placement import Placement
+from muster.framework.topology import AIM, Aim, Prices
 from muster.framework.units import Member, Option
 from muster.framework.views import Room
 from muster.model.pod import Pod
 
 _MAX_KINDS = 8
-_DOMAINS_COMPARED = 8
+_PER_LEVEL, _PRICED_LEVELS = 1e9, 30
 _STEPS_PER_TURN = 256
 # How many nodes are looked at beyond those that are needed, before the best so far is taken.
 _SPARE_NODES = 128
@@ -51,8 +52,19 @@ class _Kind(NamedTuple):
     """Members of one size, and the nodes that could take one with the right pods gone."""
 
     needs: dict[str, float]
-    number: int
+    pods: list[Pod]
     nodes: Mask
+
+    @property
+    def number(self) -> int:
+        return len(self.pods)
+
+    def split(self, nodes: Mapping[str, Mask]) -> Iterator["_Kind"]:
+        """By the nodes that each is kept to."""
+        alike: dict[int, list[Pod]] = {}
+        for pod in self.pods:
+            alike.setdefault(id(nodes.get(pod.uid)), []).append(pod)
+        return (_Kind(self.needs, pods, self.nodes & nodes.get(pods[0].uid, True)) for pods in alike.values())
 
 
 class RoomSearch:
@@ -96,13 +108,14 @@ class RoomSearch:
             for_quota = for_quota or await self._select(partial(self._free_quota, key=candidates.sizes))
         if for_quota is None and not self.subjects:
             return None
-        domains = self._domains()
+        targets = self._targets()
         # An elastic gang may start with other members than those that were counted.
-        if not domains and len({id(pod.shape.spec) for pod in self._attempt.unit.pods}) == 1:
+        if not targets and len({id(pod.shape.spec) for pod in self._attempt.unit.pods}) == 1:
             return None
-        for nodes in domains if for_quota is not None else ():
-            if (victims := await self._propose(nodes, for_quota or [])) is not None:
-                proposals.append(victims)
+        preferred: list[list[Victim]] = []
+        for kinds, is_preferred in targets if for_quota is not None else ():
+            if (victims := await self._propose(kinds, for_quota or [])) is not None:
+                (preferred if is_preferred else proposals).append(victims)
             if not self._attempt.current:
                 return None
         if (
@@ -111,6 +124,10 @@ class RoomSearch:
         ):
             return None  # for a lone pod, counting has missed nothing
         proposals.sort(key=_loss)
+        # It would start as soon as it fits anywhere, so any further victim would go in vain.
+        proposals[:0] = sorted(
+            (each for each in preferred if proposals and self._no_more(each, proposals[0])), key=_loss
+        )
         for victims in proposals:
             if not await self._may_go_on(victims):
                 return None
@@ -149,61 +166,68 @@ class RoomSearch:
             self._verdicts.feasible(profile.filters, within)
             | self._verdicts.diagnose(profile, within).helpable
         )
-        return _Kind({**pod.shape.requests, PODS: 1}, len(members), hopeful & within)
+        return _Kind({**pod.shape.requests, PODS: 1}, [each.pod for each in members], hopeful & within)
 
     def _estimate(self, index: int) -> Estimate:
         if index not in self._estimates:
-            (needs, number, nodes), free = self._kinds[index], self._free
+            (needs, pods, nodes), free = self._kinds[index], self._free
+            number = len(pods)
             if number == 1:
                 # A resource of which every node has enough bears on no estimate.
                 needs = {name: n for name, n in needs.items() if (nodes & (free[name] < n)).any()} or needs
             self._estimates[index] = self._candidates.estimate(needs, free, alone=number == 1)
         return self._estimates[index]
 
-    def _domains(self) -> list[Mask]:
-        """The sets of nodes that could take the unit with all candidates gone, likeliest first."""
-        nodes, kinds = self._cache.nodes, self._kinds
-        size = len(kinds[0].nodes)
-        key = next(filter(None, (each.topology.required for each in self._attempt.unit.pod_sets)), None)
-        # Pod sets that need not share a domain are left to the plan that confirms the victims.
-        if not key or len({each.group or each.name for each in self._attempt.unit.pod_sets}) > 1:
-            fits = all(
-                self._estimate(i).copies[-1].sum(where=k.nodes) >= k.number for i, k in enumerate(kinds)
+    def _targets(self) -> list[tuple[list[_Kind], bool]]:
+        """Where it could fit with all candidates gone, likeliest first, and if that is only preferred."""
+        kinds = self._kinds
+        if any(self._estimate(i).copies[-1].sum(where=k.nodes) < k.number for i, k in enumerate(kinds)):
+            return []
+        aim: Aim | None = self._option.notes.get(AIM)
+        if aim is None:
+            return [(kinds, False)]
+        index_of = {pod.uid: index for index, kind in enumerate(kinds) for pod in kind.pods}
+
+        def prices(pod: Pod) -> Prices:
+            index = index_of.get(pod.uid, 0)
+            estimate, nodes = self._estimate(index), kinds[index].nodes
+            opens = estimate.copies[-1] > estimate.copies[0]
+            work = np.where(opens, estimate.lost_work, 0)
+            # Any loss at one level outweighs those at lower ones.
+            each = (work / (work.max() or 1) + 1e-9) * _PER_LEVEL ** np.minimum(
+                estimate.level, _PRICED_LEVELS
             )
-            return [np.ones(size, bool)] if fits else []
-        codes = nodes.label(key).codes.values[:size] + 1
+            return Prices(estimate.copies[0] * nodes, estimate.copies[-1] * nodes, each)
 
-        def has_room(kind: _Kind, counts: Array) -> Array:
-            return np.bincount(codes, counts * kind.nodes) >= kind.number
+        return [
+            ([part for kind in kinds for part in kind.split(each.nodes)], each.preferred)
+            for each in aim(prices)
+        ]
 
-        possible = np.logical_and.reduce(
-            [has_room(k, self._estimate(i).copies[-1]) for i, k in enumerate(kinds)]
-        )
-        found = np.flatnonzero(possible[1:]) + 1
-        if len(found) > 1:
-            kind, estimate = kinds[0], self._estimate(0)
-            level = sum(~has_room(kind, counts) for counts in estimate.copies)
-            opened = kind.nodes & (estimate.copies[-1] > estimate.copies[0])
-            average = np.bincount(codes, estimate.lost_work * opened) / np.maximum(
-                np.bincount(codes, opened), 1
-            )
-            work = average * np.maximum(kind.number - np.bincount(codes, estimate.copies[0] * kind.nodes), 0)
-            found = found[np.lexsort((work[found], np.asarray(level)[found]))]
-        return [codes == code for code in found[:_DOMAINS_COMPARED]]
+    def _no_more(self, these: Sequence[Victim], those: Sequence[Victim]) -> bool:
+        """Whether these are no more in size than those, and of no higher level."""
 
-    async def _propose(self, nodes: Mask, for_quota: list[Victim]) -> list[Victim] | None:
-        wants = [self._want(kind, kind.nodes & nodes, self._free) for kind in self._kinds]
+        def measure(victims: Sequence[Victim]) -> tuple[float, Level]:
+            size = sum(self._running.share(each.pod.shape.requests) for each in _placements(victims))
+            levels = (self._candidates.level_now(victim.lane, victim.priority) for victim in victims)
+            return round(size, 9), max(levels, default=LEAVING)
+
+        (size, level), (most, highest) = measure(these), measure(those)
+        return size <= most and level <= highest
+
+    async def _propose(self, kinds: Sequence[_Kind], for_quota: list[Victim]) -> list[Victim] | None:
+        wants = [self._want(kind, kind.nodes, self._free) for kind in kinds]
         shortfall = Shortfall(
             self._names, partial(self._row, self._free), wants, self._quota, self._policy.frees
         )
         victims: list[Victim] | None = for_quota
         shortfall.change(_placements(for_quota), 1)
         if not shortfall.met or len(wants) > 1:
-            victims = await self._select(partial(self._clear_nodes, nodes, self._by_loss))
+            victims = await self._select(partial(self._clear_nodes, kinds, self._by_loss))
             # The cheapest nodes may use up all that some borrower can lose, where others would not.
             for order in (self._by_size, self._by_row) if self._attempt.unit.need > 1 else ():
                 if victims is None:
-                    victims = await self._select(partial(self._clear_nodes, nodes, order))
+                    victims = await self._select(partial(self._clear_nodes, kinds, order))
         return victims and await self._improved(victims, shortfall.afresh())
 
     async def _may_go_on(self, victims: Sequence[Victim]) -> bool:
@@ -243,19 +267,26 @@ class RoomSearch:
                 break
         yield not short
 
-    def _clear_nodes(self, nodes: Mask, order: "_Order", selection: Selection) -> Iterator[bool | None]:
-        free = {name: room.copy() if len(self._kinds) > 1 else room for name, room in self._free.items()}
-        for index, kind in enumerate(self._kinds):
-            allowed, before = kind.nodes & nodes, len(selection.victims)
-            estimate = (
-                self._candidates.estimate(kind.needs, free, alone=False) if index else self._estimate(0)
-            )
+    def _clear_nodes(
+        self, kinds: Sequence[_Kind], order: "_Order", selection: Selection
+    ) -> Iterator[bool | None]:
+        free = {name: room.copy() if len(kinds) > 1 else room for name, room in self._free.items()}
+        touched = np.zeros(len(kinds[0].nodes), bool)
+        for index, kind in enumerate(kinds):
+            allowed, before = kind.nodes, len(selection.victims)
+            if (touched & allowed).any():
+                estimate = self._candidates.estimate(kind.needs, free, alone=False)
+            else:
+                estimate = self._estimate(
+                    next(i for i, each in enumerate(self._kinds) if each.needs is kind.needs)
+                )
+            touched |= allowed
             want = self._want(kind, allowed, free)
             shortfall = Shortfall(self._names, partial(self._row, free), [want], {}, self._policy.frees)
             yield from self._open_nodes(selection, shortfall, want, estimate, allowed, order)
             if not shortfall.met:
                 yield False
-            if index + 1 < len(self._kinds):
+            if index + 1 < len(kinds):
                 for row in {placement.row for placement in _placements(selection.victims[before:])}:
                     for name, amount in zip(self._names, shortfall.free(row), strict=True):
                         free[name][row] = amount
