@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,15 @@ from muster_plugins.topology.tree import HOSTNAME
 
 INVALID = "InvalidTopology"
 _MAX_SHOWN = 256
-# Subjects of its rejections.
-_LEVELS, _SLICE = "levels", "slice"
+
+
+class _Waits(NamedTuple):
+    """The subject of its rejections. Any change to the network may help."""
+
+    # The UIDs of the pods whose nodes settle its domain.
+    siblings: frozenset[str] = frozenset()
+    # If it joins slices that have begun: its namespace, and which slices.
+    slices: tuple[str, tuple[int, ...]] | None = None
 
 
 class NetworkTopology(Plugin[Any]):
@@ -72,10 +79,12 @@ class NetworkTopology(Plugin[Any]):
     def score(self, demand: bool, nodes: Mask) -> Scores | None:
         return self._filling.scores(self._network.trees()) if self._network.described else None
 
-    def hint(self, demand: object, event: Event) -> bool:
-        """The filters' hints tell of freed room, but for the rest of a slice, which they do not know of."""
+    def hint(self, demand: _Waits, event: Event) -> bool:
+        """The filters' hints tell of freed room, but not of room for the rest of a slice."""
         if type(event) is PlacementChanged:
-            return demand == _SLICE and event.new is None
+            if demand.slices:
+                return event.new is None or event.new.pod.namespace == demand.slices[0]
+            return event.old is not None and event.old.pod.uid in demand.siblings
         return _moves_domains(event)
 
     def observe(self, event: Event) -> None:
@@ -97,7 +106,7 @@ class NetworkTopology(Plugin[Any]):
     async def remedy(self, attempt: Attempt) -> bool:
         """No remedy has made room for a replacement. Say so, if none is coming free in its slice's domain."""
         failure, cluster = attempt.failure, self.cluster
-        if attempt.current and any(each.subject == _SLICE for _, each in failure.unadmitted):
+        if attempt.current and any(by == self.name and _in_slice(each) for by, each in failure.unadmitted):
             with attempt.what_if() as what_if:
                 for placement in cluster.placements():
                     if not placement.held_for and cluster.disruption.leaving(placement.pod):
@@ -127,7 +136,7 @@ class NetworkTopology(Plugin[Any]):
         try:
             whole = scopes.read(option.members, option.notes[RANKED])
         except Invalid as problem:
-            yield Rejection(str(problem), reason=INVALID, subject=_LEVELS)
+            yield Rejection(str(problem), reason=INVALID, subject=_Waits())
             return
         *larger, least = sizes(cluster, whole, option, within)
         notes = {self.name: tuple(scopes.warnings)} if scopes.warnings else {}
@@ -148,7 +157,7 @@ class NetworkTopology(Plugin[Any]):
             members = tuple(confined[m.pod.uid] for m in option.members if m.pod.uid in confined)
             yield Option(members, need, notes)
         text = "; ".join([*misses.shortages, *scopes.warnings])
-        yield Rejection(text, subject=_SLICE if _replaces_in_slice(least) else _LEVELS)
+        yield Rejection(text, subject=_waits(least))
 
     def _best(self, unit: Unit, option: Option, scope: Scope) -> list[Placement] | None:
         cluster, (within, expected) = self.cluster, self.cluster.planning
@@ -181,5 +190,16 @@ def _moves_domains(event: Event) -> bool:
     return not (event.old and event.new and event.old.spec == event.new.spec)
 
 
-def _replaces_in_slice(scope: Scope) -> bool:
-    return any(each.sizes and each.placed for each in scope.walk())
+def _waits(scope: Scope) -> _Waits:
+    begun = (each for each in scope.walk() if each.sizes and each.placed)
+    slices = tuple(
+        (seat.position or 0) // min(each.sizes.values()) for each in begun for seat in each.members
+    )
+    namespace = scope.members[0].ranked.pod.namespace
+    return _Waits(
+        frozenset(seat.ranked.pod.uid for seat in scope.placed), (namespace, slices) if slices else None
+    )
+
+
+def _in_slice(rejection: Rejection) -> bool:
+    return isinstance(rejection.subject, _Waits) and rejection.subject.slices is not None

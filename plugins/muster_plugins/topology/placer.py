@@ -89,7 +89,7 @@ class Placer:
         self._budget = _BASE_BUDGET + _BUDGET_PER_POD * pods
 
     def ways(self, scope: Scope, within: Mask, near: Sequence[int] = ()) -> Iterator[Way]:
-        """Best first, each in another domain or on other nodes. They had better be close to the rows `near`."""
+        """Best first, each in another domain or on other nodes, and close to the rows `near` if it can be."""
         tree = scope.tree
         if anchor := scope.anchor():
             within = within & anchor[0]
