@@ -1,11 +1,13 @@
 """A group that has started: its run time, its lost members and its failure policy."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
 from muster.framework import (
     JOB,
+    SLICE_FULL,
     Call,
     Cluster,
     Job,
@@ -27,6 +29,7 @@ from muster_plugins.gang.status import (
     stopping,
     with_condition,
 )
+from muster_plugins.gang.topology import assignment
 
 LookAt = Callable[[float], None]
 
@@ -59,6 +62,10 @@ class Health:
                 return stopping(group, "Failed", loss.reason, loss.message)
             if policy == "RestartGroup" or not census.counted:
                 return stopping(group, "PendingGroup", loss.reason, loss.message)
+        slice_full = short and group.failure and group.failure.reason == SLICE_FULL
+        if slice_full and not all(map(self._is_admitted, census.waiting)):
+            text = "the domain of a slice has no room for its replacement"
+            return stopping(group, "PendingGroup", SLICE_FULL, text)
         stranded = self._stranded(group, census, look_at)
         if stranded and group.led:
             text = f"its workers did not all have a place for {self._config.recovery_timeout_seconds:g} s"
@@ -102,9 +109,12 @@ class Health:
         if cluster.now() < since + timeout:
             look_at(since + timeout)
             return None
-        # A job that was admitted is suspended instead, which frees its quota and its domain too.
-        jobs = ((pod, cluster.job_of(pod)) for pod in pending)
-        return next((pod for pod, job in jobs if not (job and cluster.admitted(job.uid))), None)
+        return next((pod for pod in pending if not self._is_admitted(pod)), None)
+
+    def _is_admitted(self, pod: Pod) -> bool:
+        """Such a pod's job is suspended to start again, which frees its quota and its domain too."""
+        job = self._cluster.job_of(pod)
+        return job is not None and self._cluster.admitted(job.uid)
 
     def _stranded(self, group: Group, census: Census, look_at: LookAt) -> list[Pod]:
         """The members that are of no use, because a subgroup has not been whole for too long."""
@@ -135,7 +145,10 @@ class Health:
         elif census.failed and census.counted < group.most_counted:
             trouble = failure_of(census.failed[-1])
         reason, message = trouble[:2] if trouble else (phase, bound_message(group, census))
-        fields = {"degraded_since": None, **counts(census, len(running))}
+        fields: dict[str, Any] = {"degraded_since": None, **counts(census, len(running))}
+        # Replacements may be elsewhere. Members that have succeeded leave it as it was.
+        if not census.succeeded:
+            fields["topology_assignment"] = assignment(group)
         if phase == "Running":
             fields["backoff"] = None
         status = entering(group, phase, reason, message, **fields)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from muster.framework import (
     POD,
+    SLICE_FULL,
     Cause,
     Cluster,
     Controller,
@@ -38,7 +39,7 @@ _MAX_EARLIER = 10_000
 # No event tells a group without members that its queue has been put right.
 _REFUSAL_SECONDS = 3
 # These stop members as a preemption does, which spends none of their Job's backoffLimit.
-_SPARING = (START_TIMEOUT, "Moved")
+_SPARING = (START_TIMEOUT, SLICE_FULL, "Moved")
 _LATE, _LATE_MESSAGE = "GangStopped", "it was placed while the rest of its gang was being stopped"
 
 
@@ -198,6 +199,7 @@ class Lifecycle(Controller[str]):
         ended = tuple(uid for uid, pod in group.members.items() if pod.finished)[-_MAX_EARLIER:]
         census = Census(census.needs, census.waiting, census.bound)
         fields = {"start_time": None, "domain": None, "earlier_members": ended, **counts(census)}
+        fields["topology_assignment"] = None
         return entering(group, "PendingGroup", "Reopened", "the group has new members", **fields)
 
 

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from muster.framework import Cluster, Phase
+from muster.framework import SLICE_FULL, Cluster, Phase
 from muster_plugins.gang.group import Group
 
 FAILURES = (
@@ -22,6 +22,7 @@ FAILURES = (
     "StartTimeout",
     "Preempted",
     "Moved",
+    SLICE_FULL,
     "Suspended",
     "MemberLost",
 )

@@ -24,6 +24,7 @@ from muster.framework import (
     backoff,
 )
 from muster_plugins.gang.group import Census, Group
+from muster_plugins.gang.topology import assignment
 
 _HISTORY = 16
 _MAX_MESSAGE = 2048
@@ -82,6 +83,7 @@ def bound_message(group: Group, census: Census) -> str:
 def starting(group: Group, census: Census, domain: str | None) -> PodGroupStatus:
     now = group.cluster.now()
     fields = {"start_time": moment(now), "domain": domain, "commit": None, **counts(census)}
+    fields["topology_assignment"] = assignment(group)
     if group.cluster.config.gangs.start_timeout_seconds is None:
         # Otherwise it is kept until the group runs, so that each start timeout doubles it.
         fields["backoff"] = None
@@ -111,7 +113,12 @@ def stopping(group: Group, phase: Phase, reason: str, message: str) -> PodGroupS
     victims = census.placed(cluster)
     fields = {**counts(census), "bound": 0, "feasible": None, "degraded_since": None, "backoff": None}
     if phase == "PendingGroup":
-        fields |= {"attempt": group.attempt + 1, "start_time": None, "domain": None}
+        fields |= {
+            "attempt": group.attempt + 1,
+            "start_time": None,
+            "domain": None,
+            "topology_assignment": None,
+        }
     status = entering(group, phase, reason, message, eviction=eviction(victims, reason, message), **fields)
     status = with_condition(status, cluster.now(), "Admitted", False, reason)
     return with_condition(status, cluster.now(), "Healthy", False, reason, message)
