@@ -138,8 +138,8 @@ class Defrag(Plugin[Requests]):
         return (option._replace(members=tuple(members)),)
 
     async def remedy(self, attempt: Attempt) -> bool:
-        # Where quota or a group is in the way, no move helps.
-        if not self._enabled or attempt.failure.helpable is None:
+        # Where quota or a group is in the way, no move helps. A scavenger takes only what is idle.
+        if not self._enabled or attempt.failure.helpable is None or attempt.unit.standing.scavenger:
             return False
         self._note(attempt)
         if not (self._movable or self._mover.expected or self._gangs.marked):

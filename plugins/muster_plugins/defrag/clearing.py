@@ -6,15 +6,16 @@ finds a domain; those that it does not need are put back; and the rest must then
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from muster.framework import Failure, Placement, Plan, Transaction, Unit
-from muster_plugins.defrag.gangs import Gang, Gangs
+from muster.framework import RANKED, Failure, Placement, Plan, Topology, Transaction, Unit
+from muster_plugins.defrag.gangs import Gang, Gangs, uid_stem
 from muster_plugins.defrag.opening import SECONDS, Opened
 from muster_plugins.defrag.search import GangMove, Move, Search
 from muster_plugins.defrag.survey import PODS, Requests, covers
@@ -211,33 +212,48 @@ class Clearing:
     def _rehouse(self, what_if: Transaction, gang: Gang) -> GangMove | None:
         """Adds the gang's new placements to the what-if."""
         cluster, search = self._cluster, self._search
-        if (attempt := self._gangs.next_attempt(gang)) is None:
-            return None
-        unit, sources = attempt
         open_nodes = search.survey.open
-        plan = cluster.place(unit, open_nodes) if len(open_nodes) == cluster.nodes.size else None
+        plan = None
+        if len(open_nodes) == cluster.nodes.size:
+            plan = cluster.place(self._gangs.next_attempt(gang), open_nodes)
         if not isinstance(plan, Plan):
             if plan is None or plan.unadmitted:
                 search.look_again()
             return None
-        moves = [Move(sources[each.pod.uid], each) for each in plan.placements]
-        if self._scatters(unit, moves):
+        sources = {each.pod.uid: each for each in gang.placements}
+        if len(plan.placements) < len(sources) or self._scatters(plan, sources):
             return None
-        for placement in plan.placements:
-            if not search.is_sound(plan, placement):
+        moves, stem = [], uid_stem(gang.key, admitted=gang.admitted)
+        for index, each in enumerate(plan.placements):
+            if not search.is_sound(plan, each):
                 return None
-            what_if.add(placement)
+            held = Placement(replace(each.pod, uid=f"{stem}/{index}"), each.node, each.row, each.choices)
+            what_if.add(held)
+            moves.append(Move(sources[each.pod.uid], held))
         return GangMove(gang, moves)
 
-    def _scatters(self, unit: Unit, moves: Sequence[Move]) -> bool:
-        """Whether it would span more domains than it does now, of a level that it prefers."""
-        for pod_set in unit.pod_sets:
-            if level := pod_set.topology.preferred:
-                codes = self._cluster.nodes.label(level).codes.values
-                own = [m for m in moves if m.destination.pod.uid.startswith(f"{pod_set.template.uid}/")]
-                if len({codes[m.destination.row] for m in own}) > len({codes[m.source.row] for m in own}):
-                    return True
-        return False
+    def _scatters(self, plan: Plan, sources: Mapping[str, Placement]) -> bool:
+        """Whether pods that prefer to be close would span more domains than they do now."""
+        asked: dict[tuple[str, Topology], list[str]] = {}
+        for ranked in plan.option.notes.get(RANKED, ()):
+            for request in ranked.requests:
+                if request.topology.preferred:
+                    asked.setdefault((request.key, request.topology), []).append(ranked.pod.uid)
+        planned = {each.pod.uid: each for each in plan.placements}
+
+        def spans(topology: Topology, placements: list[Placement]) -> list[int]:
+            """The number of domains at each level, down to the preferred one."""
+            found = self._cluster.domains(topology, placements)
+            if found is None or topology.preferred not in found.levels:
+                codes = self._cluster.nodes.label(topology.preferred).codes.values
+                return [len({codes[each.row] for each in placements})]
+            depths = range(1, found.levels.index(topology.preferred) + 2)
+            return [len({each.values[:depth] for each in found.domains}) for depth in depths]
+
+        return any(
+            spans(topology, [planned[uid] for uid in uids]) > spans(topology, [sources[uid] for uid in uids])
+            for (_, topology), uids in asked.items()
+        )
 
 
 def _cost(movers: Sequence[_Mover]) -> tuple[float, float]:

@@ -14,8 +14,6 @@ from muster.framework import (
     ObjectChanged,
     Placement,
     Pod,
-    PodSet,
-    Rejection,
     Unit,
 )
 from muster_plugins.defrag.movable import MOVABLE, controller, replacement
@@ -72,7 +70,7 @@ class Gangs:
 
     def pods_of(self, key: str) -> Iterator[Pod]:
         """Of a group, or of a job and all of its parts."""
-        if key.startswith(GANG_PREFIX):
+        if "/" in key:
             yield from self._cluster.members(key).values()
             return
         owners, seen = [key], {key}
@@ -125,40 +123,24 @@ class Gangs:
                 return f"pod {pod.name} belongs to another scheduler"
             if pod.shape.annotations.get(MOVABLE, "true") != "true":
                 return f"pod {pod.name} opts out with {MOVABLE}"
-        if not key:
+        groups = {self._cluster.group_of(pod.uid) for pod in pods}
+        if not key or (len(groups) > 1 and not admitted):
             return "its pods belong to several jobs or gangs that would not start again as one"
-        if admitted and sum(not pod.finished for pod in self.pods_of(key)) > len(pods):
-            return "it is only a part of a job. Mark the job"
+        for whole in filter(None, {*groups, key if admitted else ""}):
+            if sum(not pod.finished for pod in self.pods_of(whole)) > len(pods):
+                return "it is only a part of a job or gang. Mark the whole"
         if len(pods) > (most := config.defrag.max_moves_per_minute):
             return f"it has {len(pods)} pods, and defrag.maxMovesPerMinute is {most}"
         return ""
 
-    def next_attempt(self, gang: Gang) -> tuple[Unit, dict[str, Placement]] | None:
-        """The unit, and by the UID of each of its pods, the placement of the one that it replaces.
-
-        Like a suspended Job's unit it belongs to no group that has a domain, so it may take any.
-        """
-        cluster, stem = self._cluster, uid_stem(gang.key, admitted=gang.admitted)
-        alike: dict[object, tuple[PodSet, list[Pod]]] = {}
-        sources: dict[str, Placement] = {}
-        for placement in gang.placements:
-            pod = replace(replacement(cluster, placement.pod), uid=stem)
-            pod_set = cluster.pod_set(PodSet("", pod, len(gang.placements)))
-            if isinstance(pod_set, Rejection):
-                return None
-            name = str(len(alike))
-            pod_set = pod_set._replace(name=name, template=replace(pod, uid=f"{stem}-{name}"))
-            first, pods = alike.setdefault((pod_set.group, pod_set.topology), (pod_set, []))
-            pods.append(replace(pod, uid=f"{first.template.uid}/{len(pods)}"))
-            sources[pods[-1].uid] = placement
-        pod_sets = tuple(
-            each._replace(count=len(pods), min_count=len(pods), group=each.group and f"move/{each.group}")
-            for each, pods in alike.values()
-        )
-        every = tuple(pod for _, pods in alike.values() for pod in pods)
-        standing = min(map(cluster.standing, every), key=lambda each: each.priority)._replace(started=None)
-        key = f"move/{gang.key}"
-        return Unit(key, every, len(every), standing, key, pod_sets=pod_sets), sources
+    def next_attempt(self, gang: Gang) -> Unit:
+        """Its pods keep their UIDs, by which their job knows their pod sets."""
+        cluster = self._cluster
+        pods = tuple(replace(replacement(cluster, each.pod), uid=each.pod.uid) for each in gang.placements)
+        standing = min(map(cluster.standing, pods), key=lambda each: each.priority)._replace(started=None)
+        key, groups = f"move/{gang.key}", {cluster.group_of(pod.uid) for pod in pods}
+        afresh = groups.pop() if len(groups) == 1 else ""
+        return Unit(key, pods, len(pods), standing, key, afresh=afresh or key)
 
 
 def uid_stem(key: str, *, admitted: bool) -> str:

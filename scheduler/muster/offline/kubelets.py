@@ -66,7 +66,8 @@ class Kubelets:
         if pod and pod["status"]["phase"] == "Pending" and not values.is_deleting(pod):
             now, fault = self._clock.now, _fault(self._store.find(NODE, pod["spec"]["nodeName"]))
             if fault == "refuse":
-                finish(self._server, pod, True, "UnexpectedAdmissionError")
+                # Not at once, or a controller could replace its pod for ever with no time passing.
+                self._later(1, pod, lambda p: finish(self._server, p, True, "UnexpectedAdmissionError"))
             if fault in ("refuse", "hang"):
                 return
             running = with_fields(pod, "status", phase="Running", startTime=timestamp(now))

@@ -227,7 +227,7 @@ def test_a_pod_that_stays_unschedulable_is_written_to_once(sim):
     assert event["note"] == "0/1 nodes are available: 1 Insufficient cpu."
     sim.restart()
     sim.advance(10)
-    assert len(sim.calls) == 2
+    assert sum(sent.call.method != "GET" for sent in sim.calls) == 2
 
 
 def test_nothing_is_scheduled_while_a_watch_is_behind(sim):
