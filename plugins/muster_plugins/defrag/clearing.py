@@ -135,12 +135,16 @@ class Clearing:
 
     def _fewest(self, movers: Sequence[_Mover]) -> Generator[None, None, list[_Mover]]:
         """Movers without which the unit fits, and of which none can be spared."""
-        if not movers or self._plan(movers) is None:
-            return []
+        # By growing steps, since a few of the cheapest are often enough, and a what-if without many is slow.
+        low, high = 0, 1
+        while movers and self._plan(movers[:high]) is None:
+            if high >= len(movers):
+                return []
+            low, high = high, min(4 * high, len(movers))
+            yield
+        count = bisect_left(range(high), True, low + 1, key=lambda n: self._plan(movers[:n]) is not None)
         yield
-        count = bisect_left(range(len(movers)), True, 1, key=lambda n: self._plan(movers[:n]) is not None)
-        yield
-        if (plan := self._plan(chosen := list(movers[:count]))) is None:
+        if not (chosen := list(movers[:count])) or (plan := self._plan(chosen)) is None:
             return []
         nodes = {each.node for each in plan.placements}
         there = [m for m in chosen if any(each.node in nodes for each in m.placements)]

@@ -173,6 +173,19 @@ def test_a_member_that_is_refused_does_not_return_to_its_node(start, policy):
     assert sum(each["spec"].get("nodeName") == "n0" for each in sim.list("Pod")) == 1
 
 
+@pytest.mark.parametrize("form", ["Job", "PyTorchJob"])
+def test_nor_does_an_admitted_jobs_though_its_room_is_held_there(start, form):
+    sim = start(n0="refuse")
+    rule = {"kueue.x-k8s.io/podset-required-topology": ZONE}
+    of = operators.template(4, annotations=rule)
+    made = {
+        "Job": queued("g", 2, pod("g", 4, annotations=rule), backoffLimit=9),
+        "PyTorchJob": operators.pytorch_job("g", 2, of, master=None),
+    }
+    run(sim, made[form], seconds=60)
+    assert (runs_on(sim), stored_suspects(sim)) == (["n1", "n2"], ["n0"])
+
+
 def suspect(sim, name):
     """Has the node refuse a gang's member, and then mends it."""
     sim.patch(f"Node/{name}", with_fault("refuse"))
