@@ -250,6 +250,7 @@ class Quota(Plugin[Any]):
         source = self._catalog.cluster_queues.get(lane)
         if source and source.spec.admission_scope.by_past_usage:
             self.cluster.reorder(lane)
+            self._retries.reordered(lane)
             self._wake_head(lane)
 
     def _tried(self, unit: Unit, failure: Failure) -> None:

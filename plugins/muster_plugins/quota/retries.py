@@ -94,6 +94,12 @@ class Retries:
             self._freed[queue.root] = None
             self._outgrown |= bool(old.quota)
 
+    def reordered(self, lane: str) -> None:
+        """A waiter may have come to be ahead of one that the queue's quota is kept for."""
+        queue = self._catalog.forest.queues.get(lane)
+        if queue and self._cluster.timeline.quota_holds:
+            self._freed[queue.root] = None
+
     def node_changed(self) -> None:
         self._eased = True
 

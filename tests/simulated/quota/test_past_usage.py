@@ -121,6 +121,42 @@ def test_priority_comes_first_only_where_it_would_evict(start, within, first):
     assert (running(sim), evictions(sim)) == ({first: 1}, [])
 
 
+@pytest.mark.parametrize("short_of", [{"quota": 4}, {"quota": 64, "cpus": 4}], ids=["quota", "nodes"])
+def test_a_lighter_user_passes_a_reservation_until_it_is_the_heavier(start, short_of):
+    sim = start(**short_of)
+    has_used(sim, "heavy", 600)
+    sim.apply(*several("other", 3))
+    sim.advance(1)
+    sim.apply(by("heavy", "heavy-big", cpu=4))
+    sim.advance(100)
+    sim.apply(by("first", "first"))
+    sim.advance(5)
+    sim.finish("first")
+    sim.apply(*several("light", 1))
+    sim.advance(5)
+    assert running(sim) == {"other": 3, "light": 1}
+    sim.finish("other-0")
+    sim.apply(*several("light", 1, first=1))
+    sim.advance(5)
+    assert running(sim) == {"other": 2, "light": 2}
+
+
+def test_a_waiter_is_woken_when_the_holder_has_become_the_heavier(start):
+    sim = start(8)
+    has_used(sim, "ann", 100, cpu=8)
+    sim.apply(by("bob", "bob-runs", cpu=1), by("other", "other-0", cpu=5, activeDeadlineSeconds=2 * HOUR))
+    sim.advance(1)
+    sim.apply(by("bob", "bob-big", cpu=6))
+    sim.advance(70)
+    sim.apply(by("passer", "passer"))
+    sim.advance(5)
+    sim.apply(*several("ann", 1))
+    sim.advance(60)
+    assert "ann" not in running(sim)
+    sim.advance(450)
+    assert "ann" in running(sim)
+
+
 @pytest.mark.parametrize(("scope", "expected"), [({}, {"heavy": 2, "light": 2}), (BY_USAGE, {"light": 4})])
 def test_a_cohort_may_lend_first_to_who_has_borrowed_least(make_sim, scope, expected):
     sim = make_sim(check_when_settled=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from muster.core.queue.pool import Entry, Pool, Rank, place_of
+from muster.core.queue.pool import Entry, Place, Pool, Rank, place_of
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.timers import Clock
 from muster.core.state.plugin_set import PluginSet
@@ -46,6 +46,8 @@ class Line:
         self._unsorted: dict[str, Entry] = {}
         self._lanes: dict[str, dict[_Part, SortedList[Rank]]] = {}
         self._namespaces: dict[str, dict[str, Entry]] = {}
+        # By lane, until it changes: the first and last place of each part, to count positions by.
+        self._spans: dict[str, list[tuple[Place, Place, SortedList[Rank]]]] = {}
         self._sorted: dict[str, tuple[Unit, Rank]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -56,6 +58,7 @@ class Line:
             return
         unit, rank = self._sorted.pop(key)
         namespace, lane, part = _where(unit)
+        self._spans.pop(lane, None)
         del self._namespaces[namespace][key]
         if not self._namespaces[namespace]:
             del self._namespaces[namespace]
@@ -89,11 +92,23 @@ class Line:
         if key not in self._sorted or self._sorted[key][0].waits:
             return None
         unit, rank = self._sorted[key]
-        parts = lanes[unit.standing.lane].values()
+        lane, parts = unit.standing.lane, lanes[unit.standing.lane].values()
         if unit.standing.past_usage is None:
             return 1 + sum(ranks.bisect_left(rank) for ranks in parts)
+        if lane not in self._spans:
+            self._spans[lane] = [(place_of(ranks[0]), place_of(ranks[-1]), ranks) for ranks in parts]
         place = place_of(rank)
-        return 1 + sum(bisect_left(ranks, place, key=place_of) for ranks in parts)
+        return 1 + sum(
+            len(ranks) if last < place else bisect_left(ranks, place, key=place_of)
+            for first, last, ranks in self._spans[lane]
+            if first < place
+        )
+
+    def reorder(self, lane: str | None) -> None:
+        if lane is None:
+            self._spans.clear()
+        else:
+            self._spans.pop(lane, None)
 
     def in_namespace(self, namespace: str) -> Collection[Unit]:
         self._folded()
@@ -140,6 +155,7 @@ class Line:
             key, entry = self._unsorted.popitem()
             self._sorted[key] = entry.unit, entry.rank
             namespace, lane, part = _where(entry.unit)
+            self._spans.pop(lane, None)
             self._namespaces.setdefault(namespace, {})[key] = entry
             if entry.unit.waits is None:
                 queues = self._lanes.setdefault(lane, {})

@@ -91,7 +91,10 @@ class Entry:
         return self.unit.standing.precedence if self.past_usage else ()
 
 
-def place_of(rank: Rank) -> tuple[tuple[float, ...], Rank]:
+Place = tuple[tuple[float, ...], Rank]
+
+
+def place_of(rank: Rank) -> Place:
     """The order within a lane, as it is now."""
     return rank.entry.precedence, rank
 
@@ -326,8 +329,12 @@ class Pool:
         for lane, holds in self._holds_by_past_usage().items():
             for alike in _idle(self.by_lane.get(lane, ())) if lane in lanes or None in lanes else ():
                 before, alike.passed = alike.passed, self._passed(alike, holds)
-                if alike.passed - before:
+                gained = alike.passed - before
+                if any(owner in self.holders for owner in gained):
                     self._retry(alike, "PastUsage")
+                elif gained:
+                    # Whether there is quota for it is for the plugin to say, which picks among the untried.
+                    alike.serial = -1
 
     def _holds_by_past_usage(self) -> dict[str, list[Hold]]:
         by_lane: dict[str, list[Hold]] = {}
@@ -340,7 +347,8 @@ class Pool:
         unit = alike.entries[0].entry.unit
         own = unit.standing.precedence
         behind = (hold for hold in holds if hold.standing and own <= hold.standing.precedence)
-        return frozenset(hold.owner for hold in behind if self._holds.lends(hold, unit))
+        lends, wants_room = self._holds.lends, alike.wants_room
+        return frozenset(hold.owner for hold in behind if hold.quota or (wants_room and lends(hold, unit)))
 
     def next_to_flush(self) -> EquivalenceClass | None:
         return next((alike for alike in self.classes.values() if alike.representative is None), None)

@@ -258,6 +258,7 @@ class Queue:
     def reorder(self, lane: str | None) -> None:
         self._active.reorder(lane)
         self._backoff.reorder(lane)
+        self.line.reorder(lane)
         if self._by_past_usage:
             self.pool.reordered.add(lane)
 
