@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from muster.framework import Cluster, Demands, Hold, Lending, Placement, Tier, Unit, Waiting
 from muster_plugins.quota.admission import Admission
 from muster_plugins.quota.catalog import Catalog, Queue
-from muster_plugins.quota.ledger import QuotaLedger, usage_of
+from muster_plugins.quota.ledger import Account, QuotaLedger, usage_of
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.order import Order
@@ -28,7 +28,9 @@ _DISMISSAL_CREDIT = 1 / 16
 _LANES_COMPARED = _ROOMS_REMEMBERED = 16
 # A hold that lends in no other way keeps every other queue's new work from borrowing its quota.
 _AGAINST_BORROWERS = Lending.OWN_QUEUE | Lending.ADMITTED | Lending.ENDS_IN_TIME
+_WITHIN_QUEUE = Lending.HIGHER_IN_QUEUE | Lending.SCAVENGERS
 
+_UNUSED = Account()
 _QUEUE = attrgetter("queue")
 
 # Shortages' pairs, whether they are exempt, the index of one pair, and the most that could be had of it.
@@ -124,6 +126,7 @@ class Retries:
         if not root.keeps and all(root.available(pair) + held.get(pair, 0) <= 0 for pair in root.quota):
             return None
         owed, owed_to = self._owed(root)
+        lent = self._lent_across_queues() if held else {}
         # Mostly a queue takes back its own quota, and then no borrower need be looked at.
         for borrowing in (False, True):
             lanes = []
@@ -131,15 +134,16 @@ class Retries:
                 queue = queues.get(name)
                 if queue is None or queue.root is not root:
                     continue
-                running = account.running if (account := self._ledger.accounts.get(name)) else {}
+                account = self._ledger.accounts.get(name, _UNUSED)
                 for (pairs, exempt), alike in of_queue.by(_pairs).items():
                     for index, pair in enumerate(pairs):
-                        own = queue.quota.get(pair, 0) - running.get(pair, 0)
+                        own = queue.quota.get(pair, 0) - account.running.get(pair, 0)
                         if own <= 0 and not borrowing:
                             continue
-                        # As if all held room were open to its units.
+                        # As if all held room that may be open to its units were.
                         room = queue.available(pair) + held.get(pair, 0)
                         if not exempt:
+                            room -= max(0, held.get(pair, 0) - account.held.get(pair, 0) - lent.get(pair, 0))
                             room = max(
                                 min(room, own), room - owed.get(pair, 0) + owed_to.get((name, pair), 0)
                             )
@@ -198,6 +202,10 @@ class Retries:
         # On its own, a first unit that borrows would let others take what its queue is guaranteed.
         alone = tier is not Tier.NOMINAL or self._order.of(first[queue]).tier is Tier.NOMINAL
         return _Turn(tier, (first[queue],) if alone else (first[queue], least))
+
+    def _lent_across_queues(self) -> Usage:
+        holds = (hold for hold in self._cluster.holds.values() if not _stays_in_queue(hold.lending))
+        return usage_of(placement.pod for hold in holds for placement in hold.placements)
 
     def _owed(self, root: Tenant) -> tuple[Counter[Pair], Counter[tuple[str, Pair]]]:
         """What is held for lenders: in all, and for each."""
@@ -323,6 +331,11 @@ def _amount_at(index: int) -> Callable[[Shortage], tuple[tuple[str, int]]]:
 @cache
 def _bars_borrowers(lending: Lending | None) -> bool:
     return lending is not None and lending in _AGAINST_BORROWERS
+
+
+@cache
+def _stays_in_queue(lending: Lending | None) -> bool:
+    return lending is not None and lending in _WITHIN_QUEUE
 
 
 async def _ring(_: None) -> None:

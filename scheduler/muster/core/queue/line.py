@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from heapq import merge
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from muster.core.queue.pool import Entry, Place, Pool, Rank, place_of
+from muster.core.queue.pool import Entry, Pool, Rank, place_of
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.timers import Clock
 from muster.core.state.plugin_set import PluginSet
@@ -34,6 +34,24 @@ class Order(NamedTuple):
         return self.key[: self.offset] + self.key[self.offset + depth :] if depth else self.key
 
 
+class _Positions:
+    """In a lane that goes by past usage. They hold until the lane or its order changes."""
+
+    def __init__(self, parts: Iterable[SortedList[Rank]]) -> None:
+        self._parts = [(place_of(ranks[0]), place_of(ranks[-1]), ranks) for ranks in parts]
+        self._known: dict[int, int] = {}
+
+    def of(self, rank: Rank) -> int:
+        if rank.serial not in self._known:
+            place = place_of(rank)
+            self._known[rank.serial] = 1 + sum(
+                len(ranks) if last < place else bisect_left(ranks, place, key=place_of)
+                for first, last, ranks in self._parts
+                if first < place
+            )
+        return self._known[rank.serial]
+
+
 class Line:
     """Implements `framework.views.Line`. Most units are placed at once, so none is sorted until read."""
 
@@ -46,8 +64,7 @@ class Line:
         self._unsorted: dict[str, Entry] = {}
         self._lanes: dict[str, dict[_Part, SortedList[Rank]]] = {}
         self._namespaces: dict[str, dict[str, Entry]] = {}
-        # By lane, until it changes: the first and last place of each part, to count positions by.
-        self._spans: dict[str, list[tuple[Place, Place, SortedList[Rank]]]] = {}
+        self._positions: dict[str, _Positions] = {}
         self._sorted: dict[str, tuple[Unit, Rank]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -58,7 +75,7 @@ class Line:
             return
         unit, rank = self._sorted.pop(key)
         namespace, lane, part = _where(unit)
-        self._spans.pop(lane, None)
+        self._positions.pop(lane, None)
         del self._namespaces[namespace][key]
         if not self._namespaces[namespace]:
             del self._namespaces[namespace]
@@ -95,20 +112,15 @@ class Line:
         lane, parts = unit.standing.lane, lanes[unit.standing.lane].values()
         if unit.standing.past_usage is None:
             return 1 + sum(ranks.bisect_left(rank) for ranks in parts)
-        if lane not in self._spans:
-            self._spans[lane] = [(place_of(ranks[0]), place_of(ranks[-1]), ranks) for ranks in parts]
-        place = place_of(rank)
-        return 1 + sum(
-            len(ranks) if last < place else bisect_left(ranks, place, key=place_of)
-            for first, last, ranks in self._spans[lane]
-            if first < place
-        )
+        if lane not in self._positions:
+            self._positions[lane] = _Positions(parts)
+        return self._positions[lane].of(rank)
 
     def reorder(self, lane: str | None) -> None:
         if lane is None:
-            self._spans.clear()
+            self._positions.clear()
         else:
-            self._spans.pop(lane, None)
+            self._positions.pop(lane, None)
 
     def in_namespace(self, namespace: str) -> Collection[Unit]:
         self._folded()
@@ -155,7 +167,7 @@ class Line:
             key, entry = self._unsorted.popitem()
             self._sorted[key] = entry.unit, entry.rank
             namespace, lane, part = _where(entry.unit)
-            self._spans.pop(lane, None)
+            self._positions.pop(lane, None)
             self._namespaces.setdefault(namespace, {})[key] = entry
             if entry.unit.waits is None:
                 queues = self._lanes.setdefault(lane, {})

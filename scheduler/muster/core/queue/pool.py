@@ -91,10 +91,7 @@ class Entry:
         return self.unit.standing.precedence if self.past_usage else ()
 
 
-Place = tuple[tuple[float, ...], Rank]
-
-
-def place_of(rank: Rank) -> Place:
+def place_of(rank: Rank) -> tuple[tuple[float, ...], Rank]:
     """The order within a lane, as it is now."""
     return rank.entry.precedence, rank
 
