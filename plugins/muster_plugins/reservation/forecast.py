@@ -20,6 +20,7 @@ from muster.framework import (
     Unit,
     labels,
 )
+from muster_plugins.reservation.counting import Domains, Openings, propose
 
 Array = NDArray[Any]
 Needs = tuple[tuple[str, int], ...]
@@ -73,29 +74,27 @@ class Forecaster:
         ends = ((hold, end_of(hold, now)) for hold in cluster.holds.values())
         held = {p: end for hold, end in ends if end is not None for p in hold.placements if p not in gone}
         endings = cluster.running.endings(dict(needs), aside, held)
-        times, rows, gains = endings.openings(needs, reach)
-        enough = np.searchsorted(gains.cumsum(), unit.need)
-        start = None if enough == len(times) else max(float(times[enough]), now)
-        if start is not None:
-            start = start if start == now else max(start, prospect.not_before or now)
-            open_by = times <= start
-            nodes = self._busiest(prospect, times[open_by], rows[open_by], gains[open_by])
-            if prospect.trusted and before and before.counted == (start, nodes.tobytes()):
-                return before
+        openings, domains = Openings(*endings.openings(needs, reach), len(reach)), Domains(cluster, unit)
+        own = [placement.row for placement in before.placements] if before else []
+        start, choices = propose(unit.need, openings, domains, own, now, prospect.not_before)
+        if prospect.trusted and before and choices and before.counted == (start, choices[0].tobytes()):
+            return before
         with cluster.what_if() as what_if:
             for placement in aside:
                 what_if.remove(placement)
             if before is None and unit.standing.lane and not self.has_quota(unit):
                 return None
             tier, found = cluster.line.tier(unit), None
-            if start is not None:
-                found = self._confirm(unit, nodes, start, self._endings([endings.ended(nodes, start)], held))
-            if found is None:
-                opens = np.full(len(reach), np.inf)
-                np.minimum.at(opens, rows[times > -np.inf], times[times > -np.inf])
-                found = self._search(
-                    prospect, self._ranked(unit, reach, [*aside, *held], before, opens), held, start
-                )
+            for nodes in choices:
+                assert start is not None
+                if found := self._confirm(
+                    unit, nodes, start, self._endings([endings.ended(nodes, start)], held)
+                ):
+                    found = found._replace(counted=(start, choices[0].tobytes()))
+                    break
+            else:
+                ranked = self._ranked(unit, reach, [*aside, *held], before, openings.firsts(), domains)
+                found = self._search(unit, ranked, held, start)
         if found and found.start is not None:
             found = found._replace(start=max(found.start, prospect.not_before or found.start))
         return found and found._replace(tier=tier)
@@ -110,31 +109,17 @@ class Forecaster:
         outcome = self._cluster.place(unit, self._cluster.nodes.mask())
         return isinstance(outcome, Plan) or outcome.helpable is not None
 
-    def _busiest(self, prospect: Prospect, times: Array, rows: Array, gains: Array) -> Mask:
-        """Of the nodes that have room in time, enough of those that come free last. The rest stay of use."""
-        size, own = len(prospect.reach), prospect.before.placements if prospect.before else ()
-        copies, last, others = np.bincount(rows, gains, size), np.full(size, -np.inf), np.ones(size, bool)
-        last[rows] = times
-        others[[placement.row for placement in own]] = False
-        rows = np.flatnonzero(copies)
-        # One that keeps its start also keeps its nodes, or it would take those of later holders.
-        keys = (others[rows], -last[rows])[:: 1 if prospect.not_before is None else -1]
-        rows = rows[np.lexsort((copies[rows], *keys))]
-        nodes = np.zeros(size, bool)
-        nodes[rows[: np.searchsorted(copies[rows].cumsum(), prospect.unit.need) + 1]] = True
-        return nodes
-
     def _confirm(self, unit: Unit, nodes: Mask, start: float, endings: list[_Ending]) -> Forecast | None:
         plan = self._after(_starting(unit, start), endings, nodes)
         if plan is None or any(each.time is None for each in endings):
             return None
-        return self._forecast(plan, endings)._replace(counted=(start, nodes.tobytes()))
+        return self._forecast(plan, endings)
 
     def _search(
-        self, prospect: Prospect, nodes: list[str], held: Mapping[Placement, float], earliest: float | None
+        self, unit: Unit, nodes: list[str], held: Mapping[Placement, float], earliest: float | None
     ) -> Forecast | None:
         """Where something other than room is in the way, or some end is not known."""
-        unit, count = prospect.unit, _FIRST_NODES + 2 * prospect.unit.need
+        count = _FIRST_NODES + 2 * unit.need
         if isinstance(outcome := self._cluster.place(unit), Plan):
             return Forecast(outcome.placements)
         while nodes:
@@ -190,6 +175,7 @@ class Forecaster:
         held: Sequence[Placement] = (),
         before: Forecast | None = None,
         opens: Array | None = None,
+        domains: Domains | None = None,
     ) -> list[str]:
         """The nodes worth waiting for: by how sure the wait is, how long, and how little is lacking."""
         needs, nodes = Occupancy.needs(unit.pods), self._cluster.nodes
@@ -209,6 +195,13 @@ class Forecaster:
         ends[opens < np.inf] = Ends.ON_TIME
         rows = np.flatnonzero((ends < Ends.NEVER) & nodes.usable)
         rows = rows[np.lexsort((lacking[rows], opens[rows], ends[rows], ~helpable[rows]))]
+        if domains:
+            # Those of the likeliest domain come first. A node that has room now costs nothing.
+            costs = np.zeros(nodes.size)
+            costs[rows] = 1 + np.arange(len(rows)) + ends[rows] * len(rows) * unit.need
+            copies = Occupancy.copies(rooms[-1], needs) * helpable
+            if (within := domains.cheapest(copies, costs * (had == 0))) is not None:
+                rows = rows[np.argsort(~within[rows], kind="stable")]
         return [node.name for row in rows.tolist() if (node := nodes.at(row))]
 
     def _endings(

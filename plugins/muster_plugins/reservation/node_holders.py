@@ -4,14 +4,14 @@ Of the holders that compete for nodes, the first in line leads: its projected st
 ends early. The others keep the start that they were given, which leaves more room to backfill.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from muster.framework import Cluster, Controller, Failure, Hold, Lending, PlacementChanged, Tier, Unit, labels
 from muster_plugins.reservation.forecast import Forecast, Forecaster, Prospect
 from muster_plugins.reservation.patience import INTERVAL_SECONDS, PURPOSE, Alarms, Patience, Reserved
 from muster_plugins.reservation.spare import Spare
-from muster_plugins.reservation.waiters import Waiters
+from muster_plugins.reservation.waiters import Waiters, among
 
 _NODES = "nodes"
 # One departure takes a few rounds: a holder starts, the next moves up, and another takes its place.
@@ -183,26 +183,38 @@ class NodeHolders(Controller[None]):
 
     def _next(self) -> Unit | None:
         """Call it until it returns None. Each unit that it names must get a hold, or be refused."""
-        cluster, holders, compete = self.cluster, self.holders.values(), self.waiters.compete
-        free, tier = self._most - len(holders), cluster.line.tier
+        waiters, starving = self.waiters, self.cluster.line.starving
+        holders = [each.unit for each in self.holders.values()]
+        free = self._most - len(holders)
+        if free <= 0:
+            return starving(lambda unit: self._may_hold(unit) and self._to_displace(unit) is not None)
+        found: dict[Hashable, list[Unit]] = {}
 
-        def wanted(unit: Unit) -> bool:
-            if unit.key not in self.waiters.by_key or unit.key in cluster.holds or unit.key in self._blocked:
-                return False
-            if self._patience.cooling(_NODES, unit):
-                return False
-            rivals = (each for each in self._blocked.values() if compete(unit, each))
-            if not all(_outranks(unit, tier(unit), each, tier(each)) for each in rivals):
-                return False
-            return free > 0 or self._to_displace(unit) is not None
+        def welcome(unit: Unit) -> bool:
+            return self._may_hold(unit) and not waiters.crowded_out(unit, holders)
 
-        first = cluster.line.starving(wanted)
-        if first is None or free <= 0:
-            return first
-        since = first.standing.since
-        if any(each.unit.standing.since <= since and compete(first, each.unit) for each in holders):
-            return self.waiters.smallest_equal(first, wanted, free)
-        return first
+        def smallest(unit: Unit) -> list[Unit]:
+            if among(unit) not in found:
+                found[among(unit)] = waiters.smallest_equals(unit, welcome, free + 1)
+            return found[among(unit)]
+
+        # Units that failed alike may differ in run time, so one that is crowded out stands for the others.
+        first = starving(lambda unit: self._may_hold(unit) and (welcome(unit) or bool(smallest(unit))))
+        if first is None:
+            return None
+        behind = any(e.standing.since <= first.standing.since and waiters.compete(first, e) for e in holders)
+        if behind and len(smallest(first)) > free:
+            return smallest(first)[0]
+        return first if welcome(first) else min(smallest(first), key=lambda unit: unit.standing.since)
+
+    def _may_hold(self, unit: Unit) -> bool:
+        if unit.key not in self.waiters.by_key or unit.key in self.cluster.holds or unit.key in self._blocked:
+            return False
+        if self._patience.cooling(_NODES, unit):
+            return False
+        tier = self.cluster.line.tier
+        rivals = (each for each in self._blocked.values() if self.waiters.compete(unit, each))
+        return all(_outranks(unit, tier(unit), each, tier(each)) for each in rivals)
 
     def _to_displace(self, unit: Unit) -> Holder | None:
         """Each pool has a holder before any has a second. Otherwise it is the last that the unit outranks."""
@@ -288,10 +300,9 @@ class NodeHolders(Controller[None]):
         expires = self._patience.deadline(holder) + self._patience.seconds
         lending = Lending.NOMINAL | Lending.ADMITTED | Lending.SCAVENGERS | self._backfill
         lending |= Lending.HIGHER_IN_QUEUE if holder.tier is Tier.NOMINAL else Lending.HIGHER_PRIORITY
+        start = forecast.start if forecast.awaited else self.cluster.now()
         hold = Hold(unit.key, forecast.placements, unit.standing.priority, expires, PURPOSE, lending=lending)
-        hold = replace(
-            hold, standing=unit.standing, start=forecast.start, turn=holder.turn, leads=holder.leads
-        )
+        hold = replace(hold, standing=unit.standing, start=start, turn=holder.turn, leads=holder.leads)
         holder.spare = Spare.of(self.cluster, hold) if self._backfill else None
         return replace(hold, spare=holder.spare.nodes) if holder.spare else hold
 

@@ -1,7 +1,7 @@
 """The units that lack room on nodes, and which of them is the next to have room held."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from weakref import WeakValueDictionary
@@ -12,6 +12,8 @@ from muster.framework import Cluster, Mask, Unit
 
 # Among so many of a waiter's smallest equals, one is likely to have waited long enough.
 _EQUALS_COMPARED = 512
+# Behind so many holders, a waiter that is so many times the size of the smallest waits for its turn.
+_CROWD, _MUCH_LARGER = 3, 4
 
 # What it will use in all, since when it waits, and its key.
 _Size = tuple[float, float, str]
@@ -38,16 +40,16 @@ class Waiters:
         if seconds is not None:
             size = seconds * unit.need * self._cluster.running.share(unit.pods[0].shape.requests)
         waiter = self.by_key[unit.key] = _Waiter(unit, (size, unit.standing.since, unit.key))
-        if (key := _among(unit)) not in self._equals:
+        if (key := among(unit)) not in self._equals:
             self._equals[key] = SortedList()
         self._equals[key].add(waiter.size)
 
     def remove(self, key: str) -> None:
         if waiter := self.by_key.pop(key, None):
-            among = _among(waiter.unit)
-            self._equals[among].remove(waiter.size)
-            if not self._equals[among]:
-                del self._equals[among]
+            equals = among(waiter.unit)
+            self._equals[equals].remove(waiter.size)
+            if not self._equals[equals]:
+                del self._equals[equals]
 
     def reach(self, unit: Unit, *, afresh: bool = False) -> Mask:
         """The nodes that it could use. Unless `afresh`, as they were when it was last asked."""
@@ -60,18 +62,23 @@ class Waiters:
     def compete(self, one: Unit, other: Unit) -> bool:
         return bool((self.reach(one) & self.reach(other)).any())
 
-    def smallest_equal(self, first: Unit, wanted: Callable[[Unit], bool], holds: int) -> Unit:
-        """The first itself if there are holds for all, or else the starving equal that is in the way least.
+    def crowded_out(self, unit: Unit, holders: Iterable[Unit]) -> bool:
+        """Whether holds are better kept for small work, of which much would wait behind this one's."""
+        equals, (size, since, _) = among(unit), self.by_key[unit.key].size
+        rivals = [self.by_key[e.key].size for e in holders if among(e) == equals and self.compete(unit, e)]
+        if len(rivals) < _CROWD or all(since < each[1] for each in rivals):
+            return False
+        return size > _MUCH_LARGER * min(rivals)[0]
 
-        Equals differ in line only by their age.
-        """
+    def smallest_equals(self, unit: Unit, wanted: Callable[[Unit], bool], count: int) -> list[Unit]:
+        """Of the starving waiters that it is `among`."""
         cutoff = self._cluster.now() - self._cluster.config.gangs.reserve_after_seconds
-        sizes = islice(self._equals[_among(first)], _EQUALS_COMPARED)
+        sizes = islice(self._equals[among(unit)], _EQUALS_COMPARED)
         units = (self.by_key[key].unit for _, since, key in sizes if since <= cutoff)
-        smallest = list(islice(filter(wanted, units), holds + 1))
-        return smallest[0] if len(smallest) > holds else first
+        return list(islice(filter(wanted, units), count))
 
 
-def _among(unit: Unit) -> Hashable:
+def among(unit: Unit) -> Hashable:
+    """The same for units that differ in line only by their age."""
     standing = unit.standing
     return standing.lane, standing.priority, standing.past_usage

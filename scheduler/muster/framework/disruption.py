@@ -110,6 +110,9 @@ class Disruption(Protocol):
         With `attempt`, its unit is woken when the objection may have ended.
         """
 
+    def options(self, unit: Unit) -> Sequence[Option]:
+        """As `Attempt.options`, for a unit that is not being tried."""
+
     def reach(self, unit: Unit) -> Mask:
         """The nodes that could take one of the unit's pods, with the right pods gone."""
 

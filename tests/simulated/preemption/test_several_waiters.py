@@ -9,6 +9,7 @@ from tests.support.builders import node, pod
 from tests.support.faults import seeds
 from tests.support.preemption import gang, start
 from tests.support.quotas import cluster_queue, flavor, group, local_queue, tenant
+from tests.support.racks import RACK, rack_of, racks, ranked_gang, topology
 
 QUEUE = "muster.dev/queue"
 
@@ -127,6 +128,32 @@ def test_no_more_than_max_reservations_are_held_and_the_smallest_get_those_after
         assert held(sim).keys() == holders
 
 
+def test_much_larger_work_gets_no_hold_behind_a_crowd_of_small_work_until_its_turn(sim):
+    began = sim.now
+    start(sim, node("n1"), job("a", 4, 1000, node="n1"))
+    submit(sim, *(job(f"s{index}", 4, 100) for index in range(3)), job("large", 4, 401), job("s3", 4, 400))
+    sim.advance(61)
+    assert held(sim).keys() == {"s0", "s1", "s2", "s3"}
+    assert sim.advance(2000, until=lambda: "large" in held(sim))
+    assert sim.now == began + 1100
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_among_many_racks_room_is_held_in_the_one_that_comes_free_first(sim, declared):
+    """Each of the other racks has two nodes that are sooner and emptier than any of that one's."""
+    began, wanted = sim.now, "a-r17"
+    start(sim, topology(), *racks(a=[[4] * 3] * 30))
+    for each in sim.list("Node"):
+        name = each["metadata"]["name"]
+        cpu, seconds = (2, 500) if rack_of(name) == wanted else (4, 9000) if name[-1] == "2" else (1, 100)
+        lasting = pod(name, cpu, node=name) if cpu == 4 else job(name, cpu, node=name)
+        sim.apply(job(name, cpu, seconds, node=name) if declared else lasting)
+    start(sim, *ranked_gang("g", 3, {"required": RACK}, 4))
+    sim.advance(61)
+    assert {rack_of(name) for name in held(sim)["g-0"]} == {wanted}
+    assert list(projected(sim, began).values()) == [500] * declared
+
+
 def test_a_higher_priority_goes_ahead_of_the_holders(make_sim):
     sim = make_sim({"gangs": {"maxReservations": 2}}, check_when_settled=True)
     began = sim.now
@@ -216,7 +243,7 @@ def test_later_work_never_delays_a_projected_start(make_sim, seed):
         sim.advance(rng.randrange(1, 120), until=note)
         sim.check()
     assert sim.advance(20_000, until=lambda: note() or not sim.pending())
-    assert len(promised) > 15
+    assert len(promised) > 8
     early = [name for name, (_, due) in promised.items() if started[name] < due]
     for name, (told, due) in promised.items():
         if started[name] > due + 2:

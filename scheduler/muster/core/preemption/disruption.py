@@ -98,6 +98,7 @@ class Disruptions:
         self.leaving = evictions.leaving
         self.evict = evictions.begin
         self.remove = evictions.remove
+        self.options = planner.options
         # The UIDs of the pods that each unit waits for, and the reverse.
         self._awaited: dict[str, dict[str, None]] = {}
         self._awaiting: dict[str, set[str]] = {}
