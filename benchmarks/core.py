@@ -211,6 +211,7 @@ PARTS: dict[str, Callable[[], Figures]] = {
     "preempting gang": large.preempting_gang,
     "reclaim": large.reclaim,
     "elastic Job": large.elastic_job,
+    "sliced gang": large.sliced_gang,
     **{name: lambda name=name: drain(name) for name in SCENARIOS if name not in ("steady", "preemptors")},
     "unused plugins": unused_plugins,
     "1,500 nodes": lambda: scale(1500),

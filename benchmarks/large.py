@@ -1,16 +1,21 @@
 """One very large decision, on a cluster in memory. Times count only the core's own work."""
 
 import gc
+import random
 from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+from timeit import timeit
 from typing import Any
 
 from benchmarks.scenarios import Manifest
 from benchmarks.timed import timed_simulation
 from muster.cli.run import tune_garbage_collector
+from muster.framework import Plan
 from muster.model.calls import Call
 from muster.offline import Simulation
 from muster.offline.kubelets import STOP_SECONDS
-from muster.sandbox.builders import GPU, job, manifest, namespace, node, pod, priority_class
+from muster.sandbox.builders import GPU, HOSTNAME, job, manifest, namespace, node, pod, priority_class
 
 Figures = dict[str, float]
 
@@ -19,6 +24,7 @@ _GPUS = 8
 # Victims take different times to stop, all within the default grace period.
 _LEAVING_SECONDS = 25
 _PATIENCE_SECONDS = 120
+_PLANS = 5
 
 
 def preempting_gang(members: int = 2048) -> Figures:
@@ -60,6 +66,51 @@ def elastic_job(pods: int = 4000) -> Figures:
         "longest_turn_seconds": sim.core.longest_turn,
         "pods": spec["parallelism"],
         "gpus_per_pod": int(spec["template"]["spec"]["containers"][0]["resources"]["limits"][GPU]),
+    }
+
+
+def sliced_gang(members: int = 1024, size: int = 5000) -> Figures:
+    """Racks of 18 nodes, in blocks of 14. A seeded third of the nodes is in use."""
+    levels = "example.com/block", "example.com/rack", HOSTNAME
+    rng = random.Random(0)
+    nodes = list(_nodes(size))
+    for index, each in enumerate(nodes):
+        each["metadata"]["labels"] |= {levels[0]: f"b{index // 252}", levels[1]: f"r{index // 18}"}
+    topology = manifest(_API, "Topology", "default", spec={"levels": [{"nodeLabel": key} for key in levels]})
+    busy = [
+        pod(f"busy-{index}", gpu=_GPUS, node=each["metadata"]["name"])
+        for index, each in enumerate(nodes)
+        if rng.random() < 1 / 3
+    ]
+    sliced = {"topology": {"preferred": levels[0], "slices": {"required": levels[1], "size": 8}}}
+    pods = [
+        pod(
+            f"member-{rank}", gpu=_GPUS, labels={"muster.dev/pod-group": "gang", "muster.dev/rank": str(rank)}
+        )
+        for rank in range(members)
+    ]
+    plans = []
+    for objects, asked in (([], {}), ([topology], sliced)):
+        spec = {"schedulingPolicy": {"gang": {"minCount": members}}, **asked}
+        sim = Simulation()
+        sim.restart(leading=False)
+        sim.apply(
+            *objects, *nodes, *busy, manifest(_API, "PodGroup", "gang", namespace="default", spec=spec), *pods
+        )
+        sim.settle()
+        sim.core.fill_queue()
+        cluster = sim.core.cluster
+        plans.append(partial(cluster.place, *cluster.waiting()))
+    # The first plan also works out what later ones find ready, such as the tree.
+    times = [[timeit(plan, number=1) for plan in plans] for _ in range(_PLANS)]
+    for outcome in (plan() for plan in plans):
+        assert isinstance(outcome, Plan), outcome.message
+    plain, with_slices = map(median, zip(*times, strict=True))
+    return {
+        "seconds_with_no_topology": plain,
+        "seconds_with_slices": with_slices,
+        "ratio": with_slices / plain,
+        "ratio_of_first_plans": times[0][1] / times[0][0],
     }
 
 
