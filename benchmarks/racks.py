@@ -34,11 +34,12 @@ CONTENDERS = {
 
 
 class _Week:
-    """Each job is a Job, so that one which is moved starts again, from its beginning."""
+    """A gang is a Job, so that one which is moved starts again, from its beginning."""
 
     def __init__(self, contender: Contender) -> None:
         self._contender = contender
         config: dict[str, Any] = {"defrag": {"movable": "OptIn" if contender.moves else "Never"}}
+        config["defrag"]["maxMovesPerMinute"] = days.NODES
         plugins = {"network-topology": greedy.plugin(LEVELS)} if contender.greedy else None
         self.sim = Simulation(config, plugins=plugins)
         self._began = self.sim.now
@@ -66,23 +67,29 @@ class _Week:
 
     def _manifest(self, each: days.Job) -> Manifest:
         of = days.pods(each._replace(members=1))[0]
-        marks = {}
-        if each.members > 1:
-            of["metadata"]["annotations"]["muster.dev/min-count"] = str(each.members)
-            marks["muster.dev/movable"] = "true"
-        if each.members > 1 and self._contender.levels:
+        if each.members == 1:
+            return of
+        of["metadata"]["annotations"]["muster.dev/min-count"] = str(each.members)
+        if self._contender.levels:
             # Every other gang that could be in one rack insists on it.
             insists = each.members <= _NODES_PER_RACK and int(each.name.removeprefix("job")) % 2
             mode = "required" if insists else "preferred"
             of["metadata"]["annotations"][f"kueue.x-k8s.io/podset-{mode}-topology"] = RACK
-        return job(each.name, each.members, of, annotations=marks, completionMode="Indexed", backoffLimit=999)
+        return job(
+            each.name,
+            each.members,
+            of,
+            annotations={"muster.dev/movable": "true"},
+            completionMode="Indexed",
+            backoffLimit=999,
+        )
 
     def _advance(self, seconds: float) -> None:
         self.sim.advance(seconds)
         self.sim.calls.clear()
         for name in [name for name, left in self._left.items() if not left]:
             del self._left[name]
-            self.sim.delete(f"Job/{name}")
+            self.sim.delete(f"Job/{name}" if self.sim.find(f"Job/{name}") else f"{name}-0")
 
     def _observe(self, change: Change) -> None:
         if change.kind != POD or not change.new or not (where := change.new["spec"].get("nodeName")):

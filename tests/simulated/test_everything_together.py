@@ -31,6 +31,8 @@ from tests.support.mixed_load import (
     setting,
     work,
 )
+from tests.support.mixed_moves import GANGS, BadNodesAndMoves
+from tests.support.mixed_racks import Racks
 from tests.support.rollouts import BROKEN, roll_deployment
 from tests.support.scenarios import usage
 from tests.support.usage import is_bookkeeping
@@ -43,10 +45,12 @@ from tests.support.users_load import Users
 # preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
 # under way (20906), and a preemptor that borrows a reservation (21490).
 LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
-SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073))
+SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073, *range(100_000, 100_006)))
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
+# Lower seeds lack levels and slices, bad nodes, moves of gangs, users, limits, Reservations and scavengers.
+FIRST_WITH_RACKS_AND_TIME = 100_000
 STEPS = 24
 
 
@@ -104,8 +108,12 @@ class Run:
             "queue": {"flushSeconds": 900},
             "defrag": {"intervalSeconds": 30},
         }
+        newest = seed >= FIRST_WITH_RACKS_AND_TIME
+        if newest:
+            config["gangs"] |= GANGS
         sim = self.sim = Harness(config, termination=rng.choice(["grace", "grace", "instant"]))
         sim.check_when_settled = False
+        self.moves = BadNodesAndMoves(self, seed) if newest else None
         self.judge = Judge(sim)
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
         self.every_kind = seed >= FIRST_WITH_EVERY_KIND
@@ -113,7 +121,8 @@ class Run:
         sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
         Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
-        self.users = Users(sim, seed) if seed >= 100_000 else None
+        self.users = Users(sim, seed) if newest else None
+        self.racks = Racks(sim, seed) if newest else None
         if self.users:
             self.users.set_up()
         sim.settle()
@@ -121,6 +130,8 @@ class Run:
     def submit(self):
         self.units += 1
         manifests = work(self.rng, name := f"u{self.units}", self.every_kind)
+        if self.racks:
+            manifests = self.racks.instead(name) or manifests
         self.sim.apply(*(self.users.signed(manifests) if self.users else manifests))
         return name
 
@@ -210,6 +221,8 @@ class Run:
         for _ in range(5):
             self.submit()
         for _ in range(STEPS):
+            if self.moves:
+                self.moves.step()
             if self.rolls and rng.random() < 0.2:
                 self.update_a_service()
             draw, running = rng.random(), self.running()
@@ -249,6 +262,8 @@ class Run:
 
     def check_gangs(self):
         self.check_operated()
+        if self.racks:
+            self.racks.check()
         for group in self.sim.list("PodGroup.muster.dev"):
             name, status = group["metadata"]["name"], group.get("status", {})
             assert not {"commit", "eviction"} & status.keys(), f"{name} is left open"
@@ -396,9 +411,13 @@ def test_everything_together(seed, monkeypatch):
     run.check_gangs()
     assert_sound(run.sim.list("ResourceClaim"), [p for p in run.sim.list("Pod") if values.is_active(p)])
     run.check_usage()
+    if run.moves:
+        run.moves.check()
     for change in (run.submit, run.claim_a_guarantee, run.finish_one) * 2:
         run.after_one_change(change)
     run.drain()
+    if run.moves:
+        run.moves.open_a_zone()
     run.come_to_rest()
     run.check_the_end()
     if run.users:

@@ -139,7 +139,7 @@ class Gang(Plugin[None]):
             # The group is made from these annotations, and each pod set's are its own.
             requests = annotated(pod_set.name, template, own)
         else:
-            requests = requests_of(pod_set.group, spec, needs, template, own)
+            requests = requests_of(pod_set.group, spec, needs, template, dialects.topology_of)
         min_count = 1 if dialects.follows_parallelism(template) else needs.least
         return pod_set._replace(min_count=min_count, topologies=requests)
 

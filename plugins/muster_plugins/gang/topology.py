@@ -8,7 +8,6 @@ from muster.framework import (
     Pod,
     PodGroupSpec,
     RankedPod,
-    Shape,
     Topology,
     TopologyAssignment,
     TopologyRequest,
@@ -24,8 +23,22 @@ from muster_plugins.gang.needs import Needs
 Requests = tuple[TopologyRequest, ...]
 
 
-def requests_of(key: str, spec: PodGroupSpec, needs: Needs, pod: Pod, own: Topology) -> Requests:
-    """`own` is what the pod's annotations ask for."""
+def requests_of(
+    key: str, spec: PodGroupSpec, needs: Needs, pod: Pod, asked_by: Callable[[Pod], Topology]
+) -> Requests:
+    """`asked_by` reads a pod's annotations."""
+    known: tuple[str, Needs, PodGroupSpec, Requests] | None = pod.shape.derived.get(requests_of)
+    if known is None or known[:3] != (key, needs, spec):
+        known = pod.shape.derived[requests_of] = (
+            key,
+            needs,
+            spec,
+            _requests(key, spec, needs, pod, asked_by(pod)),
+        )
+    return known[3]
+
+
+def _requests(key: str, spec: PodGroupSpec, needs: Needs, pod: Pod, own: Topology) -> Requests:
     requests = []
     if spec.topology != NONE:
         late = sum(role.sub_group_size for role in spec.roles if not role.min_count)
@@ -53,12 +66,9 @@ def ranked(
     group: Group, unit: Unit, members: Sequence[Member], asked_by: Callable[[Pod], Topology]
 ) -> list[RankedPod]:
     """The members and their placed siblings. Empty if no member asks for anything."""
-    known: dict[Shape, Requests] = {}
 
     def requests(pod: Pod) -> Requests:
-        if pod.shape not in known:
-            known[pod.shape] = requests_of(group.key, group.spec, group.needs, pod, asked_by(pod))
-        return known[pod.shape]
+        return requests_of(group.key, group.spec, group.needs, pod, asked_by)
 
     pods = {member.pod.uid: member.pod for member in members}
     if not any(map(requests, pods.values())):

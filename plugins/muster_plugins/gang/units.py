@@ -151,9 +151,7 @@ class Composer:
         if placeholders or not why:
             uids = tuple(tuple(pod.uid for pod in way) for way in ways)
             commit = partial(self._commit, group)
-            asked = (
-                requests_of(group.key, group.spec, group.needs, pod, self._asked_by(pod)) for pod in pods
-            )
+            asked = (requests_of(group.key, group.spec, group.needs, pod, self._asked_by) for pod in pods)
             requests = tuple(dict.fromkeys(chain.from_iterable(asked)))
             detail = Start(group.stored.metadata.uid, requests, uids)
             members = PodSet("members", pods[0], len(pods), need, requests, group.key)

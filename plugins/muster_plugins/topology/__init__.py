@@ -167,8 +167,9 @@ class NetworkTopology(Plugin[Any]):
 
         held = [cluster.nodes.row(node) for node in expected.values() if cluster.nodes.get(node)]
         found = None
-        if len(held) >= len(scope.members):
-            # Held room was chosen with the whole job in view, and victims may have been stopped for it.
+        own = cluster.holds.get(unit.key)
+        # A job's room was chosen for all of it, and a preemptor's has cost victims. A waiter's is a guess.
+        if len(held) >= len(scope.members) and (own is None or own.nominate or not own.standing):
             limit = np.bincount(held, minlength=cluster.nodes.size)
             found = next(Placer(cluster, trial, len(held), limit).ways(scope, within & (limit > 0)), None)
         found = found or next(Placer(cluster, trial, len(scope.members)).ways(scope, within), None)

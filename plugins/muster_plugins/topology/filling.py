@@ -1,5 +1,8 @@
 """The score that sends small work to domains that are in use, so that others stay whole."""
 
+from collections.abc import Collection
+from functools import reduce
+
 import numpy as np
 
 from muster.framework import Cluster, Ledger, Placement, Scores, Shape
@@ -10,6 +13,33 @@ from muster_plugins.topology.tree import HOSTNAME, Tree
 _FOR_USED = 10
 # Among domains that are in use it only breaks ties, since a node that is in use comes first.
 _FOR_FULL = 0.5
+# A level counts so many times less than the one below it.
+_PER_LEVEL = 64
+
+
+class _Unused:
+    """For one tree, how many nodes of each of its narrowest domains, short of hosts, have no pod."""
+
+    def __init__(self, tree: Tree, used: Collection[int]) -> None:
+        self.tree = tree
+        self._level = tree.depth - (tree.levels[-1] == HOSTNAME)
+        self.codes = tree.codes[self._level]
+        ones = np.ones(tree.size, np.int64)
+        self._nodes = tree.sums(ones)
+        ones[list(used)] = 0
+        # One more, which the code -1 of a node outside the tree points at.
+        self.counts = np.append(tree.sums(ones)[self._level], 0)
+
+    def costs(self) -> Scores:
+        unused, domains = self.counts[:-1], np.arange(len(self.counts) - 1)
+        costs, weight = np.zeros(len(self.counts)), 1.0
+        for level in range(self._level, 0, -1):
+            nodes, parents = self._nodes[level], self.tree.parents[level]
+            own = _FOR_USED * (unused == nodes) + _FOR_FULL / nodes.max(initial=1) * unused
+            costs[:-1] += weight * own[domains]
+            unused, domains, weight = np.bincount(parents, unused), parents[domains], weight / _PER_LEVEL
+        by_row: Scores = costs[self.codes]
+        return by_row
 
 
 class Filling(Ledger):
@@ -19,31 +49,31 @@ class Filling(Ledger):
         super().__init__(cluster)
         self._pods: dict[int, int] = {}
         self._counting = False
-        # For these trees, until a node comes into use or falls out of it.
-        self._scores: tuple[list[Tree], Scores] | None = None
+        self._unused: list[_Unused] = []
+        self._scores: Scores | None = None
 
     def counts(self, shape: Shape) -> bool:
-        return shape.owner is None or shape.owner.kind not in ("DaemonSet", "Node")
+        return bool(shape.requests) and (shape.owner is None or shape.owner.kind not in ("DaemonSet", "Node"))
 
     def follow(self, network: Network) -> None:
         if self._counting != network.described:
-            self._counting, self._pods = network.described, {}
+            self._counting, self._pods, self._unused = network.described, {}, []
             for placement in self.cluster.placements():
                 if self.counts(placement.pod.shape):
                     self.add(placement)
 
     def add(self, placement: Placement) -> None:
-        if self._counting and placement.pod.shape.requests:
+        if self._counting:
             count = self._pods[placement.row] = self._pods.get(placement.row, 0) + 1
             if count == 1:
-                self._scores = None
+                self._change(placement.row, -1)
 
     def remove(self, placement: Placement) -> None:
-        if self._counting and placement.pod.shape.requests:
+        if self._counting:
             self._pods[placement.row] -= 1
             if not self._pods[placement.row]:
                 del self._pods[placement.row]
-                self._scores = None
+                self._change(placement.row, 1)
 
     def totals(self) -> object:
         return dict(self._pods)
@@ -54,25 +84,15 @@ class Filling(Ledger):
         return blank
 
     def scores(self, trees: list[Tree]) -> Scores:
-        if self._scores is None or self._scores[0] != trees:
-            self._scores = trees, self._score(trees)
-        return self._scores[1]
+        """A node outside every tree breaks up no domain, and has full marks."""
+        if trees != [each.tree for each in self._unused]:
+            self._unused, self._scores = [_Unused(tree, self._pods) for tree in trees], None
+        if self._scores is None:
+            self._scores = 100 - reduce(np.maximum, (each.costs() for each in self._unused))
+        return self._scores
 
-    def _score(self, trees: list[Tree]) -> Scores:
-        size = self.cluster.nodes.size
-        unused = np.ones(size)
-        unused[np.fromiter(self._pods, np.intp, len(self._pods))] = 0
-        # A node outside every tree breaks up no domain.
-        costs = np.zeros(size)
-        for tree in trees:
-            cost, weight = np.zeros(size), 1.0
-            for level in range(tree.depth - (tree.levels[-1] == HOSTNAME), 0, -1):
-                # The code -1, of nodes outside the tree, comes to lie first.
-                codes = tree.codes[level] + 1
-                free, nodes = np.bincount(codes, unused), np.bincount(codes)
-                by_domain = _FOR_USED * (free == nodes) + _FOR_FULL * free / max(nodes[1:].max(initial=0), 1)
-                by_domain[0] = 0
-                cost += weight * by_domain[codes]
-                weight /= 64
-            costs = np.maximum(costs, cost)
-        return 100 - costs
+    def _change(self, row: int, change: int) -> None:
+        self._scores = None
+        for each in self._unused:
+            if row < len(each.codes):
+                each.counts[each.codes[row]] += change

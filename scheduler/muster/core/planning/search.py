@@ -258,6 +258,8 @@ class Search:
         nodes = self._cache.nodes
         wanted = self._preferred.get(member.pod.uid) or member.pod.nominated_node
         row = nodes.row(wanted) if wanted and nodes.get(wanted) else None
+        if member.nodes is not None and np.count_nonzero(feasible) == 1:
+            row = int(feasible.argmax())  # scores could change nothing
         if self._unassigned:
             self._unassigned = {}
         while True:
