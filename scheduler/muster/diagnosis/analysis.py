@@ -27,6 +27,7 @@ _WAKES = {
     "topology-spread": "a pod that the constraint counts comes or goes, or the domains change",
     "volumes": "its claims, the volumes or the storage classes change, or a node is added",
     "devices": "its claims change, or a device is freed or published",
+    "network-topology": "a Topology or a node's labels change, or a sibling leaves",
     "quota": "quota is freed or raised, or the queue is corrected",
 }
 _TOPICS: Mapping[object, str] = {NodeChanged: "a node", PlacementChanged: "a placed pod"}

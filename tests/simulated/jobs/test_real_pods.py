@@ -218,3 +218,13 @@ def test_a_job_whose_pods_never_come_does_not_evict_at_a_steady_rate(sim):
     run(sim, node("n1", 2), *tenants(a=2, b=0), deployment("b", 1, pod("b", 2, labels={QUEUE: "b"})))
     run(sim, *work("job", "j", 1, 2, "a"), seconds=1800)
     assert stopped(sim)["b"] <= 8
+
+
+def test_a_real_pod_that_is_first_seen_bound_does_not_tie_its_job_to_that_node(sim):
+    run(sim, node("n1", 6), *tenants(a=6))
+    sim.set_webhook(sidecar(in_dry_runs=False))
+    run(sim, *work("job", "j", 2, 2, "a"), seconds=15)
+    tracked = sim.plugin("jobs")._jobs[sim.get("Job/j")["metadata"]["uid"]]
+    tracked.sets["main"].planned = sim.cluster.imagine(pod("planned", 2))
+    sim.plugin("jobs")._lifecycle.pod_created(tracked, tracked.pods(sim.cluster)[0])
+    assert tracked.sets["main"].observed.pod.node == ""

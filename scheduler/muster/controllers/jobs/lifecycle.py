@@ -145,7 +145,9 @@ class Lifecycle(Controller[str]):
                 known = each.planned or self.offers.template(tracked, each, _size(tracked)).pod
                 return cluster.vary(known, spec=with_requests_of(known.shape.spec, spec))
         like_it = cluster.imagine({"metadata": adapter.pod_metadata(tracked.job, each.template)})
-        return replace(cluster.vary(like_it, spec=spec), node=pod.node)
+        # The real pod's node may only be where it was bound, which says nothing of its siblings.
+        named = each.planned.node if each.planned else each.template.spec.get("nodeName", "")
+        return replace(cluster.vary(like_it, spec=spec), node=named)
 
     def shrink(self, tracked: Tracked, left: Mapping[TrackedSet, int]) -> None:
         for each, pods in left.items():
