@@ -64,7 +64,7 @@ class Health:
                 return stopping(group, "PendingGroup", loss.reason, loss.message)
         slice_full = short and group.failure and group.failure.reason == SLICE_FULL
         if slice_full and not all(map(self._is_admitted, census.waiting)):
-            text = "the domain of a slice has no room for its replacement"
+            text = "a replacement has no room in the domain that it must stay in"
             return stopping(group, "PendingGroup", SLICE_FULL, text)
         stranded = self._stranded(group, census, look_at)
         if stranded and group.led:

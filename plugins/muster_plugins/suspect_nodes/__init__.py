@@ -3,11 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from muster.framework import (
     NODE,
     ONCE_CLEARED,
+    POD_GROUP,
+    SLICE_FULL,
+    Attempt,
     Cluster,
     Event,
     LeaseJournal,
@@ -16,6 +20,7 @@ from muster.framework import (
     NodeChanged,
     Option,
     PlacementChanged,
+    Plan,
     Plugin,
     Pod,
     PodChanged,
@@ -35,6 +40,7 @@ from muster_plugins.suspect_nodes.record import (
     Record,
 )
 
+_GANG = "podgroup/"
 _SUSPECT = Rejection("node(s) had lately failed a gang's member")
 _WHAT_HAPPENED = {
     REFUSED: "Its kubelet refused pod {}",
@@ -60,6 +66,8 @@ class SuspectNodes(Plugin[None]):
         # None until it has been read.
         self._stored: list[Fault] | None = None
         self._announced: set[str] = set()
+        # The keys of replacements that wait, and that may fit once a fault is forgotten.
+        self._kept_off: set[str] = set()
         if config.suspect_node_seconds:
             timed = (PlacementChanged,) if config.start_timeout_seconds else ()
             self.observes = (PodChanged, NodeChanged, *timed)
@@ -88,8 +96,12 @@ class SuspectNodes(Plugin[None]):
         self._announced.update(fault.node for fault in self._stored or () if not fault.excused)
 
     def admit(self, unit: Unit, option: Option) -> Iterable[Option | Rejection]:
-        # Nobody is stopped only to avoid a node.
-        if not self._record.faults or ONCE_CLEARED in option.notes:
+        if not self._record.faults:
+            return (option,)
+        if barred := self._barred(unit):
+            option = self._keeping_off(option, barred)
+        # Nobody is stopped only to avoid a node that may yet do.
+        if ONCE_CLEARED in option.notes:
             return (option,)
         avoided = self._record.avoided_by(self._evidence.work_of(unit.pods[0], unit.group))
         if not avoided:
@@ -110,6 +122,31 @@ class SuspectNodes(Plugin[None]):
         # By this note, moves know not to go there.
         option = option._replace(notes={**option.notes, self.name: avoided})
         return (self._keeping_off(option, avoided[allowed:]), option) if avoided[allowed:] else (option,)
+
+    def _barred(self, unit: Unit) -> list[str]:
+        """A replacement with nowhere else to go would be refused until its job ran out of retries."""
+        group = self.cluster.objects(POD_GROUP).get(unit.group.removeprefix(_GANG)) if unit.group else None
+        if group is None or group.status.start_time is None:
+            return []
+        return self._record.refusing(self._evidence.work_of(unit.pods[0], unit.group))
+
+    async def remedy(self, attempt: Attempt) -> bool:
+        """Has a gang begin again, if its domain has only such a node left and all of it fits elsewhere."""
+        cluster, unit = self.cluster, attempt.unit
+        if not (self._record.faults and (barred := self._barred(unit))):
+            return False
+        self._kept_off.add(unit.key)
+        live = [pod for pod in cluster.members(unit.group).values() if not (pod.finished or pod.deleting)]
+        pods = tuple(replace(pod, node="") for pod in live)
+        key = f"{self.name}/{unit.group}"
+        with attempt.what_if() as what_if:
+            for placement in filter(None, (cluster.placement(pod.uid) for pod in live)):
+                what_if.remove(placement)
+            anew = Unit(key, pods, len(pods), unit.standing, key, afresh=unit.group)
+            if not (pods and isinstance(cluster.place(anew, ~cluster.nodes.mask(*barred)), Plan)):
+                return False
+        attempt.failure.reason = SLICE_FULL
+        return True
 
     def _keeping_off(self, option: Option, nodes: Sequence[str]) -> Option:
         others = ~self.cluster.nodes.mask(*nodes)
@@ -137,7 +174,7 @@ class SuspectNodes(Plugin[None]):
             # A list may show the bind and the failure as one change.
             bound = old if old.node or new is None else new
             if bound.node and (faults := self._evidence.of_end(bound, new)):
-                self._record.add(faults)
+                self._record.note(faults)
                 self._keeper.mark(None)
         if ends or (new and new.phase != "Pending"):
             self._evidence.forget(old.uid)
@@ -148,6 +185,8 @@ class SuspectNodes(Plugin[None]):
         if self._stored is None:
             await self._load()
         record.expire(cluster.now())
+        while self._kept_off:
+            cluster.wake(self._kept_off.pop())
         for name, fault in record.suspects.items():
             if name not in self._announced:
                 self._announce(fault)

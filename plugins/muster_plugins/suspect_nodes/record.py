@@ -25,6 +25,8 @@ class Fault(Fields, frozen=True, omit_defaults=True):
     spread: int = 1
     # The job has failed on so many nodes that it is taken to be the cause. Only it avoids this one.
     excused: bool = False
+    # It had failed this job before.
+    repeated: bool = False
 
 
 class Record:
@@ -49,6 +51,17 @@ class Record:
         self._keep(
             _excused(fault) if fault.work in failing and fault.reason != LOST else fault for fault in latest
         )
+
+    def note(self, faults: Iterable[Fault]) -> None:
+        """Adds those that have just happened."""
+        self.add([replace(each, repeated=(each.node, each.work) in self.faults) for each in faults])
+
+    def refusing(self, work: str) -> list[str]:
+        """The nodes that have failed this job more than once, and last by a refusal."""
+        faults = self.faults.values()
+        return [
+            each.node for each in faults if each.repeated and each.work == work and each.reason == REFUSED
+        ]
 
     def expire(self, now: float) -> None:
         self._keep(fault for fault in self.faults.values() if now < fault.until)

@@ -186,6 +186,27 @@ def test_nor_does_an_admitted_jobs_though_its_room_is_held_there(start, form):
     assert (runs_on(sim), stored_suspects(sim)) == (["n1", "n2"], ["n0"])
 
 
+@pytest.mark.parametrize("make", [job, queued])
+@pytest.mark.parametrize("asked", [{"required": ZONE}, {"slices": {"required": ZONE, "size": 2}}])
+def test_a_gang_leaves_a_domain_in_which_only_a_refusing_node_is_left(start, make, asked):
+    sim = start(zones=2, n0="refuse")
+    run(sim, pod_group("g", 2, topology=asked), make("g", 2, member(), backoffLimit=2), seconds=60)
+    assert runs_on(sim) == ["n2", "n3"]
+
+
+@pytest.mark.parametrize("end", ["expires", "is uncordoned"])
+def test_with_nowhere_to_go_its_replacement_waits_until_the_suspicion_ends(start, end):
+    sim = start(2, {"suspectNodeSeconds": 200}, n0="refuse")
+    run(sim, *plain_job(retries=2), seconds=100)
+    assert (runs_on(sim), sim.get("Job/g")["status"]["failed"]) == (["n1"], 2)
+    sim.patch("Node/n0", with_fault(None))
+    if end == "is uncordoned":
+        for value in (True, False):
+            sim.patch("Node/n0", {"spec": {"unschedulable": value}})
+    sim.advance(110 if end == "expires" else 10)
+    assert (runs_on(sim), status(sim, "g")["attempt"]) == (["n0", "n1"], 1)
+
+
 def suspect(sim, name):
     """Has the node refuse a gang's member, and then mends it."""
     sim.patch(f"Node/{name}", with_fault("refuse"))
