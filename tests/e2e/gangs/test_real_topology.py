@@ -86,7 +86,9 @@ async def test_volcanos_group_keeps_to_a_hyper_node(cluster, start_muster):
     await cluster.install_crds(*read_manifests([crd]), open_crd(HYPER_NODE))
     for name in ("r1", "r2"):
         member = {"type": "Node", "selector": {"regexMatch": {"pattern": f"-{name}-"}}}
-        await cluster.create(manifest(HYPER_NODE.api_version, "HyperNode", name, spec={"tier": 1, "members": [member]}))
+        await cluster.create(
+            manifest(HYPER_NODE.api_version, "HyperNode", name, spec={"tier": 1, "members": [member]})
+        )
     await cluster.add(*racks(a=[2, 3]), volcano("g", minMember=3, networkTopology={"highestTierAllowed": 1}))
     await cluster.add(*(in_volcano(f"g-{n}", "g") for n in range(3)))
     await start_muster()
