@@ -6,6 +6,7 @@ resources:
   - imageretentions.yaml
   - localqueues.yaml
   - podgroups.yaml
+  - reservations.yaml
   - resourceflavors.yaml
   - topologies.yaml
   - usage.yaml

@@ -33,6 +33,7 @@ from tests.support.mixed_load import (
 )
 from tests.support.mixed_moves import GANGS, BadNodesAndMoves
 from tests.support.mixed_racks import Racks
+from tests.support.reserved_load import Reserved
 from tests.support.rollouts import BROKEN, roll_deployment
 from tests.support.scenarios import usage
 from tests.support.usage import is_bookkeeping
@@ -122,6 +123,7 @@ class Run:
         Controller(sim, ready_after=3)
         sim.apply(*setting(rng))
         self.users = Users(sim, seed) if newest else None
+        self.reserved = Reserved(sim, seed) if newest else None
         self.racks = Racks(sim, seed) if newest else None
         if self.users:
             self.users.set_up()
@@ -225,6 +227,8 @@ class Run:
                 self.moves.step()
             if self.rolls and rng.random() < 0.2:
                 self.update_a_service()
+            if self.reserved:
+                self.reserved.step()
             draw, running = rng.random(), self.running()
             if draw < 0.6 or not running:
                 for _ in range(rng.choice([1, 1, 2])):
@@ -336,6 +340,8 @@ class Run:
                 assert not turns.passed_over(waiter, victim), f"{victim} was only just bound: {note}"
         self.check_gangs()
         self.check_usage()
+        if self.reserved:
+            self.reserved.check_at_rest()
 
     def finish_one(self):
         if running := self.running():

@@ -24,7 +24,7 @@ def test_a_departure_costs_the_same_at_any_backlog(make_sim, queue):
         assert running(sim) == {"old": 3, "w0": 1}
         return sim.attempts - before
 
-    assert attempts(200) == attempts(20) <= 8
+    assert attempts(200) == attempts(20) <= 9
 
 
 def test_a_job_with_an_old_dry_run_evicts_before_later_work_of_its_queue(make_sim):

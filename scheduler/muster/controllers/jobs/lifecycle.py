@@ -190,6 +190,9 @@ class Lifecycle(Controller[str]):
                 self.pod_created(tracked, pod)
         self.room.trim(tracked)
 
+    def committing(self, tracked: Tracked) -> bool:
+        return tracked.uid in self._committing
+
     async def commit(self, tracked: Tracked, plan: Plan) -> str | None:
         self._committing.add(tracked.uid)
         try:

@@ -209,6 +209,11 @@ class Jobs(Plugin[Exceeded]):
 
     async def remedy(self, attempt: Attempt) -> bool:
         """Nobody is stopped for pods that may be refused."""
+        own = self._job_of(attempt.unit.pods[0]) if attempt.unit.admission else None
+        if own and self._lifecycle.committing(own):
+            # The watch has shown its pods before the reply that resumed it. Their room is about to be held.
+            attempt.retry_at(self.cluster.now() + 1)
+            return True
         tracked = self._waiting(attempt.unit)
         if tracked is None:
             return False
