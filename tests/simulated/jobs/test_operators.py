@@ -14,7 +14,7 @@ from tests.support import quotas
 from tests.support.builders import ZONE, job, manifest, namespace, node, pod
 from tests.support.groups import GROUP, pod_group
 from tests.support.jobs import queue
-from tests.support.manual import OBJECTS
+from tests.support.manual import OPERATOR_RECIPES
 from tests.support.operators import SIMULATION, is_suspended, record, replicated, template
 from tests.support.scenarios import CRASHES, NO_REVEAL, ever_bound, finish_all, nodes_of, run, running, usage
 
@@ -235,7 +235,7 @@ def test_pods_with_no_role_label_go_to_the_pod_set_that_they_are_like(make_sim):
 
 def test_a_train_job_waits_for_its_runtime(start):
     sim = start(cpu=9)
-    runtime, made = (each for page, each in OBJECTS if page == "operators.md" and "Train" in each["kind"])
+    runtime, made = (each for name, each in OPERATOR_RECIPES if name == "trainjob.yaml")
     run(sim, *queue("research"), *(node(f"gpu{n}", gpu=8) for n in (1, 2)), made)
     assert "TrainingRuntime torch does not exist" in notes(sim, "TrainJob/finetune", "Waiting")
     run(sim, runtime)
@@ -400,7 +400,7 @@ def test_an_unreadable_job_is_told_why_and_the_page_names_its_kind(start):
 
 
 def test_the_manual_has_a_recipe_for_each_built_in_kind_and_simulate_runs_them():
-    recipes = [each for page, each in OBJECTS if page == "operators.md"]
+    recipes = [each for _, each in OPERATOR_RECIPES]
     setting = [*queue("research"), *(node(f"n{n}", 64, "512Gi", 8) for n in range(16))]
     done = CliRunner().invoke(
         main, ["simulate", "-", "-o", "json"], input=yaml.safe_dump_all(setting + recipes)
