@@ -26,6 +26,14 @@ class Report:
         yield from forest.cohorts.values()
         yield from forest.queues.values()
 
+    def local_queues(self, namespace: str | None = None) -> dict[str, list[str]]:
+        """Their keys, by ClusterQueue."""
+        found: dict[str, list[str]] = {}
+        for key, local in sorted(self._catalog.local_queues.items()):
+            if namespace in (None, local.metadata.namespace):
+                found.setdefault(local.spec.cluster_queue, []).append(key)
+        return found
+
     def problem(self, tenant: Tenant) -> Problem | None:
         if isinstance(tenant, Queue):
             return tenant.problem
@@ -54,10 +62,7 @@ class Report:
 
     def tree(self, namespace: str | None = None) -> list[Json]:
         """The roots, with all below them. With a namespace, only what leads to its LocalQueues."""
-        local_queues: dict[str, list[str]] = {}
-        for key, local in sorted(self._catalog.local_queues.items()):
-            if namespace in (None, local.metadata.namespace):
-                local_queues.setdefault(local.spec.cluster_queue, []).append(key)
+        local_queues = self.local_queues(namespace)
         queues = [self._catalog.forest.queues.get(name) for name in local_queues]
         shown = {tenant for queue in queues if queue for tenant in queue.path}
 
@@ -72,21 +77,41 @@ class Report:
 
         return described(tenant for tenant in self.tenants() if tenant.parent is None)
 
+    def figures(self, tenant: Tenant) -> dict[Pair, dict[str, int]]:
+        """Only what runs is used or borrowed. Held room may never be taken up, so it is shown apart."""
+        below = list(tenant.below())
+        accounts = [self.account(each.name) for each in below if isinstance(each, Queue)]
+        running = self._running(tenant) if tenant.parent else {}
+        return {
+            pair: {
+                "nominal": sum(each.limits.nominal.get(pair, 0) for each in below),
+                "used": sum(account.running.get(pair, 0) for account in accounts),
+                "held": sum(account.held.get(pair, 0) for account in accounts),
+                "borrowed": max(0, running.get(pair, 0) - tenant.quota.get(pair, 0)),
+                "available": max(0, tenant.available(pair)) if pair in tenant.quota else 0,
+            }
+            for pair in pairs_of(tenant, tenant.usage)
+        }
+
+    def _running(self, tenant: Tenant) -> Usage:
+        """Its `usage`, without held room."""
+        if isinstance(tenant, Queue):
+            return self.account(tenant.name).running
+        total: Usage = {}
+        for child in tenant.children:
+            for pair, amount in self._running(child).items():
+                total[pair] = total.get(pair, 0) + max(0, amount - child.kept.get(pair, 0))
+        return total
+
     def _describe(self, tenant: Tenant) -> Json:
         queues = [below for below in tenant.below() if isinstance(below, Queue)]
         accounts = [self.account(queue.name) for queue in queues]
         problem = self.problem(tenant)
-
-        def figures(pair: Pair) -> Json:
-            amounts = {
-                "nominal": sum(below.limits.nominal.get(pair, 0) for below in tenant.below()),
-                "used": sum(account.running.get(pair, 0) for account in accounts),
-                "borrowed": tenant.borrowed(pair),
-                "available": max(0, tenant.available(pair)) if pair in tenant.quota else 0,
-            }
-            shown = {key: format_amount(pair[1], amount) for key, amount in amounts.items()}
-            return {"flavor": pair[0], "resource": pair[1], **shown}
-
+        resources = [
+            {"flavor": flavor, "resource": resource}
+            | {key: format_amount(resource, amount) for key, amount in amounts.items()}
+            for (flavor, resource), amounts in self.figures(tenant).items()
+        ]
         return {
             "kind": kind_of(tenant),
             "name": tenant.name,
@@ -96,7 +121,7 @@ class Report:
             "share": weighted_share(tenant),
             "running": sum(self.workloads(account.placements)[1] for account in accounts),
             "waiting": sum(sum(self.pending(queue.name).values()) for queue in queues),
-            "resources": [figures(pair) for pair in pairs_of(tenant, tenant.usage)],
+            "resources": resources,
         }
 
 
