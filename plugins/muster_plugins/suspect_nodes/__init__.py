@@ -1,7 +1,7 @@
 """Tries last the nodes that have lately failed a member of a gang or job."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
@@ -78,6 +78,11 @@ class SuspectNodes(Plugin[None]):
         )
         for reason in _WHAT_HAPPENED:
             self._counted.labels(reason)
+
+    @property
+    def suspects(self) -> Mapping[str, Fault]:
+        """By node, for the live page."""
+        return self._record.suspects
 
     async def start(self) -> None:
         if not self._config.suspect_node_seconds:

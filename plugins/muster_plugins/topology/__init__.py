@@ -45,7 +45,7 @@ from muster_plugins.topology.placer import Placer
 from muster_plugins.topology.scopes import Scope, Scopes
 from muster_plugins.topology.sizes import sizes
 from muster_plugins.topology.targets import Targets
-from muster_plugins.topology.tree import HOSTNAME
+from muster_plugins.topology.tree import HOSTNAME, Tree
 
 INVALID = "InvalidTopology"
 _MAX_SHOWN = 256
@@ -72,6 +72,10 @@ class NetworkTopology(Plugin[Any]):
         self.watches = kinds.all
         self.wakes_on = *kinds.all, NodeChanged, PlacementChanged
         self.observes = *kinds.all, NodeChanged, UnitTried
+
+    def trees(self) -> list[Tree]:
+        """For the live page."""
+        return self._network.trees()
 
     def demand(self, shape: Shape) -> bool:
         return True

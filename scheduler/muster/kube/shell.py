@@ -38,6 +38,7 @@ class Shell:
     ) -> None:
         self._core = core
         self._client = client
+        self.send = client.send
         self._election = election
         self._pump = Pump(core, client.send, clock, config.client.max_calls_in_flight)
         self._watches = Watches(core, client, config.client.watch_timeout_seconds, self._pump.wake)

@@ -49,6 +49,13 @@ class Obstacle(NamedTuple):
     subjects: tuple[Hashable, ...] = ()
 
 
+class DisruptedWork(Disrupted):
+    """Plugins may unpack a `Disrupted`, so it stays a tuple of four."""
+
+    # What `work_of` said of the pod, or else its UID.
+    work = ""
+
+
 class _Refusal(NamedTuple):
     message: str
     forced: bool
@@ -99,7 +106,7 @@ class Evictions:
         self.budgets = Budgets(
             pods, timers, lambda budget: queue.notify(BUDGET, ObjectChanged(BUDGET, budget, budget))
         )
-        self.recent: deque[Disrupted] = deque(maxlen=_RECENT)
+        self.recent: deque[DisruptedWork] = deque(maxlen=_RECENT)
         self._refusals: dict[str, _Refusal] = {}
         self._stopped = prometheus_client.Counter(
             "muster_preempted_pods", "Pods stopped to make room.", ["reason"], registry=metrics.registry
@@ -296,6 +303,8 @@ class Evictions:
         return next(filter(None, await gather(self._stop(*stop) for stop in stops)), None)
 
     async def _stop(self, stop: Stop, cause: Cause) -> str | None:
+        # A pod that has gone is in no group.
+        works = {pod.uid: self.work_of(pod) or pod.uid for pod in stop.pods}
         try:
             problem = await stop.run()
         except Exception as error:
@@ -309,7 +318,8 @@ class Evictions:
                 self._refused(pod, problem, forced=cause.force)
             else:
                 self._stopped.labels(cause.reason).inc()
-                self.recent.append(Disrupted(self.now(), pod.key, pod.node, cause))
+                self.recent.append(DisruptedWork(self.now(), pod.key, pod.node, cause))
+                self.recent[-1].work = works[pod.uid]
                 reason = "Moved" if cause.reason == "Move" else "Preempted"
                 self._outbox.announce(self._names[0], POD, pod, reason, cause.message)
         if problem:
