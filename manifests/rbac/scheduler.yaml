@@ -161,7 +161,7 @@ rules:
 
   # Devices. From Kubernetes 1.36 an allocation also needs resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]

@@ -1,11 +1,14 @@
 """Dynamic Resource Allocation: finds devices for a pod's resource claims, and writes the allocation."""
 
 from collections.abc import Collection, Hashable, Iterable
-from itertools import islice
+from itertools import count, islice
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from muster.framework import (
+    AnyKind,
     Attempt,
     Cluster,
     Counts,
@@ -24,31 +27,40 @@ from muster.framework import (
     Settings,
     Shape,
 )
-from muster_plugins.devices.account import RELEASE_SECONDS, Account, Grant
-from muster_plugins.devices.allocator import allocation
-from muster_plugins.devices.api import CLAIM, CLASS, SLICE, TEMPLATE, Claim
+from muster_plugins.devices.account import RELEASE_SECONDS, Account
+from muster_plugins.devices.api import CLAIM, CLASS, RULES, SLICE, TEMPLATE, Claim, DeviceClass, TaintRule
 from muster_plugins.devices.claims import Claims, Demand
 from muster_plugins.devices.hints import Hints
+from muster_plugins.devices.results import Grant, allocation
 from muster_plugins.devices.supply import Supply
+from muster_plugins.devices.taints import Rules, flaw, selection
 from muster_plugins.devices.writer import Writer
 
 _ELSEWHERE = Rejection("resourceclaim not available on the node")
 _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
+class DevicesArgs(Settings, frozen=True):
+    # How long a driver may take to meet a device's binding conditions, before the pod tries again.
+    bind_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 600
+
+
 class Devices(Plugin[Demand]):
+    Args = DevicesArgs
     position = 350
     weight = 2
-    watches = (CLAIM, TEMPLATE, CLASS, SLICE)
-    observes = (CLAIM, CLASS, SLICE, NodeChanged, PlacementChanged)
+    watches = (CLAIM, TEMPLATE, CLASS, SLICE, *RULES)
+    observes = (CLAIM, CLASS, SLICE, *RULES, NodeChanged, PlacementChanged)
 
-    def __init__(self, name: str, cluster: Cluster, args: Settings) -> None:
+    def __init__(self, name: str, cluster: Cluster, args: DevicesArgs) -> None:
         super().__init__(name, cluster, args)
-        self._supply = Supply(cluster.nodes)
+        self._rules = Rules(cluster)
+        self._supply = Supply(cluster.nodes, self._rules.taints)
         self._account = self.ledger = Account(cluster, name, self._supply)
         self._claims = Claims(cluster, self._supply, self._account)
         self._hints = Hints(self._supply, self._account, self._claims)
         self._writer = Writer(cluster, self._supply, self._account)
+        self._serial = count()
 
     def demand(self, shape: Shape) -> Demand | None:
         return self._claims.demand(shape) if shape.spec.resource_claims else None
@@ -90,10 +102,10 @@ class Devices(Plugin[Demand]):
         picks = wants.outlook.allocate(node) if wants.outlook else []
         if isinstance(picks, Rejection):
             return picks
-        made = (
-            Grant.of(claim, allocation(needs, [pick for pick in picks if pick.claim == index]))
-            for index, (claim, needs) in enumerate(wants.open)
-        )
+        made = []
+        for index, (claim, needs) in enumerate(wants.open):
+            own = [pick for pick in picks if pick.claim == index]
+            made.append(Grant.of(claim, allocation(needs, own, node.name, f"{pod.uid} {next(self._serial)}")))
         return (*wants.granted, *made)
 
     async def prepare(self, demand: Demand, placement: Placement) -> str | None:
@@ -103,7 +115,7 @@ class Devices(Plugin[Demand]):
         for grant in grants:
             if problem := await self._writer.reserve(placement.pod, grant):
                 return problem
-        return None
+        return await self._writer.await_binding(placement.pod, grants, self.args.bind_timeout_seconds)
 
     async def unprepare(self, demand: Demand, placement: Placement) -> None:
         await self._writer.withdraw(placement.pod, demand.keys)
@@ -126,8 +138,10 @@ class Devices(Plugin[Demand]):
                 self._claim_changed(event.old, event.new)
             elif event.kind is SLICE:
                 self._supply.slice_changed(event.old, event.new)
+            elif event.kind is CLASS:
+                self._class_changed(event.old, event.new)
             else:
-                self._claims.classes_changed()
+                self._rule_changed(event.kind, event.old, event.new)
 
     async def start(self) -> None:
         cluster = self.cluster
@@ -137,6 +151,9 @@ class Devices(Plugin[Demand]):
             if not ours and not pod.node and (demand := self.demand(pod.shape)):
                 foreign.update(demand.keys)
         self._writer.begin(foreign)
+        for kind in RULES:
+            for rule in cluster.objects(kind).values():
+                self._report(kind, rule)
 
     async def remedy(self, attempt: Attempt) -> bool:
         self._note_extended_resources(attempt)
@@ -153,7 +170,9 @@ class Devices(Plugin[Demand]):
             if claim is None or claim.status.allocation is None or demand.uid not in self.cluster.pods:
                 continue
             ties = claim.consumers or "nodeSelector" in claim.status.allocation
-            if ties and attempt.failure.helpable is not None and self._account.consumers(claim) <= waiting:
+            hinders = ties and attempt.failure.helpable is not None
+            faulty = self._claims.fault(claim, Grant.of(claim, claim.status.allocation))
+            if (hinders or faulty) and self._account.consumers(claim) <= waiting:
                 self._writer.deallocate(key)
                 message = "Deallocating its resource claims to try other nodes."
                 attempt.note(self, Rejection(message, subject=demand))
@@ -187,6 +206,27 @@ class Devices(Plugin[Demand]):
                         f"muster does not serve {resource} from device class {name} (DRAExtendedResource)."
                     )
                     attempt.note(self, Rejection(message, subject=Demand("", "", "", ())))
+
+    def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
+        device_class = new or old
+        assert device_class is not None
+        self._claims.classes_changed()
+        for chosen in self._rules.by_class(device_class.metadata.name):
+            self._supply.retaint(self._supply.pools(chosen.driver, chosen.pool))
+
+    def _rule_changed(self, kind: AnyKind, old: TaintRule | None, new: TaintRule | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        self._rules.changed(kind, old, new)
+        for chosen in (selection(rule) for rule in (old, new) if rule):
+            self._supply.retaint(self._supply.pools(chosen.driver, chosen.pool) if chosen else ())
+        if new and self.cluster.leading:
+            self._report(kind, new)
+
+    def _report(self, kind: AnyKind, rule: TaintRule) -> None:
+        if problem := flaw(rule):
+            note = f"muster applies this rule to no device: {problem}"
+            self.cluster.record(kind, rule.metadata, "RuleUnusable", note, warning=True)
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         claim = new or old

@@ -1,54 +1,18 @@
 """Which devices are taken: by placements, by allocated claims, and by writes that no watch has shown yet."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import msgspec
-
-from muster.framework import Cluster, Fields, Ledger, NodeSelector, Placement, PlacementChanged, Shape
-from muster_plugins.devices.api import CLAIM, Claim, DeviceId, Json
+from muster.framework import Cluster, Ledger, Placement, PlacementChanged, Shape
+from muster_plugins.devices.api import CLAIM, Claim, DeviceId
+from muster_plugins.devices.capacity import Amounts
+from muster_plugins.devices.in_use import InUse, Offer, Trial
+from muster_plugins.devices.results import Grant
 from muster_plugins.devices.supply import Supply
 
 # How long the controller manager is trusted to free the devices of a pod that has gone.
 RELEASE_SECONDS = 30
-
-
-class _Result(Fields, frozen=True):
-    driver: str = ""
-    pool: str = ""
-    device: str = ""
-    admin_access: bool | None = None
-
-
-class _Results(Fields, frozen=True):
-    results: tuple[_Result, ...] = ()
-
-
-class _Allocation(Fields, frozen=True):
-    devices: _Results = _Results()
-    node_selector: NodeSelector | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Grant:
-    """The devices of one claim. A placement's choice is a tuple of these."""
-
-    # Both are empty for the claim of an imagined pod.
-    key: str
-    uid: str
-    allocation: Json
-    # Those that nobody else may have, which leaves out admin access.
-    devices: frozenset[DeviceId]
-    nodes: NodeSelector | None
-
-    @staticmethod
-    def of(claim: Claim | None, allocation: Json) -> "Grant":
-        read = msgspec.convert(allocation, _Allocation)
-        devices = frozenset((r.driver, r.pool, r.device) for r in read.devices.results if not r.admin_access)
-        key, uid = (claim.metadata.key, claim.metadata.uid) if claim else ("", "")
-        return Grant(key, uid, allocation, devices, read.node_selector)
 
 
 @dataclass(slots=True, eq=False)
@@ -65,13 +29,12 @@ class Account(Ledger):
         self._plugin = plugin
         self._supply = supply
         self._claims = cluster.objects(CLAIM)
-        # For each device that is not free, the number of reasons.
-        self.taken: dict[DeviceId, int] = {}
+        self.in_use = InUse(supply, supply.use_changed)
+        # The part of that which claims have on the server, or may have.
+        self.stored = InUse(supply)
         # By claim key: what its watch shows, and what has been sent since.
         self._allocated: dict[str, Grant] = {}
         self.writes: dict[str, list[Write]] = {}
-        # The keys of the claims that have, or may have, each device on the server.
-        self._owners: dict[DeviceId, list[str]] = {}
         # By claim UID, the placements that count on it.
         self._users: dict[str, dict[Placement, Grant]] = {}
         # By pod UID: the claims reserved for it, its real placement, and when it ended.
@@ -91,7 +54,7 @@ class Account(Ledger):
 
     def add(self, placement: Placement) -> None:
         for grant in self.grants(placement):
-            self._take(grant.devices, 1)
+            self.in_use.change(grant.devices, grant.shares, 1)
             if grant.uid and not placement.held_for:
                 self._users.setdefault(grant.uid, {})[placement] = grant
         if self._real.get(placement.pod.uid) is placement:
@@ -99,7 +62,7 @@ class Account(Ledger):
 
     def remove(self, placement: Placement) -> None:
         for grant in self.grants(placement):
-            self._take(grant.devices, -1)
+            self.in_use.change(grant.devices, grant.shares, -1)
             if grant.uid and not placement.held_for:
                 del self._users[grant.uid][placement]
                 if not self._users[grant.uid]:
@@ -108,15 +71,28 @@ class Account(Ledger):
             self._set_absent(placement.pod.uid, True)
 
     def totals(self) -> object:
-        return dict(self.taken)
+        return dict(self.in_use.whole), {
+            device: dict(shares) for device, shares in self.in_use.shares.items()
+        }
 
     def validate(self) -> None:
         grants = [grant for placement in self.cluster.placements() for grant in self.grants(placement)]
         grants += (write.grant for writes in self.writes.values() for write in writes)
         grants += (Grant.of(c, c.status.allocation) for c in self._claims.values() if c.status.allocation)
-        recount = dict(Counter(device for grant in grants for device in grant.devices))
-        if recount != self.taken or self._absent:
-            raise AssertionError(f"devices taken: {self.taken}; a recount gives {recount}")
+        recount = InUse(self._supply)
+        for grant in grants:
+            recount.change(grant.devices, grant.shares, 1)
+        found, due = (
+            (
+                each.whole,
+                each.shares,
+                [each.left(device) for device in self._supply.devices.values() if device.shareable],
+                [each.counters(s) for device in self._supply.devices.values() for s, _ in device.counters],
+            )
+            for each in (self.in_use, recount)
+        )
+        if found != due or self._absent:
+            raise AssertionError(f"devices taken: {found}; a recount gives {due}")
 
     def placement_changed(self, event: PlacementChanged) -> None:
         """A pod that is really gone frees nothing until its claims say so."""
@@ -150,7 +126,7 @@ class Account(Ledger):
         settled = [w for w in self.writes.get(key, ()) if new is None or new.version > w.version]
         for write in settled:
             self.forget(write)
-        return [w.grant for w in settled if not (grant and grant.devices == w.grant.devices)]
+        return [w.grant for w in settled if not (grant and grant.takes_same(w.grant))]
 
     def sending(self, grant: Grant, version: int) -> Write:
         write = Write(grant, version)
@@ -174,7 +150,7 @@ class Account(Ledger):
         users = self._users.get(claim.metadata.uid)
         return next(iter(users.values())) if users else None
 
-    def in_use(self, claim_uid: str) -> bool:
+    def counted_on(self, claim_uid: str) -> bool:
         """Whether a placement that this process made counts on the claim."""
         return claim_uid in self._users
 
@@ -183,10 +159,26 @@ class Account(Ledger):
         planned = {placement.pod.uid for placement in self._users.get(claim.metadata.uid, ())}
         return planned | (set(claim.consumers) - self._absent)
 
-    def owner(self, devices: Iterable[DeviceId], other_than: str = "") -> str | None:
-        """A claim that has one of these devices on the server, or may have."""
-        keys = (key for device in devices for key in self._owners.get(device, ()))
-        return next((key for key in keys if key != other_than), None)
+    def has_room(self, grant: Grant) -> bool:
+        """Whether its devices, which must be published, are free of the other claims on the server."""
+        stored, published = self.stored, self._supply.devices
+        own = [write.grant for write in self.writes.get(grant.key, ())]
+        own += [self._allocated[grant.key]] if grant.key in self._allocated else []
+        wanted: list[tuple[DeviceId, Amounts | None]] = [(device, None) for device in grant.devices]
+        wanted += ((share.device, share.amounts) for share in grant.shares)
+        for each in own:
+            stored.change(each.devices, each.shares, -1)
+        try:
+            trial = Trial(stored)
+            for device, share in wanted:
+                offer = Offer(published[device], share)
+                if not (stored.admits(offer) and trial.fits(offer)):
+                    return False
+                trial.take(offer)
+            return True
+        finally:
+            for each in own:
+                stored.change(each.devices, each.shares, 1)
 
     def ended(self) -> list[str]:
         """The pods that ended a moment ago, and whose claims have not been released yet."""
@@ -214,20 +206,9 @@ class Account(Ledger):
             lifted = absent and claim.protected and self._absent.issuperset(claim.consumers)
             if key in self._allocated and lifted != (key in self._lifted):
                 (self._lifted.add if lifted else self._lifted.remove)(key)
-                self._take(self._allocated[key].devices, -1 if lifted else 1)
+                grant = self._allocated[key]
+                self.in_use.change(grant.devices, grant.shares, -1 if lifted else 1)
 
-    def _own(self, grant: Grant, change: int) -> None:
-        for device in grant.devices:
-            owners = self._owners.setdefault(device, [])
-            (owners.append if change > 0 else owners.remove)(grant.key)
-            if not owners:
-                del self._owners[device]
-        self._take(grant.devices, change)
-
-    def _take(self, devices: Iterable[DeviceId], change: int) -> None:
-        for device in devices:
-            before = self.taken.pop(device, 0)
-            if before + change:
-                self.taken[device] = before + change
-            if not (before and before + change) and (published := self._supply.devices.get(device)):
-                self._supply.touch(published.place)
+    def _own(self, grant: Grant, sign: int) -> None:
+        self.stored.change(grant.devices, grant.shares, sign)
+        self.in_use.change(grant.devices, grant.shares, sign)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from muster.framework import Fields, Kind, NodeSelector, Object, Quantity
+import msgspec
+
+from muster.framework import Condition, Fields, Kind, NodeSelector, Object, Quantity, Taint
 
 API_VERSION = "resource.k8s.io/v1"
 # With it on a claim, the controller manager frees the devices when the last pod has gone.
@@ -15,10 +17,20 @@ Json = dict[str, Any]
 DeviceId = tuple[str, str, str]
 
 
+class DeviceStatus(Fields, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    share_id: str | None = msgspec.field(default=None, name="shareID")
+    conditions: tuple[Condition, ...] | None = None
+
+
 class ClaimStatus(Fields, frozen=True):
     # These are written back, so they keep fields that are not known here.
     allocation: Json | None = None
     reserved_for: tuple[Json, ...] = ()
+    # What drivers report of the allocated devices.
+    devices: tuple[DeviceStatus, ...] = ()
 
 
 class Claim(Object, frozen=True):
@@ -64,12 +76,35 @@ class DeviceClass(Object, frozen=True):
     spec: ClassSpec = ClassSpec()
 
 
+class Range(Fields, frozen=True):
+    min: Quantity = 0
+    max: Quantity | None = None
+    step: Quantity = 0
+
+
+class RequestPolicy(Fields, frozen=True):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: Range = Range()
+
+
 class Capacity(Fields, frozen=True):
+    value: Quantity = 0
+    request_policy: RequestPolicy = RequestPolicy()
+
+
+class Counter(Fields, frozen=True):
     value: Quantity = 0
 
 
-class DeviceTaint(Fields, frozen=True):
-    effect: str = ""
+class SharedCounters(Fields, frozen=True):
+    name: str = ""
+    counters: dict[str, Counter] = {}
+
+
+class Consumption(Fields, frozen=True):
+    counter_set: str = ""
+    counters: dict[str, Counter] = {}
 
 
 class Reach(Fields, frozen=True):
@@ -83,9 +118,10 @@ class DeviceSpec(Reach, frozen=True):
     # Each value is under its type: "int", "bool", "string" or "version".
     attributes: dict[str, Json] = {}
     capacity: dict[str, Capacity] = {}
-    taints: tuple[DeviceTaint, ...] = ()
-    consumes_counters: tuple[Any, ...] = ()
+    taints: tuple[Taint, ...] = ()
+    consumes_counters: tuple[Consumption, ...] = ()
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
     binds_to_node: bool = False
     allow_multiple_allocations: bool = False
 
@@ -101,13 +137,43 @@ class SliceSpec(Reach, frozen=True):
     pool: Pool = Pool()
     per_device_node_selection: bool = False
     devices: tuple[DeviceSpec, ...] = ()
+    shared_counters: tuple[SharedCounters, ...] = ()
 
 
 class Slice(Object, frozen=True):
     spec: SliceSpec = SliceSpec()
 
 
+class RuleSelector(Fields, frozen=True):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    # Only Kubernetes 1.34 has these.
+    device_class_name: str | None = None
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class RuleSpec(Fields, frozen=True):
+    device_selector: RuleSelector | None = None
+    taint: Taint = Taint()
+
+
+class TaintRule(Object, frozen=True):
+    spec: RuleSpec = RuleSpec()
+
+
 CLAIM = Kind(API_VERSION, "ResourceClaim", "resourceclaims", Claim)
 TEMPLATE = Kind(API_VERSION, "ResourceClaimTemplate", "resourceclaimtemplates", Template)
 CLASS = Kind(API_VERSION, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False)
 SLICE = Kind(API_VERSION, "ResourceSlice", "resourceslices", Slice, namespaced=False)
+RULES = tuple(
+    Kind(
+        f"resource.k8s.io/{v}",
+        "DeviceTaintRule",
+        "devicetaintrules",
+        TaintRule,
+        namespaced=False,
+        optional=True,
+    )
+    for v in ("v1", "v1beta2", "v1alpha3")
+)

@@ -8,10 +8,12 @@ from weakref import WeakSet, WeakValueDictionary
 import msgspec
 
 from muster.framework import Cluster, Rejection, Shape, object_key
-from muster_plugins.devices.account import Account, Grant
+from muster_plugins.devices import readiness
+from muster_plugins.devices.account import Account
 from muster_plugins.devices.api import API_VERSION, CLAIM, CLASS, MAX_PODS_PER_CLAIM, TEMPLATE, Claim, Json
-from muster_plugins.devices.needs import Needs, Unusable, read_needs
+from muster_plugins.devices.needs import Needs, Unusable, Wish, read_needs
 from muster_plugins.devices.outlook import UNUSABLE, Outlook
+from muster_plugins.devices.results import Grant
 from muster_plugins.devices.stock import Stock
 from muster_plugins.devices.supply import Supply
 
@@ -60,9 +62,11 @@ class Claims:
         self._account = account
         self._demands: WeakValueDictionary[Hashable, Demand] = WeakValueDictionary()
         self._by_claim: WeakValueDictionary[str, WeakSet[Demand]] = WeakValueDictionary()
+        # Those that were ever refused for the state of devices that their claims already had.
+        self.faulted: WeakSet[Demand] = WeakSet()
         self._needs: dict[bytes, Needs | str] = {}
         self._outlooks: dict[tuple[Needs, ...], Outlook] = {}
-        self._stocks: WeakValueDictionary[tuple[str, ...], Stock] = WeakValueDictionary()
+        self._stocks: WeakValueDictionary[Wish, Stock] = WeakValueDictionary()
 
     def demand(self, shape: Shape) -> Demand | None:
         claimant = shape.claimant
@@ -117,6 +121,9 @@ class Claims:
                 # A moved pod's replacement joins a named claim before the pod has let go of it.
                 lasting = not entry.template and demand.uid in claim.consumers
                 if grant := account.grant_of(claim, lasting=lasting):
+                    if fault := self.fault(claim, grant):
+                        self.faulted.add(demand)
+                        return Rejection(f"resourceclaim {claim.metadata.key}: {fault}", reason=PENDING)
                     granted.append(grant)
                     continue
                 if claim.metadata.key in account.writes:
@@ -145,6 +152,14 @@ class Claims:
             return None
         return _kept(self._outlooks, claims, _KEPT_OUTLOOKS, self._outlook)
 
+    def fault(self, claim: Claim, grant: Grant) -> str:
+        """Why no further pod may use the claim's devices, if so."""
+        return readiness.tainted(self._supply, grant, "NoExecute") or readiness.failure(claim, grant)
+
+    def stock(self, wish: Wish) -> Stock:
+        stock = self._stocks[wish] = self._stocks.get(wish) or Stock(wish, self._supply, self._account.in_use)
+        return stock
+
     def _refusal(self, demand: Demand, entry: Entry, claim: Claim) -> Rejection | None:
         metadata = claim.metadata
         if metadata.deleting:
@@ -165,11 +180,10 @@ class Claims:
             return str(error)
 
     def _outlook(self, claims: tuple[Needs, ...]) -> Outlook:
-        taken = self._account.taken
-        stocks = {}
-        for key in dict.fromkeys(o.expressions for n in claims for request in n.requests for o in request):
-            stocks[key] = self._stocks[key] = self._stocks.get(key) or Stock(key, self._supply, taken)
-        return Outlook(claims, stocks, self._supply, taken)
+        stocks = {
+            o.wish: self.stock(o.wish) for needs in claims for request in needs.requests for o in request
+        }
+        return Outlook(claims, stocks, self._supply, self._account.in_use)
 
 
 def _kept(cache: dict[K, V], key: K, limit: int, make: Callable[[K], V]) -> V:

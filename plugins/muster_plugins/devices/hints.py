@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from muster.framework import Event, NodeChanged, ObjectChanged, PlacementChanged, Rejection
-from muster_plugins.devices.account import Account, Grant
-from muster_plugins.devices.api import CLAIM, SLICE, TEMPLATE, Claim, DeviceId, Slice
+from muster_plugins.devices.account import Account
+from muster_plugins.devices.api import CLAIM, RULES, SLICE, TEMPLATE, Claim, DeviceId, TaintRule
 from muster_plugins.devices.claims import Claims, Demand
 from muster_plugins.devices.outlook import Outlook
-from muster_plugins.devices.supply import Supply, pool_of
+from muster_plugins.devices.results import Grant
+from muster_plugins.devices.supply import PoolId, Supply, pool_of
+from muster_plugins.devices.taints import names, selection
 
 
 class Hints:
@@ -27,7 +29,7 @@ class Hints:
                 d for grant in grants if not placement.held_for for d in self._naming(demands, grant.key)
             ]
             if event.new is None:
-                helped += self._wanting(demands, [device for grant in grants for device in grant.devices])
+                helped += self._wanting(demands, grants)
             return helped
         if isinstance(event, NodeChanged):
             return self._node_changed(demands, event)
@@ -38,13 +40,16 @@ class Hints:
         if event.old and event.new and event.old.spec == event.new.spec:
             return ()
         if event.kind is SLICE:
-            return self._slice_changed(demands, event.old, event.new)
-        if event.new is None:
-            return ()
+            return self._pools_changed(demands, {pool_of(each) for each in (event.old, event.new) if each})
+        if event.kind in RULES:
+            return self._rule_changed(demands, event.old)
         if event.kind is TEMPLATE:
+            if event.new is None:
+                return ()
             template = event.new.metadata
             wanted = ("", template.name)
             return [d for d in demands if d.namespace == template.namespace and wanted in d.entries]
+        # A class that goes takes with it the taints of the rules that name it.
         return demands
 
     def _claim_changed(
@@ -54,18 +59,33 @@ class Hints:
         if new and (old is None or old.status != new.status or _standing(old) != _standing(new)):
             helped = self._naming(demands, new.metadata.key)
         if old and old.status.allocation and (new is None or new.status.allocation != old.status.allocation):
-            helped += self._wanting(demands, Grant.of(old, old.status.allocation).devices)
+            helped += self._wanting(demands, [Grant.of(old, old.status.allocation)])
         return helped
 
-    def _slice_changed(
-        self, demands: Collection[Demand], old: Slice | None, new: Slice | None
-    ) -> list[Demand]:
-        devices = [device for each in (old, new) if each for device in self._supply.pool(pool_of(each))]
+    def _pools_changed(self, demands: Collection[Demand], pools: Iterable[PoolId]) -> list[Demand]:
+        devices = [device for pool in pools for device in self._supply.pool(pool)]
 
         def helps(outlook: Outlook) -> bool:
             return outlook.wants_all or outlook.failed or any(map(outlook.concerns, devices))
 
-        return self._where(demands, helps)
+        return self._where(demands, helps) + self._untainted(demands)
+
+    def _rule_changed(self, demands: Collection[Demand], old: TaintRule | None) -> list[Demand]:
+        chosen = selection(old) if old else None
+        if chosen is None:
+            return []
+        pools = self._supply.pools(chosen.driver, chosen.pool)
+        devices = [device for pool in pools for device in self._supply.pool(pool) if names(chosen, device.id)]
+        helped = self._where(demands, lambda outlook: any(map(outlook.concerns, devices)))
+        return helped + self._untainted(demands)
+
+    def _untainted(self, demands: Collection[Demand]) -> list[Demand]:
+        """Those that were kept from an allocated claim by a taint, and are no longer."""
+        return [
+            d
+            for d in self._claims.faulted
+            if d in demands and not isinstance(self._claims.wants(d), Rejection)
+        ]
 
     def _node_changed(self, demands: Collection[Demand], event: NodeChanged) -> list[Demand]:
         old, node = event.old, event.new
@@ -86,11 +106,19 @@ class Hints:
     def _naming(self, demands: Collection[Demand], key: str) -> list[Demand]:
         return [demand for demand in self._claims.naming(key) if demand in demands]
 
-    def _wanting(self, demands: Collection[Demand], freed: Iterable[DeviceId]) -> list[Demand]:
-        """A device that a hold has is not left out, since the waiter may be its holder."""
-        published = self._supply.devices
-        devices = [published[d] for d in freed if d in published and not self._account.owner((d,))]
-        return self._where(demands, lambda outlook: any(map(outlook.concerns, devices))) if devices else []
+    def _wanting(self, demands: Collection[Demand], grants: Iterable[Grant]) -> list[Demand]:
+        """Those that could use what these have let go. Holds do not count: the waiter may be the holder."""
+        published, stored = self._supply.devices, self._account.stored
+        freed: dict[DeviceId, None] = {}
+        for grant in grants:
+            freed.update((device, None) for device in grant.devices if device not in stored.whole)
+            freed.update((s.device, None) for s in grant.shares if s not in stored.shares.get(s.device, ()))
+        sets = {s for device in freed if device in published for s, _ in published[device].counters}
+        freed.update((sibling, None) for counter_set in sets for sibling, _ in counter_set.consumers)
+        devices = [published[device] for device in freed if device in published]
+        if not devices:
+            return []
+        return self._where(demands, lambda outlook: any(outlook.could_take(d, stored) for d in devices))
 
     def _where(self, demands: Collection[Demand], helps: Callable[[Outlook], bool]) -> list[Demand]:
         helps = cache(helps)

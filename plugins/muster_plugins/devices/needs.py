@@ -6,16 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from muster.framework import Fields
+from muster.framework import Fields, Quantity, Toleration
 from muster_plugins.devices.api import MAX_DEVICES_PER_CLAIM, DeviceClass, DeviceSelector, Json
+from muster_plugins.devices.capacity import Amounts, amounts
 from muster_plugins.devices.selectors import selector
 
-# Fields that a server with more features turned on may pass along.
-_GATES = {
-    "capacity": "DRAConsumableCapacity",
-    "distinctAttribute": "DRAConsumableCapacity",
-    "tolerations": "DRADeviceTaints",
-}
 _MAX_REQUESTS = 32
 _MAX_ALTERNATIVES = 8
 
@@ -33,6 +28,12 @@ class _Wanted(Fields, frozen=True):
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool = False
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: Json = {}
+
+
+class _Capacity(Fields, frozen=True):
+    requests: dict[str, Quantity] = {}
 
 
 class _Request(Fields, frozen=True):
@@ -44,6 +45,7 @@ class _Request(Fields, frozen=True):
 class Constraint(Fields, frozen=True):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
+    distinct_attribute: str = ""
 
 
 class _Devices(Fields, frozen=True):
@@ -56,12 +58,20 @@ class _Spec(Fields, frozen=True):
     devices: Json = {}
 
 
+class Wish(NamedTuple):
+    """All that decides which devices suit a request, and how much of each it takes."""
+
+    # The class's expressions, then the request's.
+    expressions: tuple[str, ...]
+    capacity: Amounts = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
 class Alternative(NamedTuple):
     # "request", or "request/subrequest".
     name: str
     device_class: DeviceClass
-    # The class's expressions, then the request's.
-    expressions: tuple[str, ...]
+    wish: Wish
     # None means all that match.
     number: int | None
     admin: bool
@@ -90,7 +100,7 @@ def read_needs(spec: Json, classes: Mapping[str, DeviceClass]) -> Needs:
             f"number of requested devices {least} exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
         )
     constraints = tuple(_read(constraint, Constraint) for constraint in devices.constraints)
-    if not all(constraint.match_attribute for constraint in constraints):
+    if not all(bool(each.match_attribute) != bool(each.distinct_attribute) for each in constraints):
         raise Unusable("the claim has a constraint of a type that muster does not support")
     return Needs(requests, constraints, devices.config)
 
@@ -123,7 +133,12 @@ def _alternative(name: str, wanted: _Wanted, classes: Mapping[str, DeviceClass])
         *_expressions(device_class.spec.selectors, f"class {wanted.device_class_name}: "),
         *_expressions(wanted.selectors, ""),
     )
-    return Alternative(name, device_class, expressions, number, wanted.admin_access)
+    try:
+        capacity = amounts(_read(wanted.capacity, _Capacity).requests)
+    except ValueError as error:
+        raise Unusable(f"capacity: {error}") from None
+    wish = Wish(expressions, capacity, wanted.tolerations)
+    return Alternative(name, device_class, wish, number, wanted.admin_access)
 
 
 def _expressions(selectors: tuple[DeviceSelector, ...], source: str) -> list[str]:
@@ -143,8 +158,7 @@ def _read(raw: Json, into: type[_Part]) -> _Part:
     """A field that is not known here would change what the claim means, so it is refused."""
     for key, value in raw.items():
         if value and key not in into.__struct_encode_fields__:
-            gate = f" ({_GATES[key]})" if key in _GATES else ""
-            raise Unusable(f"muster does not support {key}{gate}")
+            raise Unusable(f"muster does not support {key}")
     try:
         return msgspec.convert(raw, into)
     except msgspec.ValidationError as error:

@@ -41,7 +41,9 @@ class Selector:
     def judge(self, device: Device) -> bool | str:
         """Whether the device is selected, or else why that cannot be told."""
         if self._reads is None:
-            key: Hashable = repr((device.id[0], device.spec.attributes, device.spec.capacity))
+            key: Hashable = repr(
+                (device.id[0], device.shareable, device.spec.attributes, device.spec.capacity)
+            )
         else:
             key = device.id[0], *[device.value(table, name) for table, name in self._reads]
         verdict = self._verdicts.get(key)
@@ -53,7 +55,7 @@ class Selector:
 
     def _variable(self, device: Device) -> dict[str, Any]:
         driver = device.id[0]
-        variable: dict[str, Any] = {"driver": driver, "allowMultipleAllocations": False}
+        variable: dict[str, Any] = {"driver": driver, "allowMultipleAllocations": device.shareable}
         for table in ("attributes", "capacity"):
             domains: dict[str, dict[str, object]] = {}
             for key in getattr(device.spec, table):

@@ -3,7 +3,7 @@
 Every such write names the claim's version. So one that is adrift is void once the claim has changed.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from muster.framework import (
@@ -17,11 +17,13 @@ from muster.framework import (
     Reply,
     Retry,
     backoff,
+    epoch,
     timestamp,
 )
-from muster_plugins.devices import protobuf
-from muster_plugins.devices.account import Account, Grant
+from muster_plugins.devices import protobuf, readiness
+from muster_plugins.devices.account import Account
 from muster_plugins.devices.api import CLAIM, FINALIZER, MAX_PODS_PER_CLAIM, Claim, Json
+from muster_plugins.devices.results import Grant
 from muster_plugins.devices.supply import Supply
 
 _CONFIRMED = "muster.dev/reservation-confirmed"
@@ -70,7 +72,7 @@ class Writer:
 
     def came_to_nothing(self, grant: Grant) -> None:
         """If only a write was keeping these devices, they are free now, and no event tells of that."""
-        if not self._account.in_use(grant.uid):
+        if not self._account.counted_on(grant.uid):
             for unit in self._cluster.waiting():
                 if any(pod.shape.spec.resource_claims for pod in unit.pods):
                     self._cluster.wake(unit.key)
@@ -90,6 +92,47 @@ class Writer:
             if not joining and self._joining.get(grant.key) is joining:
                 del self._joining[grant.key]
         return problem and f"resourceclaim {grant.key}: {problem}"
+
+    async def await_binding(self, pod: Pod, grants: Sequence[Grant], timeout: float) -> str | None:
+        """Wait until the drivers have made the devices ready. The time counts from the allocation."""
+        cluster = self._cluster
+        gated = [grant for grant in grants if any(result.binding_conditions for result in grant.results)]
+        if not gated:
+            return None
+        began = cluster.now()
+        # Whether the watch has shown each claim's reservation. Until it does, it may show anything.
+        seen: set[str] = set()
+
+        def standing(grant: Grant) -> tuple[str, float]:
+            """What the claim is waiting for, if anything, and until when that may come."""
+            claim = self._newest(grant, None)
+            if claim and pod.uid in claim.consumers and claim.status.allocation is not None:
+                seen.add(grant.uid)
+                stored = Grant.of(claim, claim.status.allocation)
+                if failure := readiness.failure(claim, stored):
+                    return failure, 0
+                awaited = readiness.awaited(claim, stored)
+                deadline = (epoch(stored.allocated_at) or began) + timeout
+                return awaited and f"timed out waiting for the binding condition {awaited}", deadline
+            if claim is None or grant.uid in seen:
+                return "its allocation was taken back", 0
+            return "timed out waiting to see its allocation", began + timeout
+
+        def pending() -> list[tuple[float, str]]:
+            if pod.uid not in cluster.pods:
+                return [(0, "the pod was deleted")]
+            each = ((grant.key, *standing(grant)) for grant in gated)
+            return sorted((deadline, f"resourceclaim {key}: {what}") for key, what, deadline in each if what)
+
+        while waits := pending():
+            deadline, problem = waits[0]
+            if cluster.now() >= deadline:
+                return problem
+            # No event of a claim tells that the pod has gone.
+            longest = min(deadline - cluster.now(), _WAIT_SECONDS)
+            key = gated[0].key if len(gated) == 1 else ""
+            await cluster.until(lambda: pending() != waits, CLAIM, key, timeout=longest)
+        return None
 
     async def withdraw(self, pod: Pod, keys: list[str]) -> None:
         reply = await self._send(Call("GET", POD, pod.namespace, pod.name))
@@ -147,17 +190,22 @@ class Writer:
         """What must pass before these devices may be allocated."""
         if self._suspect and self._cluster.now() < self._suspect_until:
             return f"an earlier leader may still be allocating {next(iter(self._suspect))}"
-        owner = self._account.owner(grant.devices, other_than=grant.key)
-        return owner and "another claim has not released its devices yet"
+        if self._published(grant) and not self._account.has_room(grant):
+            return "another claim has not released its devices yet"
+        return None
+
+    def _published(self, grant: Grant) -> bool:
+        return all(result.id in self._supply.devices for result in grant.results)
 
     def _objection(self, claim: Claim, pod: Pod, grant: Grant) -> str | None:
         if claim.metadata.deleting:
             return "it is being deleted"
         if claim.status.allocation is None:
-            published = all(device in self._supply.devices for device in grant.devices)
-            return self._obstacle(grant) if published else "its devices are no longer published"
+            if not self._published(grant):
+                return "its devices are no longer published"
+            return readiness.tainted(self._supply, grant, "NoSchedule", "NoExecute") or self._obstacle(grant)
         stored = Grant.of(claim, claim.status.allocation)
-        if (stored.devices, stored.nodes) != (grant.devices, grant.nodes):
+        if not stored.takes_same(grant) or stored.nodes != grant.nodes:
             return "it was given other devices in the meantime"
         full = len(set(claim.consumers) - {pod.uid}) >= MAX_PODS_PER_CLAIM
         return f"it is in use by {MAX_PODS_PER_CLAIM} pods" if full else None
@@ -181,8 +229,11 @@ class Writer:
         status: Json = {"reservedFor": [*claim.status.reserved_for, *added][:MAX_PODS_PER_CLAIM]}
         if claim.status.allocation is not None:
             return await self._set_status(claim, status)
+        status["allocation"] = grant.allocation
+        if any(result.binding_conditions for result in grant.results):
+            status["allocation"] = {**grant.allocation, "allocationTimestamp": timestamp(self._cluster.now())}
         write = self._account.sending(grant, claim.version)
-        reply = await self._set_status(claim, {**status, "allocation": grant.allocation})
+        reply = await self._set_status(claim, status)
         if not reply.ok and not reply.uncertain:
             self._account.forget(write)
             self.came_to_nothing(grant)

@@ -96,7 +96,9 @@ class Claims:
             return
         claim = with_fields(claim, "status", reservedFor=others or None)
         if not others and _PROTECTION in claim["metadata"].get("finalizers", ()):
-            claim = values.without_finalizer(with_fields(claim, "status", allocation=None), _PROTECTION)
+            claim = values.without_finalizer(
+                with_fields(claim, "status", allocation=None, devices=None), _PROTECTION
+            )
         self._server.write(claim)
 
     def _observe_volume(self, change: Change) -> None:

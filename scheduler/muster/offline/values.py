@@ -38,7 +38,7 @@ CLUSTER_SCOPED = frozenset(
     {NODE, NAMESPACE, VOLUME, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS, CSI_NODE}
     | {"CSIDriver.storage.k8s.io", "VolumeAttachment.storage.k8s.io"}
     | {"Reservation.muster.dev", "HyperNode.topology.volcano.sh"}
-    | {"DeviceClass.resource.k8s.io", "ResourceSlice.resource.k8s.io"}
+    | {f"{name}.resource.k8s.io" for name in ("DeviceClass", "DeviceTaintRule", "ResourceSlice")}
     | {
         f"{name}.{group}"
         for name in ("ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "WorkloadPriorityClass")

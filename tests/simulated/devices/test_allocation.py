@@ -6,7 +6,6 @@ from tests.support import condition
 from tests.support.builders import ZONE, node, pod
 from tests.support.devices import (
     DRIVER,
-    assert_sound,
     attribute,
     claim,
     claimant,
@@ -17,6 +16,8 @@ from tests.support.devices import (
     reserved,
     resource_slice,
     results,
+    run,
+    stored,
     template,
     user,
     wanted,
@@ -24,23 +25,6 @@ from tests.support.devices import (
 
 BIG = f'{attribute("model")} == "big"'
 SAME_BUS = {"matchAttribute": f"{DRIVER}/bus"}
-
-
-@pytest.fixture
-def sim(make_sim):
-    sim = make_sim(check_when_settled=True)
-    sim.apply(device_class())
-    yield sim
-    assert_sound(sim.list("ResourceClaim"), sim.list("Pod"))
-
-
-def run(sim, *manifests):
-    sim.apply(*manifests)
-    sim.advance(15)
-
-
-def stored(sim, name):
-    return sim.get(f"ResourceClaim/{name}")
 
 
 def reason(sim, name):
@@ -86,9 +70,10 @@ def test_requests_that_overlap_swap_devices(sim):
 def test_all_needs_every_device_of_a_complete_pool(sim):
     run(sim, node("n"), node("empty"), resource_slice("n", 1, slices=2), *claimant("p", "All"))
     assert "1 node(s) had a resource pool that is invalid or being updated" in sim.pending()["p"]
-    run(sim, *claimant("one"))
+    run(sim, *claimant("one", priority=1))
+    assert "being updated" in sim.pending()["one"]
     run(sim, resource_slice("n", [device("x")], name="second", slices=2))
-    assert "p" in sim.pending()
+    assert list(sim.pending()) == ["p"]
     sim.finish("one")
     sim.advance(15)
     assert given(stored(sim, "p")) == ["n/d0", "n/x"]
@@ -197,9 +182,9 @@ def test_each_missing_piece_is_named_and_wakes_the_pod(sim):
         (wanted(1, f'{attribute("colour")} == "red"'), [], f"CEL runtime error on device {DRIVER}/n/d0"),
         (wanted(1, "device.driver =="), [], "request r0: selector #0: CEL compile error"),
         (wanted(33), [], "exceeds the claim limit of 32"),
-        (wanted(capacity={"requests": {"memory": "1Gi"}}), [], "capacity (DRAConsumableCapacity)"),
-        (wanted(tolerations=[{"operator": "Exists"}]), [], "tolerations (DRADeviceTaints)"),
-        (wanted(), [{"distinctAttribute": "a/b"}], "distinctAttribute (DRAConsumableCapacity)"),
+        (wanted(capacity={"requests": {"memory": "-1Gi"}}), [], "capacity: '-1Gi' is negative"),
+        (wanted(capacity={"limits": {"memory": "1Gi"}}), [], "does not support limits"),
+        (wanted(), [{"distinctAttribute": "a/b", "matchAttribute": "a/b"}], "constraint of a type"),
         (wanted(fromTheFuture=True), [], "does not support fromTheFuture"),
     ],
 )
@@ -220,22 +205,6 @@ def test_a_failing_selector_rules_out_only_the_nodes_where_it_fails(sim):
     assert "1 node(s) failed a device selector" in sim.pending()["q"]
     run(sim, resource_slice("a", [device("d1", model="big")]))
     assert sim.node_of("q") == "a"
-
-
-@pytest.mark.parametrize(
-    ("fields", "gate"),
-    [
-        ({"taints": [{"key": "k", "effect": "NoSchedule"}]}, "DRADeviceTaints"),
-        ({"consumesCounters": [{"counterSet": "s"}]}, "DRAPartitionableDevices"),
-        ({"bindingConditions": ["Ready"]}, "DRADeviceBindingConditions"),
-        ({"allowMultipleAllocations": True}, "DRAConsumableCapacity"),
-    ],
-)
-def test_a_device_that_needs_a_missing_feature_is_not_given(sim, fields, gate):
-    run(sim, *machine("n", [device("d0") | fields]), *claimant("p"))
-    assert gate in sim.pending()["p"]
-    run(sim, resource_slice("n", 1))
-    assert sim.node_of("p") == "n"
 
 
 def test_an_extended_resource_of_a_class_is_named(sim):

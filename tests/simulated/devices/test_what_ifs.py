@@ -5,15 +5,16 @@ import pytest
 from muster.offline import Fate
 from tests.support.builders import deployment, job, node
 from tests.support.devices import (
-    assert_sound,
+    allocated,
     claim,
     claimant,
-    device_class,
-    given,
+    evicted,
+    gang,
     in_gang,
     machine,
     reserved,
     resource_slice,
+    run,
     template,
     user,
 )
@@ -23,28 +24,9 @@ CHARGED = "gpu.deviceclass.resource.k8s.io/devices"
 
 
 @pytest.fixture
-def sim(make_sim):
-    sim = make_sim(check_when_settled=True, termination="grace")
-    sim.apply(device_class(), template("one"), template("two", 2))
-    yield sim
-    assert_sound(sim.list("ResourceClaim"), sim.list("Pod"))
-
-
-def run(sim, *manifests):
-    sim.apply(*manifests)
-    sim.advance(15)
-
-
-def gang(name, size, *claims, **options):
-    return [user(f"{name}{i}", *claims, **in_gang(name, size), **options) for i in range(size)]
-
-
-def allocated(sim):
-    return sorted(name for each in sim.list("ResourceClaim") for name in given(each))
-
-
-def evicted(sim):
-    return sorted(each.pod.partition("/")[2] for each in sim.cluster.disruption.recent)
+def sim(sim):
+    sim.apply(template("one"), template("two", 2))
+    return sim
 
 
 def test_a_gang_takes_all_of_its_devices_or_none(sim):
