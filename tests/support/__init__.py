@@ -1,4 +1,4 @@
-"""Builders, fixtures and a fault-injecting proxy. docs/sandbox.md shows how to use them."""
+"""Builders, fixtures and a fault-injecting proxy. docs/development.md shows how to use them."""
 
 from pathlib import Path
 

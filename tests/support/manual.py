@@ -9,12 +9,19 @@ from tests.support import REPOSITORY
 PAGES = sorted(
     [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("examples/*/README.md")]
 )
-EXAMPLES = [
-    (page.name, document)
-    for page in PAGES
-    for block in re.findall(r"```ya?ml\n(.*?)```", page.read_text(), re.DOTALL)
-    for document in yaml.safe_load_all(block)
-]
+
+
+def documents(text):
+    blocks = re.findall(r"```ya?ml\n(.*?)```", text, re.DOTALL)
+    return [document for block in blocks for document in yaml.safe_load_all(block)]
+
+
+def under(page, heading):
+    """The text from a heading to the next one."""
+    return re.split(r"\n##+ ", (REPOSITORY / "docs" / page).read_text().split(f"# {heading}\n")[1])[0]
+
+
+EXAMPLES = [(page.name, document) for page in PAGES for document in documents(page.read_text())]
 OPERATOR_RECIPES = [
     (path.name, document)
     for path in sorted(REPOSITORY.glob("examples/operators/*.yaml"))
