@@ -6,11 +6,10 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 import msgspec
-from aiohttp.connector import Connection
 from yarl import URL
 
 from muster.kube.backoff import Backoff
@@ -18,25 +17,10 @@ from muster.kube.connections import Answer, Connections, Fenced, NotConnected, r
 from muster.kube.credentials import Credentials
 from muster.kube.errors import one_line
 from muster.kube.kubeconfig import Login
-from muster.kube.route import route
+from muster.kube.route import Fence, connector, http_proxy, route
 from muster.model.calls import JSON, Call, Reply
 
-Fence = Callable[[], bool]
-
 _encode = msgspec.json.Encoder().encode
-
-
-class _FencedConnector(aiohttp.TCPConnector):
-    """Asks again once the connection is open, since opening it may take longer than the lease has left."""
-
-    fence: Fence | None = None
-
-    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        connection = await super().connect(req, *args, **kwargs)
-        if self.fence and req.method != "GET" and not self.fence():
-            connection.close()
-            raise Fenced
-        return connection
 
 
 class Client:
@@ -58,14 +42,14 @@ class Client:
         self.replies: Counter[tuple[str, int]] = Counter()
         self._fence = fence
         self._wait_for_server = wait_for_server
-        self._server, self._proxy = route(credentials.login)
+        self._server, self._proxy = route(credentials.login.server, credentials.login.proxy)
         self._prefix = URL(self._server).raw_path.rstrip("/")
         self._connections = Connections(URL(self._server), credentials.login.server_name)
         self._login: Login | None = None
         self._heads: dict[str, str] = {}
-        connector = _FencedConnector(limit=0, keepalive_timeout=30)
-        connector.fence = fence
-        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self._session = aiohttp.ClientSession(
+            connector=connector(self._proxy, fence), cookie_jar=aiohttp.DummyCookieJar()
+        )
         # aiohttp would resend a PUT or DELETE whose connection dropped, though it may have been stored.
         self._session._retry_connection = False
 
@@ -173,7 +157,7 @@ class Client:
             self._login, self._heads = login, {}
         head = self._heads.get(content_type)
         if head is None:
-            headers = {**_headers(login), **_formats(content_type)}
+            headers = _headers(login, _formats(content_type))
             head = self._heads[content_type] = request_head(URL(self._server), headers)
         request = request_bytes(method, self._prefix + path, head, body)
         return self._connections.exchange(request, self.credentials.ssl, timeout, fence)
@@ -192,12 +176,12 @@ class Client:
             method,
             URL(self._server + path, encoded=True),
             data=body,
-            headers={**_headers(login), **headers},
+            headers=_headers(login, headers),
             timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=math.inf),
             allow_redirects=False,
             ssl=self.credentials.ssl,
             server_hostname=login.server_name,
-            proxy=self._proxy,
+            proxy=http_proxy(self._proxy),
         )
 
 
@@ -225,6 +209,9 @@ def _formats(content_type: str) -> dict[str, str]:
     }
 
 
-def _headers(login: Login) -> dict[str, str]:
-    headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "muster"}
-    return {**headers, "Authorization": login.authorization} if login.authorization else headers
+def _headers(login: Login, more: Mapping[str, str]) -> list[tuple[str, str]]:
+    """As pairs, since impersonation repeats names."""
+    headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "muster", **more}
+    if login.authorization:
+        headers["Authorization"] = login.authorization
+    return [*headers.items(), *login.impersonation]

@@ -6,7 +6,7 @@ Two calls are made for every pod, and they are most of what a plain pod costs. h
 import asyncio
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, cast
 
 import httptools
@@ -34,18 +34,18 @@ class Fenced(Exception):
     """The fence refused the request, so nothing was sent."""
 
 
-def request_head(server: URL, headers: Mapping[str, str]) -> str:
+def request_head(server: URL, headers: Iterable[tuple[str, str]]) -> str:
     """The header lines that many requests share."""
-    lines = [f"{name}: {value}" for name, value in {"Host": server.raw_authority, **headers}.items()]
-    if not all(line.isascii() and line.isprintable() for line in lines):
+    lines = [f"{name}: {value}" for name, value in (("Host", server.raw_authority), *headers)]
+    if not all(line.isprintable() for line in lines):
         raise ValueError("a header holds characters that HTTP does not allow")
     return "\r\n".join(lines)
 
 
 def request_bytes(method: str, path: str, head: str, body: bytes) -> bytes:
-    if " " in path or not path.isprintable():
+    if " " in path or not (path.isascii() and path.isprintable()):
         raise ValueError(f"the path {path!r} is not quoted")
-    return f"{method} {path} HTTP/1.1\r\n{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode("ascii") + body
+    return f"{method} {path} HTTP/1.1\r\n{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
 
 class _Connection(asyncio.Protocol):

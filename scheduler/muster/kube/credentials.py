@@ -96,8 +96,8 @@ class Credentials:
             self._reloaded_at = time.monotonic()
 
     async def _complete(self, login: Login, *, reissue: bool) -> Login:
-        """Adds what the exec plugin issues, if there is one."""
-        if login.plugin:
+        """Adds what the exec plugin issues, if there is one. As for kubectl, a stored credential wins."""
+        if login.plugin and not (login.authorization or login.tls.certificate):
             if reissue or self._issued is None:
                 self._issued = await run_plugin(login, self._plugin_timeout)
                 expiry, now = self._issued.expiration_timestamp, time.time()

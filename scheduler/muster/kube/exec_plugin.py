@@ -5,13 +5,16 @@ import base64
 import contextlib
 import os
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from muster.kube.errors import CredentialsError, one_line
 from muster.kube.kubeconfig import Login
 from muster.model.objects import Fields
+
+# A person may have to type a password, or to open a link.
+_INTERACTIVE_SECONDS = 300.0
 
 
 class Issued(Fields, frozen=True):
@@ -36,25 +39,33 @@ class _Plugin(Fields, frozen=True):
     args: list[str] | None = None
     env: list[_Variable] | None = None
     provide_cluster_info: bool = False
+    install_hint: str = ""
+    interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = ""
 
 
 async def run_plugin(login: Login, timeout: float) -> Issued:
     try:
-        plugin = msgspec.convert(login.plugin, _Plugin)
+        plugin = msgspec.convert({k: v for k, v in (login.plugin or {}).items() if v is not None}, _Plugin)
     except msgspec.ValidationError as error:
         raise CredentialsError(f"the kubeconfig's exec section is not valid: {error}") from None
     name = f"the credential plugin {plugin.command}"
+    interactive = plugin.interactive_mode != "Never" and os.isatty(0)
+    if interactive:
+        timeout = _INTERACTIVE_SECONDS
+    elif plugin.interactive_mode == "Always":
+        raise CredentialsError(f"{name} needs a terminal (interactiveMode: Always), and there is none")
     try:
         process = await asyncio.create_subprocess_exec(
             plugin.command,
             *(plugin.args or ()),
-            env=_environment(plugin, login),
-            stdin=asyncio.subprocess.DEVNULL,
+            env=_environment(plugin, login, interactive),
+            stdin=None if interactive else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
+            stderr=None if interactive else asyncio.subprocess.PIPE,
         )
     except OSError as error:
-        raise CredentialsError(f"cannot start {name}: {one_line(error)}") from None
+        hint = " ".join(plugin.install_hint.split())
+        raise CredentialsError(f"cannot start {name}: {one_line(error)}{hint and '. '}{hint}") from None
     try:
         async with asyncio.timeout(timeout):
             output, complaint = await process.communicate()
@@ -65,7 +76,7 @@ async def run_plugin(login: Login, timeout: float) -> Issued:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
     if process.returncode:
-        cause = " ".join(complaint[-500:].decode(errors="replace").split())
+        cause = " ".join((complaint or b"see above")[-500:].decode(errors="replace").split())
         raise CredentialsError(f"{name} exited with {process.returncode}: {cause}")
     try:
         issued = msgspec.json.decode(output, type=_Output).status
@@ -76,14 +87,20 @@ async def run_plugin(login: Login, timeout: float) -> Issued:
     return issued
 
 
-def _environment(plugin: _Plugin, login: Login) -> dict[str, str]:
-    spec: dict[str, Any] = {"interactive": False}
+def _environment(plugin: _Plugin, login: Login, interactive: bool) -> dict[str, str]:
+    spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
         spec["cluster"] = {
             "server": login.server,
             "certificate-authority-data": base64.b64encode(login.tls.authority).decode(),
             "insecure-skip-tls-verify": not login.tls.verify,
         }
+        optional = {
+            "tls-server-name": login.server_name,
+            "proxy-url": login.proxy,
+            "config": login.plugin_config,
+        }
+        spec["cluster"] |= {key: value for key, value in optional.items() if value}
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     return {
         **os.environ,

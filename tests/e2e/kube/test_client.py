@@ -1,8 +1,6 @@
 """What the client repeats and what it never does, on the real API server."""
 
-import asyncio
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -10,35 +8,21 @@ from muster.model.calls import Call
 from tests.support import eventually
 from tests.support.builders import node, pdb, pod
 from tests.support.recording import MAPS, PODS, create_map
+from tests.support.tunnels import tunnel
 
 
-@pytest.fixture(params=["direct", "tunnelled"])
+@pytest.fixture(params=["direct", "http", "socks5"])
 async def kubeconfig(request, proxy):
-    """Leads to the fault proxy, either straight or through an HTTP proxy, which takes the other transport."""
-    tunnels = []
-
-    async def copy(source, sink):
-        with suppress(ConnectionError):
-            while data := await source.read(65536):
-                sink.write(data)
-        sink.close()
-
-    async def tunnel(reader, writer):
-        tunnels.append(await reader.readuntil(b"\r\n\r\n"))
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(proxy.url.rpartition(":")[2]))
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
-
-    server = await asyncio.start_server(tunnel, "127.0.0.1", 0)
-    if request.param == "tunnelled":
+    """Leads to the fault proxy, either straight or through a tunnel, which takes the other transport."""
+    if request.param == "direct":
+        yield proxy.kubeconfig
+        return
+    async with tunnel(request.param, int(proxy.url.rpartition(":")[2])) as between:
         config = json.loads(proxy.kubeconfig.read_text())
-        config["clusters"][0]["cluster"]["proxy-url"] = (
-            f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        )
+        config["clusters"][0]["cluster"]["proxy-url"] = between.url
         proxy.kubeconfig.write_text(json.dumps(config))
-    yield proxy.kubeconfig
-    server.close()
-    assert bool(tunnels) == (request.param == "tunnelled")
+        yield proxy.kubeconfig
+    assert between.asked
 
 
 async def test_a_throttled_write_waits_as_told_and_is_stored_once(proxy, open_client):

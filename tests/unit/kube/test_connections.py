@@ -88,4 +88,4 @@ def test_text_cannot_add_lines_to_a_request():
     with pytest.raises(ValueError, match="not quoted"):
         request_bytes("GET", "/a\r\nX:y", "", b"")
     with pytest.raises(ValueError, match="does not allow"):
-        request_head(URL("https://a"), {"Content-Type": "a\r\nX: y"})
+        request_head(URL("https://a"), [("Content-Type", "a\r\nX: y")])

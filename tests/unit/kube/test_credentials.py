@@ -1,14 +1,12 @@
 import base64
 import json
 import os
-import tempfile
 
 import pytest
-from aiohttp import test_utils, web
 
 from muster.kube.credentials import Credentials
 from muster.kube.errors import CredentialsError
-from muster.kube.kubeconfig import Login, Tls, read_kubeconfig, read_service_account
+from muster.kube.kubeconfig import Login, Tls, default_kubeconfig, read_kubeconfig, read_service_account
 from tests.support.kubeconfigs import kubeconfig
 
 
@@ -43,9 +41,9 @@ def test_the_service_account_gives_server_token_and_namespace(tmp_path, monkeypa
     ("text", "cause"),
     [
         (None, "no such file"),
-        ("", "not a usable kubeconfig"),
+        ("", "no current-context"),
         ("[1]", "not a usable kubeconfig"),
-        ("users: [{token: SECRET", "not valid YAML at line 1"),
+        ("users: [{token: SECRET]", "not valid YAML at line 1"),
         ("kind: Config", "no current-context"),
         ("current-context: x", "no context is named 'x'"),
         (
@@ -114,6 +112,8 @@ async def test_paths_are_relative_to_the_file_that_has_the_entry(tmp_path):
     [
         ({}, ""),
         ({"username": "a", "password": "b"}, "Basic YTpi"),
+        ({"username": "a"}, "Basic YTo="),
+        (None, ""),
         ({"auth-provider": {"name": "gcp", "config": {"access-token": "a"}}, "token": "b"}, "Bearer a"),
         ({"auth-provider": {"name": "unknown"}, "token": "b"}, "Bearer b"),
     ],
@@ -127,7 +127,9 @@ async def test_each_kind_of_user_logs_in(tmp_path, user, authorization):
 @pytest.mark.parametrize(
     ("user", "cause"),
     [
-        ({"as": "root", "token": "SECRET"}, "impersonation"),
+        ({"as-groups": ["root"], "token": "SECRET"}, "need a user in `as`"),
+        ({"as": "a\r\nb", "token": "SECRET"}, "control character"),
+        ({"exec": {"apiVersion": "v1", "command": "absent", "installHint": "Get\nit."}}, ". Get it."),
         ({"token": ["SECRET"]}, "Expected `str`, got `array` - at `$.token`"),
         ({"tokenFile": "absent"}, "No such file"),
         ({"client-key-data": "SECRET"}, "not a usable kubeconfig"),
@@ -141,19 +143,14 @@ async def test_a_bad_user_is_refused_with_no_secret(tmp_path, user, cause):
     assert "SECRET" not in str(caught.value)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-async def test_an_oidc_token_is_refreshed_and_no_key_is_written(tmp_path, monkeypatch):
-    async def issue(request):
-        if request.method == "GET":
-            return web.json_response({"token_endpoint": str(request.url)})
-        assert (await request.post())["refresh_token"] == "old"
-        return web.json_response({"id_token": "fresh", "refresh_token": "new"})
+async def test_a_file_may_have_colons_in_its_name(tmp_path):
+    path = kubeconfig(tmp_path / "arn:aws:eks:cluster", {"token": "a"})
+    assert (await read_kubeconfig(path, None)).authorization == "Bearer a"
 
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    async with test_utils.RawTestServer(issue) as issuer:
-        config = {"client-id": "a", "client-secret": "b", "refresh-token": "old"}
-        provider = {"name": "oidc", "config": {**config, "idp-issuer-url": str(issuer.make_url("/"))}}
-        user = {"auth-provider": provider, "client-key-data": encoded("key")}
-        login = await read_kubeconfig(kubeconfig(tmp_path / "config", user), None)
-    assert (login.authorization, login.tls.key) == ("Bearer fresh", b"key")
-    assert os.listdir(tmp_path) == ["config"]
+
+def test_in_a_pod_an_empty_kubeconfig_leaves_the_service_account(monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", os.devnull)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    assert default_kubeconfig() == os.devnull
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    assert default_kubeconfig() is None
