@@ -6,7 +6,7 @@ COPY plugins plugins
 COPY scheduler scheduler
 # pip compiles the bytecode, which a read-only root would otherwise redo at every start.
 RUN python -m venv /opt/muster
-RUN /opt/muster/bin/python -m pip install --no-cache-dir .
+RUN /opt/muster/bin/python -m pip install --no-cache-dir ".[cel]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/muster /opt/muster

@@ -4,11 +4,13 @@ import json
 import site
 import subprocess
 import sys
+from email import message_from_string
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, devices
 from tests.support.builders import manifest, node, pod
 
 EXAMPLE = REPOSITORY / "examples" / "power-budget"
@@ -53,6 +55,29 @@ def test_simulate_runs_and_a_third_partys_plugin_is_opt_in(installed, tmp_path, 
     assert json.loads(run(*simulate, cwd=tmp_path))["placed"] == {"default/p": "n1"}
     enabled = json.loads(run(*simulate, "--config", "config.yaml", cwd=tmp_path))
     assert enabled["pending"] == {"default/p": "0/1 nodes are available: 1 node(s) had no power budget."}
+
+
+@pytest.mark.needs_1_34
+async def test_without_the_cel_extra_the_pod_and_the_doctor_say_what_is_missing(installed, cluster, tmp_path):
+    (metadata,) = installed.parent.parent.glob("lib/*/site-packages/muster_scheduler-*/METADATA")
+    required = map(Requirement, message_from_string(metadata.read_text()).get_all("Requires-Dist"))
+    markers = [each.marker for each in required if each.name == "cel-expr-python"]
+    assert [any(m.evaluate({"extra": extra}) for m in markers) for extra in ("", "cel")] == [False, True]
+
+    # It comes first on the path of `python -m`.
+    (tmp_path / "cel_expr_python.py").write_text("raise ModuleNotFoundError")
+    objects = [devices.device_class(), *devices.machine("n1", 1), *devices.claimant("p"), pod("plain")]
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all(objects))
+    muster = installed, "-m", "muster"
+    outcome = json.loads(run(*muster, "simulate", "cluster.yaml", "-o", "json", cwd=tmp_path))
+    assert outcome["placed"] == {"default/plain": "n1"}
+    assert (
+        "lacks the library cel-expr-python. Install muster-scheduler[cel]" in outcome["pending"]["default/p"]
+    )
+
+    report = run(*muster, "doctor", "--kubeconfig", cluster.plane.kubeconfig, "-o", "json", cwd=tmp_path)
+    (finding,) = (each for each in json.loads(report)["checks"] if each["check"] == "CEL library")
+    assert (finding["status"], "muster-scheduler[cel]" in finding["detail"]) == ("warning", True)
 
 
 def test_the_examples_own_tests_pass(installed, tmp_path):

@@ -9,7 +9,7 @@ import msgspec
 from muster.framework import Fields, Quantity, Toleration
 from muster_plugins.devices.api import MAX_DEVICES_PER_CLAIM, DeviceClass, DeviceSelector, Json
 from muster_plugins.devices.capacity import Amounts, amounts
-from muster_plugins.devices.selectors import selector
+from muster_plugins.devices.selectors import NoCel, selector
 
 _MAX_REQUESTS = 32
 _MAX_ALTERNATIVES = 8
@@ -148,6 +148,8 @@ def _expressions(selectors: tuple[DeviceSelector, ...], source: str) -> list[str
             raise Unusable(f"{source}selector #{index} is of a type that muster does not support")
         try:
             selector(each.cel.expression)
+        except NoCel as error:
+            raise Unusable(f"{source}selector #{index}: {error}") from None
         except ValueError as error:
             raise Unusable(f"{source}selector #{index}: CEL compile error: {error}") from None
         expressions.append(each.cel.expression)

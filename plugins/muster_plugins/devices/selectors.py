@@ -21,12 +21,22 @@ _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _MEMBERSHIP = re.compile(rf"{_STRING}|(\bin\s+device\.(?:attributes|capacity))\b(?!\s*[.\[])")
 
 
+class NoCel(ValueError):
+    """The expression may be sound, but the optional library is missing."""
+
+
 class Selector:
     def __init__(self, expression: str) -> None:
         """Raises ValueError."""
         if len(expression.encode()) > MAX_EXPRESSION_BYTES:
             raise ValueError(f"the expression is longer than {MAX_EXPRESSION_BYTES} bytes")
-        from muster_plugins.devices.environment import compile_test
+        try:
+            from muster_plugins.devices.environment import compile_test
+        except ImportError:
+            raise NoCel(
+                "this install of muster cannot evaluate CEL: it lacks the library cel-expr-python. "
+                "Install muster-scheduler[cel], or run muster's container image"
+            ) from None
 
         # Indexing by an unknown domain gives an empty map, yet `in` must not find that domain. So
         # the maps are padded with the domains that are named, and `in` is pointed at unpadded ones.

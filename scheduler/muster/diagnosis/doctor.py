@@ -1,6 +1,7 @@
 """`muster doctor`: whether this cluster can run muster, and which of its features it supports."""
 
 import asyncio
+import importlib
 import re
 from typing import Literal, NamedTuple
 
@@ -84,6 +85,7 @@ class Doctor:
             await self._native_gangs(),
             await self._resizing(),
             *(self._optional(check, *api) for check, api in _OPTIONAL_APIS.items()),
+            self._cel(),
             await self._kueue(),
         ]
 
@@ -119,6 +121,18 @@ class Doctor:
             "ok" if served else "absent",
             f"{plural} of {(served or versions)[0]} are {'' if served else 'not '}served",
         )
+
+    def _cel(self) -> Finding:
+        try:
+            importlib.import_module("cel_expr_python.cel")
+        except ImportError:
+            detail = (
+                "this install lacks cel-expr-python, so its `run`, `simulate` and `explain` cannot judge "
+                "device claims with selectors. Install muster-scheduler[cel]; the container image has it"
+            )
+            needed = self._serves(*_OPTIONAL_APIS["device claims"])
+            return Finding("CEL library", "warning" if needed else "absent", detail)
+        return Finding("CEL library", "ok", "this install can evaluate device selectors")
 
     def _crds(self) -> Finding:
         plurals = [crd["spec"]["names"]["plural"] for crd in bundled("crds")]
