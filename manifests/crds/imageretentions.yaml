@@ -114,6 +114,9 @@ spec:
                             digest:
                               description: What the release's pods ran, if their status said.
                               type: string
+                            volume:
+                              description: The release mounts it as an image volume, and so does its holder.
+                              type: boolean
                             holder:
                               description: The DaemonSet or Deployment that holds it.
                               type: string

@@ -84,6 +84,10 @@ class ClaimSource(Fields, frozen=True):
     read_only: bool = False
 
 
+class ImageSource(Fields, frozen=True):
+    reference: str = ""
+
+
 class Volume(Fields, frozen=True):
     """A volume with any of these sources. Others, such as secrets, do not bear on placement."""
 
@@ -98,6 +102,7 @@ class Volume(Fields, frozen=True):
     azure_disk: dict[str, Any] | None = None
     iscsi: dict[str, Any] | None = None
     rbd: dict[str, Any] | None = None
+    image: ImageSource | None = None
 
 
 class PodResourceClaim(Fields, frozen=True):

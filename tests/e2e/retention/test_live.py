@@ -1,11 +1,16 @@
 """Image retention on the real API server, with its controllers and the simulated kubelets."""
 
 import asyncio
+from functools import partial
 
 import pytest
 import yaml
 
 from muster.controllers.image_retention.holders import HOLDER
+from muster.sandbox.cluster import Cluster
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.kubelets import Kubelets
+from muster.sandbox.scheduler import Scheduler
 from tests.support import REPOSITORY, ApiError, condition, eventually
 from tests.support.builders import GPU, STOP_SECONDS, ZONE, deployment, manifest, node, pod, template
 
@@ -207,3 +212,31 @@ async def test_only_who_may_create_the_holders_may_write_a_policy(cluster):
     await eventually(refused)
     assert (await as_tenant(copies=2)).returncode == 0
     assert "spec.copies" in (await as_tenant(copies=0)).stderr
+
+
+@pytest.mark.needs_1_34
+async def test_an_image_volume_survives_disk_pressure_in_a_restricted_namespace():
+    def app(version):
+        weights = {"name": "weights", "image": {"reference": f"example.com/weights:{version}"}}
+        return deployment("shop", 0, pod("shop", image=image(0), volumes=[weights]), namespace=space)
+
+    async def held(*versions):
+        found = await cluster.get(f"ImageRetention/{space}/shop")
+        images = [each for r in found.get("status", {}).get("releases", ()) for each in r["images"]]
+        mounted = [each["image"] for each in images if each.get("volume")]
+        assert mounted == [f"example.com/weights:{version}" for version in versions]
+        assert condition(found, "Retained")["status"] == "True", found["status"]
+        return len(await cluster.list("Pod", labels=HOLDER)) == 1 + len(versions)
+
+    with ControlPlane(feature_gates={"ImageVolume": True}) as plane:
+        async with Cluster(plane) as cluster, Kubelets(cluster) as kubelets:
+            space = await cluster.namespace("secure", RESTRICTED)
+            await kubelets.register(node("n1"))
+            await Scheduler(plane).start()
+            await cluster.add(policy(space, previousReleases=1))
+            for version, expected in enumerate([(0,), (1, 0), (2, 1)]):
+                await cluster.apply(app(version))
+                await eventually(partial(held, *expected))
+            await kubelets.disk_pressure("n1")
+            store = kubelets.store("n1")
+            assert [version for version in range(3) if store.find(f"example.com/weights:{version}")] == [1, 2]

@@ -134,3 +134,28 @@ def test_holders_are_in_no_queue(make_sim):
     sim.apply(node("n1"), policy())
     roll_out(sim, shop(0))
     assert reason(sim) == "AllImagesHeld"
+
+
+def test_an_image_volume_is_mounted_by_its_holder_and_draws_pods_to_it(sim):
+    def weights(version):
+        return [{"name": "weights", "image": {"reference": f"example.com/weights:{version}"}}]
+
+    sim.apply(*(node(f"n{n}") for n in range(5)), policy(previousReleases=1))
+    for version in range(3):
+        roll_out(sim, shop(0, volumes=weights(version)))
+    holders = {
+        volume["image"]["reference"]: each["spec"]
+        for each in sim.list("Pod")
+        for volume in each["spec"]["volumes"]
+        if "image" in volume
+    }
+    assert sorted(holders) == ["example.com/weights:1", "example.com/weights:2"]
+    assert held(sim) == [["busybox:1.37.0-musl"], ["busybox:1.37.0-musl"], ["example.com/shop:0"]]
+    assert reason(sim) == "AllImagesHeld"
+
+    home = holders["example.com/weights:1"]["nodeName"]
+    other = "n4" if home != "n4" else "n3"
+    sim.apply(pod("fuller", cpu="100m", nodeName=other), pod("plain"))
+    sim.apply(pod("rollback", volumes=weights(1)))
+    sim.advance(2)
+    assert [sim.get(f"Pod/{name}")["spec"]["nodeName"] for name in ("plain", "rollback")] == [other, home]

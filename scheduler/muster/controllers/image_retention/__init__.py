@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from prometheus_client import Gauge
 
-from muster.controllers.image_retention.copies import Held, HeldImages, HolderPods
+from muster.controllers.image_retention.copies import Held, HeldImages, HolderPods, mounted_images
 from muster.controllers.image_retention.holders import HOLDER, NEEDS
 from muster.controllers.image_retention.keeper import RETAINED, Keeper, Memory
 from muster.controllers.image_retention.kinds import DAEMON_SET, DEPLOYMENT, POLICY, STATEFUL_SET, WORKLOAD
@@ -64,7 +64,8 @@ class ImageRetention(Plugin[tuple[Held, ...]], Controller[str]):
 
     def demand(self, shape: Shape) -> tuple[Held, ...] | None:
         containers = (*shape.spec.init_containers, *shape.spec.containers)
-        return tuple(dict.fromkeys((shape.namespace, each.image) for each in containers)) or None
+        images = [each.image for each in containers] + mounted_images(shape.spec)
+        return tuple(dict.fromkeys((shape.namespace, image) for image in images)) or None
 
     def score(self, demand: tuple[Held, ...], nodes: Mask) -> Scores | None:
         return self._held.score(demand) if self._held.rows else None

@@ -6,10 +6,14 @@ import numpy as np
 
 from muster.controllers.image_retention.holders import HOLDER, tolerations
 from muster.controllers.image_retention.kinds import Reach
-from muster.framework import Cluster, Ledger, Placement, Pod, PodChanged, Scores, Selector, Shape
+from muster.framework import Cluster, Ledger, Placement, Pod, PodChanged, PodSpec, Scores, Selector, Shape
 
 # A namespace and an image's name. One tenant's holders do not attract another's pods.
 Held = tuple[str, str]
+
+
+def mounted_images(spec: PodSpec) -> list[str]:
+    return [volume.image.reference for volume in spec.volumes if volume.image]
 
 
 class HeldImages(Ledger):
@@ -44,8 +48,10 @@ class HeldImages(Ledger):
 
     def _change(self, placement: Placement, sign: int) -> None:
         pod, row = placement.pod, placement.row
-        for container in pod.shape.spec.containers:
-            held = pod.namespace, container.image
+        spec = pod.shape.spec
+        # The containers of a volume's holder only sleep.
+        for image in mounted_images(spec) or [container.image for container in spec.containers]:
+            held = pod.namespace, image
             self._indexes.pop(held, None)
             rows = self.rows.setdefault(held, {})
             rows[row] = rows.get(row, 0) + sign

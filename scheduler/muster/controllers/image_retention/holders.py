@@ -1,4 +1,4 @@
-"""The manifests of holders: workloads whose only purpose is to be a container of an image.
+"""The manifests of holders: workloads whose only purpose is to use an image, as a container or a volume.
 
 A holder is never changed in place. Its name is a hash of its pods, so any change makes a new holder,
 and the old one stays until the new one runs.
@@ -102,6 +102,16 @@ def _pod_spec(image: KeptImage, sleeper_image: str) -> Manifest:
         "affinity": reach.node_affinity
         and {"nodeAffinity": {REQUIRED: msgspec.to_builtins(reach.node_affinity)}},
     }
+    references = {name: reference for name, reference in references.items() if reference}
+    volumes: list[Manifest] = [{"name": SLEEPER, "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}]
+    containers = []
+    for name, reference in references.items():
+        container = _container(name, sleeper_image if image.volume else reference, [sleep, str(2**31 - 1)])
+        if image.volume:
+            # The kubelet counts a volume's image as in use only while a container mounts it.
+            volumes.append({"name": name, "image": {"reference": reference, "pullPolicy": "IfNotPresent"}})
+            container["volumeMounts"].append({"name": name, "mountPath": "/held", "readOnly": True})
+        containers.append(container)
     return {
         **{key: value for key, value in optional.items() if value},
         "automountServiceAccountToken": False,
@@ -114,14 +124,10 @@ def _pod_spec(image: KeptImage, sleeper_image: str) -> Manifest:
             "runAsGroup": _NOBODY,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "volumes": [{"name": SLEEPER, "emptyDir": {"medium": "Memory", "sizeLimit": "8Mi"}}],
+        "volumes": volumes,
         # BusyBox is one static program that acts on the name it is run by, so the image needs no files.
         "initContainers": [_container(SLEEPER, sleeper_image, ["/bin/cp", "/bin/busybox", sleep])],
-        "containers": [
-            _container(name, reference, [sleep, str(2**31 - 1)])
-            for name, reference in references.items()
-            if reference
-        ],
+        "containers": containers,
     }
 
 

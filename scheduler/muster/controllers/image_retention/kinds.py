@@ -44,6 +44,8 @@ class KeptImage(Terse, frozen=True):
     image: str
     digest: str = ""
     reach: Reach = msgspec.field(default=Reach(), name="placement")
+    # The release mounts it as a volume. It may be data alone, of which no container can be made.
+    volume: bool = False
     holder: str = ""
     # Without a default, so that a count of zero is written.
     ready_copies: int | None = None
@@ -143,6 +145,14 @@ class _Container(Fields, frozen=True):
     resources: Resources = Resources()
 
 
+class _ImageSource(Fields, frozen=True):
+    reference: str = ""
+
+
+class _Volume(Fields, frozen=True):
+    image: _ImageSource | None = None
+
+
 class _NodeAffinity(Fields, frozen=True):
     required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
 
@@ -161,6 +171,7 @@ class _TemplateSpec(Fields, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
 
 
 class Template(Fields, frozen=True):

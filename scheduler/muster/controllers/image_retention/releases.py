@@ -120,6 +120,9 @@ def _seen(release: Release, owner_uid: str, templates: Sequence[Template], label
             containers.append((container.name, container.image))
             if container.image and (image := KeptImage(container.image, reach=reach)) not in images:
                 images.append(image)
+        for reference in (volume.image.reference for volume in template.spec.volumes if volume.image):
+            if reference and not any((each.image, each.reach) == (reference, reach) for each in images):
+                images.append(KeptImage(reference, reach=reach, volume=True))
     return Seen(replace(release, images=tuple(images)), owner_uid, tuple(containers))
 
 
