@@ -44,7 +44,9 @@ def partitions(gpu="g"):
     def part(size, start):
         drawn = counters(memory=f"{10 * size}Gi", **{f"slice-{n}": 1 for n in range(start, start + size)})
         consumes = [{"counterSet": gpu, "counters": drawn}]
-        return device(f"{gpu}-{size}-{start}", f"{10 * size}Gi", size=size) | {"consumesCounters": consumes}
+        return device(f"{gpu}-{size}-{start}", f"{10 * size}Gi", size=size, bus=start % 2) | {
+            "consumesCounters": consumes
+        }
 
     held = {"name": gpu, "counters": counters(memory="40Gi", **{f"slice-{n}": 1 for n in range(4)})}
     return held, [part(size, start) for size in (4, 2, 1) for start in range(0, 4, size)]
@@ -136,6 +138,12 @@ def claimant(name, *requests, constraints=(), **options):
     return claim(name, *requests, **fields), user(name, name, **options)
 
 
+def extended_claim(pod, claims):
+    """The claim that the pod's status names for its extended resources, or None."""
+    name = pod["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
+    return next(each for each in claims if each["metadata"]["name"] == name) if name else None
+
+
 def in_gang(name, size):
     return {"labels": {"muster.dev/pod-group": name}, "annotations": {"muster.dev/min-count": str(size)}}
 
@@ -192,10 +200,12 @@ def assert_sound(claims, pods):
         spec, status = each["spec"], each.get("status", {})
         if not spec.get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
             continue
-        for entry in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())):
+        extended = status.get("extendedResourceClaimStatus", {})
+        names = {each["metadata"]["name"], spec.get("schedulingGroup", {}).get("podGroupName")}
+        for entry in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ()), extended):
             if name := entry.get("resourceClaimName"):
                 stored = by_name[name]
-                assert each["metadata"]["name"] in reserved(stored)
+                assert names.intersection(reserved(stored))
                 assert FINALIZER in stored["metadata"]["finalizers"]
                 assert {result["pool"] for result in results(stored)} - {"network"} <= {spec["nodeName"]}
 

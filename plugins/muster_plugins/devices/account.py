@@ -1,6 +1,6 @@
 """Which devices are taken: by placements, by allocated claims, and by writes that no watch has shown yet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -24,8 +24,11 @@ class Write:
 
 
 class Account(Ledger):
-    def __init__(self, cluster: Cluster, plugin: str, supply: Supply) -> None:
+    def __init__(
+        self, cluster: Cluster, plugin: str, supply: Supply, extends: Callable[[Shape], bool]
+    ) -> None:
         super().__init__(cluster)
+        self._extends = extends
         self._plugin = plugin
         self._supply = supply
         self._claims = cluster.objects(CLAIM)
@@ -44,9 +47,13 @@ class Account(Ledger):
         # The pods that a what-if has removed, and the claims that would be released without them.
         self._absent: set[str] = set()
         self._lifted: set[str] = set()
+        # The claims that are about to be deleted, and whose devices may be planned for.
+        self._written_off: set[str] = set()
+        # By namespace and name, the pods of each native PodGroup that have a placement.
+        self._members: dict[tuple[str, str], set[str]] = {}
 
     def counts(self, shape: Shape) -> bool:
-        return bool(shape.spec.resource_claims)
+        return self._extends(shape) or bool(shape.spec.resource_claims)
 
     def grants(self, placement: Placement) -> tuple[Grant, ...]:
         grants: tuple[Grant, ...] = placement.choices.get(self._plugin, ())
@@ -78,7 +85,8 @@ class Account(Ledger):
     def validate(self) -> None:
         grants = [grant for placement in self.cluster.placements() for grant in self.grants(placement)]
         grants += (write.grant for writes in self.writes.values() for write in writes)
-        grants += (Grant.of(c, c.status.allocation) for c in self._claims.values() if c.status.allocation)
+        claims = (claim for key, claim in self._claims.items() if key not in self._written_off)
+        grants += (Grant.of(claim, claim.status.allocation) for claim in claims if claim.status.allocation)
         recount = InUse(self._supply)
         for grant in grants:
             recount.change(grant.devices, grant.shares, 1)
@@ -99,15 +107,25 @@ class Account(Ledger):
         old, new = event.old, event.new
         if old and self._real.get(uid := old.pod.uid) is old:
             del self._real[uid]
+            if group := _group_of(old):
+                self._members[group].discard(uid)
+                if not self._members[group]:
+                    del self._members[group]
             self._set_absent(uid, False)
             if new is None and old.pod.node and uid in self._reserved:
                 self._ended[uid] = self.cluster.now()
         if new and not new.held_for:
             self._real[new.pod.uid] = new
+            if group := _group_of(new):
+                self._members.setdefault(group, set()).add(new.pod.uid)
+            for key in self._reserved.get(new.pod.uid, ()) if self._written_off else ():
+                self.write_off(key, False)
             self._set_absent(new.pod.uid, False)
 
     def claim_changed(self, key: str, old: Claim | None, new: Claim | None) -> list[Grant]:
         """Returns the writes that this version shows to have left nothing behind."""
+        written_off = key in self._written_off
+        self.write_off(key, False)
         before = self._allocated.pop(key, None)
         grant = Grant.of(new, new.status.allocation) if new and new.status.allocation is not None else None
         if grant:
@@ -115,6 +133,7 @@ class Account(Ledger):
             self._own(grant, 1)
         if before:
             self._own(before, -1)
+        self.write_off(key, written_off)
         consumers = set(new.consumers if new else ())
         for uid in consumers:
             self._reserved.setdefault(uid, set()).add(key)
@@ -127,6 +146,12 @@ class Account(Ledger):
         for write in settled:
             self.forget(write)
         return [w.grant for w in settled if not (grant and grant.takes_same(w.grant))]
+
+    def write_off(self, key: str, off: bool = True) -> None:
+        """Until its pod is placed. `stored` keeps the devices, so no write takes them too early."""
+        if off != (key in self._written_off) and (grant := self._allocated.get(key)):
+            (self._written_off.add if off else self._written_off.remove)(key)
+            self.in_use.change(grant.devices, grant.shares, -1 if off else 1)
 
     def sending(self, grant: Grant, version: int) -> Write:
         write = Write(grant, version)
@@ -154,10 +179,15 @@ class Account(Ledger):
         """Whether a placement that this process made counts on the claim."""
         return claim_uid in self._users
 
-    def consumers(self, claim: Claim) -> set[str]:
-        """The UIDs of those who have the claim, or are about to."""
+    def consumers(self, claim: Claim, group: str | None = None) -> set[str]:
+        """The UIDs of those who have the claim, or are about to. This PodGroup's placed pods stand for it."""
         planned = {placement.pod.uid for placement in self._users.get(claim.metadata.uid, ())}
-        return planned | (set(claim.consumers) - self._absent)
+        consumers = set(claim.consumers)
+        for each in claim.status.reserved_for if group in consumers else ():
+            if each.get("uid") == group:
+                consumers.remove(each["uid"])
+                consumers.update(self._members.get((claim.metadata.namespace, each.get("name", "")), ()))
+        return planned | (consumers - self._absent)
 
     def has_room(self, grant: Grant) -> bool:
         """Whether its devices, which must be published, are free of the other claims on the server."""
@@ -212,3 +242,8 @@ class Account(Ledger):
     def _own(self, grant: Grant, sign: int) -> None:
         self.stored.change(grant.devices, grant.shares, sign)
         self.in_use.change(grant.devices, grant.shares, sign)
+
+
+def _group_of(placement: Placement) -> tuple[str, str] | None:
+    group = placement.pod.shape.spec.scheduling_group
+    return (placement.pod.namespace, group.pod_group_name) if group else None

@@ -9,6 +9,8 @@ from muster.framework import Condition, Fields, Kind, NodeSelector, Object, Quan
 API_VERSION = "resource.k8s.io/v1"
 # With it on a claim, the controller manager frees the devices when the last pod has gone.
 FINALIZER = "resource.kubernetes.io/delete-protection"
+# The annotation on a claim that a scheduler made for a pod's extended resources.
+EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 MAX_DEVICES_PER_CLAIM = 32
 MAX_PODS_PER_CLAIM = 256
 
@@ -44,6 +46,10 @@ class Claim(Object, frozen=True):
     @property
     def protected(self) -> bool:
         return FINALIZER in self.metadata.finalizers
+
+    @property
+    def extended(self) -> bool:
+        return self.metadata.annotations.get(EXTENDED) == "true"
 
     @property
     def consumers(self) -> list[str]:

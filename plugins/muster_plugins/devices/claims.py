@@ -7,13 +7,15 @@ from weakref import WeakSet, WeakValueDictionary
 
 import msgspec
 
-from muster.framework import Cluster, Rejection, Shape, object_key
+from muster.framework import Cluster, Mask, Node, Rejection, Shape, object_key
 from muster_plugins.devices import readiness
 from muster_plugins.devices.account import Account
 from muster_plugins.devices.api import API_VERSION, CLAIM, CLASS, MAX_PODS_PER_CLAIM, TEMPLATE, Claim, Json
+from muster_plugins.devices.extended import Ask, Extended
+from muster_plugins.devices.groups import Group, find_group
 from muster_plugins.devices.needs import Needs, Unusable, Wish, read_needs
 from muster_plugins.devices.outlook import UNUSABLE, Outlook
-from muster_plugins.devices.results import Grant
+from muster_plugins.devices.results import Extension, Grant
 from muster_plugins.devices.stock import Stock
 from muster_plugins.devices.supply import Supply
 
@@ -31,6 +33,7 @@ class Entry(NamedTuple):
     # The claim's name, which is empty until it has been made from the template.
     claim: str
     template: str
+    name: str
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
@@ -39,6 +42,10 @@ class Demand:
     pod: str
     uid: str
     entries: tuple[Entry, ...]
+    # The name of its native PodGroup.
+    group: str
+    # Its requests that a class may serve. With only these, pods that are alike share a demand.
+    extended: tuple[Ask, ...]
     # Keeps alive the sets of the index that this is in.
     listed_in: "list[WeakSet[Demand]]" = field(default_factory=list, compare=False, repr=False)
 
@@ -53,35 +60,38 @@ class Wants(NamedTuple):
     granted: list[Grant]
     open: list[tuple[Claim | None, Needs]]
     outlook: Outlook | None
+    # If there is one, it is the last of the open claims.
+    extension: Extension | None = None
 
 
 class Claims:
-    def __init__(self, cluster: Cluster, supply: Supply, account: Account) -> None:
+    def __init__(self, cluster: Cluster, plugin: str, supply: Supply) -> None:
         self._cluster = cluster
         self._supply = supply
-        self._account = account
+        self.extended = Extended(cluster, self.stock)
+        self.account = Account(cluster, plugin, supply, self.extended.concerns)
         self._demands: WeakValueDictionary[Hashable, Demand] = WeakValueDictionary()
         self._by_claim: WeakValueDictionary[str, WeakSet[Demand]] = WeakValueDictionary()
         # Those that were ever refused for the state of devices that their claims already had.
         self.faulted: WeakSet[Demand] = WeakSet()
         self._needs: dict[bytes, Needs | str] = {}
+        self._extensions: dict[tuple[tuple[Ask, ...], frozenset[str]], Extension] = {}
         self._outlooks: dict[tuple[Needs, ...], Outlook] = {}
         self._stocks: WeakValueDictionary[Wish, Stock] = WeakValueDictionary()
 
     def demand(self, shape: Shape) -> Demand | None:
-        claimant = shape.claimant
-        if claimant is None:
-            return None
-        generated = dict(claimant.generated_claims)
-        entries = []
+        asks = self.extended.asks(shape) if self.extended.concerns(shape) else ()
+        claimant, entries = shape.claimant, []
+        generated = dict(claimant.generated_claims) if claimant else {}
         for entry in shape.spec.resource_claims:
             if entry.resource_claim_name:
-                entries.append(Entry(entry.resource_claim_name, ""))
+                entries.append(Entry(entry.resource_claim_name, "", entry.name))
             elif (name := generated.get(entry.name, "")) is not None:
-                entries.append(Entry(name, entry.resource_claim_template_name or entry.name))
-        if not entries:
-            return None
-        fields = shape.namespace, claimant.name, claimant.uid, tuple(entries)
+                entries.append(Entry(name, entry.resource_claim_template_name or entry.name, entry.name))
+        if not (entries and claimant):
+            return Demand("", "", "", (), "", asks) if asks else None
+        group = shape.spec.scheduling_group.pod_group_name if shape.spec.scheduling_group else ""
+        fields = shape.namespace, claimant.name, claimant.uid, tuple(entries), group, asks
         demand = self._demands.get(fields)
         if demand is None:
             demand = self._demands[fields] = Demand(*fields)
@@ -95,10 +105,31 @@ class Claims:
 
     def classes_changed(self) -> None:
         self._needs.clear()
+        self._extensions.clear()
 
-    def wants(self, demand: Demand) -> Wants | Rejection:
-        cluster, account = self._cluster, self._account
-        if not cluster.serves(CLAIM):
+    def groups(self, demand: Demand) -> dict[str, Group]:
+        """By key, the claims that the pod has as a member of its PodGroup."""
+        group = find_group(self._cluster, demand.namespace, demand.group) if demand.group else None
+        return {
+            object_key(demand.namespace, entry.claim): group
+            for entry in demand.entries
+            if group and group.shares(entry.name, entry.claim, entry.template)
+        }
+
+    def variants(self, demand: Demand) -> list[tuple[Wants | Rejection, Mask | None]]:
+        """What the pod wants on which nodes. If that is the same on all, there is one and it has no mask."""
+        if not demand.extended:
+            return [(self.wants(demand), None)]
+        groups = self.extended.groups(demand.extended) or [(frozenset(), self._cluster.nodes.present)]
+        return [(self.wants(demand, served), mask if len(groups) > 1 else None) for served, mask in groups]
+
+    def wants_on(self, demand: Demand, node: Node) -> Wants | Rejection:
+        return self.wants(demand, node.offered.intersection([ask.resource for ask in demand.extended]))
+
+    def wants(self, demand: Demand, served: frozenset[str] = frozenset()) -> Wants | Rejection:
+        """On a node where classes serve these extended resources."""
+        cluster, account = self._cluster, self.account
+        if demand.entries and not cluster.serves(CLAIM):
             message = (
                 f"pod has resource claims, and this cluster does not serve {API_VERSION} (Kubernetes 1.34)"
             )
@@ -106,8 +137,14 @@ class Claims:
         granted: list[Grant] = []
         unallocated: list[tuple[Claim | None, Needs]] = []
         seen = set()
+        its_group = find_group(cluster, demand.namespace, demand.group) if demand.group else None
         for entry in demand.entries:
             claim = None
+            group = (
+                its_group if its_group and its_group.shares(entry.name, entry.claim, entry.template) else None
+            )
+            if group and not entry.claim and demand.uid not in cluster.pods:
+                entry = entry._replace(claim=group.generated(entry.name))
             if entry.claim:
                 if entry.claim in seen:
                     continue
@@ -116,7 +153,7 @@ class Claims:
                 if claim is None:
                     message = f'could not find ResourceClaim "{demand.namespace}/{entry.claim}"'
                     return Rejection(message, reason=PENDING)
-                if refusal := self._refusal(demand, entry, claim):
+                if refusal := self._refusal(demand, entry, claim, group):
                     return refusal
                 # A moved pod's replacement joins a named claim before the pod has let go of it.
                 lasting = not entry.template and demand.uid in claim.consumers
@@ -139,12 +176,24 @@ class Claims:
                     message = f'pod "{demand.namespace}/{demand.pod}": ResourceClaim not created yet{lacking}'
                     return Rejection(message, reason=PENDING)
                 title, spec = f"claim template {entry.template}", template.spec.spec
-            needs = _kept(self._needs, msgspec.json.encode(spec), _KEPT_SPECS, self._read)
+            needs = self.needs(spec)
             if isinstance(needs, str):
                 named = needs if len(demand.entries) == 1 else f"{title}: {needs}"
                 return Rejection(named, reason=UNUSABLE)
             unallocated.append((claim, needs))
-        return Wants(granted, unallocated, self.outlook(tuple(needs for _, needs in unallocated)))
+        extension = None
+        if served:
+            asked = demand.extended, served
+            extension = _kept(self._extensions, asked, _KEPT_SPECS, lambda key: self.extended.claim(*key))
+            needs = self.needs(extension.spec)
+            if isinstance(needs, str):
+                return Rejection(f"{', '.join(sorted(served))}: {needs}", reason=UNUSABLE)
+            unallocated.append((None, needs))
+        return Wants(granted, unallocated, self.outlook(tuple(needs for _, needs in unallocated)), extension)
+
+    def needs(self, spec: Json) -> Needs | str:
+        """Or why no node could serve such a claim."""
+        return _kept(self._needs, msgspec.json.encode(spec), _KEPT_SPECS, self._read)
 
     def outlook(self, claims: tuple[Needs, ...]) -> Outlook | None:
         """None if they ask for no device."""
@@ -157,18 +206,22 @@ class Claims:
         return readiness.tainted(self._supply, grant, "NoExecute") or readiness.failure(claim, grant)
 
     def stock(self, wish: Wish) -> Stock:
-        stock = self._stocks[wish] = self._stocks.get(wish) or Stock(wish, self._supply, self._account.in_use)
+        stock = self._stocks[wish] = self._stocks.get(wish) or Stock(wish, self._supply, self.account.in_use)
         return stock
 
-    def _refusal(self, demand: Demand, entry: Entry, claim: Claim) -> Rejection | None:
+    def _refusal(self, demand: Demand, entry: Entry, claim: Claim, group: Group | None) -> Rejection | None:
         metadata = claim.metadata
         if metadata.deleting:
             return Rejection(f'resourceclaim "{metadata.name}" is being deleted', reason=PENDING)
-        if entry.template and not (metadata.controller and metadata.controller.uid == demand.uid):
+        owners = demand.uid, group and group.metadata.uid
+        if entry.template and not (metadata.controller and metadata.controller.uid in owners):
             pod = f"{demand.namespace}/{demand.pod}"
             message = f"ResourceClaim {metadata.key} was not created for pod {pod} (pod is not owner)"
             return Rejection(message, reason=UNUSABLE)
-        if not entry.template and len(self._account.consumers(claim) - {demand.uid}) >= MAX_PODS_PER_CLAIM:
+        if (
+            not (entry.template or group)
+            and len(self.account.consumers(claim) - {demand.uid}) >= MAX_PODS_PER_CLAIM
+        ):
             return Rejection(f"resourceclaim in use by {MAX_PODS_PER_CLAIM} pods", reason=PENDING)
         return None
 
@@ -183,7 +236,7 @@ class Claims:
         stocks = {
             o.wish: self.stock(o.wish) for needs in claims for request in needs.requests for o in request
         }
-        return Outlook(claims, stocks, self._supply, self._account.in_use)
+        return Outlook(claims, stocks, self._supply, self.account.in_use)
 
 
 def _kept(cache: dict[K, V], key: K, limit: int, make: Callable[[K], V]) -> V:

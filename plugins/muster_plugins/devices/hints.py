@@ -7,6 +7,7 @@ from muster.framework import Event, NodeChanged, ObjectChanged, PlacementChanged
 from muster_plugins.devices.account import Account
 from muster_plugins.devices.api import CLAIM, RULES, SLICE, TEMPLATE, Claim, DeviceId, TaintRule
 from muster_plugins.devices.claims import Claims, Demand
+from muster_plugins.devices.groups import GROUPS
 from muster_plugins.devices.outlook import Outlook
 from muster_plugins.devices.results import Grant
 from muster_plugins.devices.supply import PoolId, Supply, pool_of
@@ -35,6 +36,12 @@ class Hints:
             return self._node_changed(demands, event)
         if not isinstance(event, ObjectChanged):
             return ()
+        if event.kind in GROUPS:
+            group, old = event.new, event.old
+            changed = group and (old is None or (old.spec, old.status) != (group.spec, group.status))
+            return (
+                _of_group(demands, group.metadata.namespace, group.metadata.name) if group and changed else ()
+            )
         if event.kind is CLAIM:
             return self._claim_changed(demands, event.old, event.new)
         if event.old and event.new and event.old.spec == event.new.spec:
@@ -47,8 +54,8 @@ class Hints:
             if event.new is None:
                 return ()
             template = event.new.metadata
-            wanted = ("", template.name)
-            return [d for d in demands if d.namespace == template.namespace and wanted in d.entries]
+            near = (d for d in demands if d.namespace == template.namespace)
+            return [d for d in near if any(not e.claim and e.template == template.name for e in d.entries)]
         # A class that goes takes with it the taints of the rules that name it.
         return demands
 
@@ -58,6 +65,9 @@ class Hints:
         helped = []
         if new and (old is None or old.status != new.status or _standing(old) != _standing(new)):
             helped = self._naming(demands, new.metadata.key)
+            # Imagined pods know such a claim only through their group.
+            if (owner := new.metadata.controller) and owner.kind == "PodGroup":
+                helped += _of_group(demands, new.metadata.namespace, owner.name)
         if old and old.status.allocation and (new is None or new.status.allocation != old.status.allocation):
             helped += self._wanting(demands, [Grant.of(old, old.status.allocation)])
         return helped
@@ -89,12 +99,12 @@ class Hints:
 
     def _node_changed(self, demands: Collection[Demand], event: NodeChanged) -> list[Demand]:
         old, node = event.old, event.new
-        if node is None or (old and old.labels == node.labels):
+        if node is None or (old and (old.labels, old.offered) == (node.labels, node.offered)):
             return []
         serves = cache(lambda outlook: outlook.serves(node))
         helped = []
         for demand in demands:
-            wants = self._claims.wants(demand)
+            wants = self._claims.wants_on(demand, node)
             if isinstance(wants, Rejection):
                 continue
             if (wants.outlook is None or serves(wants.outlook)) and all(
@@ -124,10 +134,15 @@ class Hints:
         helps = cache(helps)
         helped = []
         for demand in demands:
-            wants = self._claims.wants(demand)
-            if not isinstance(wants, Rejection) and wants.outlook and helps(wants.outlook):
-                helped.append(demand)
+            for wants, _ in self._claims.variants(demand):
+                if not isinstance(wants, Rejection) and wants.outlook and helps(wants.outlook):
+                    helped.append(demand)
+                    break
         return helped
+
+
+def _of_group(demands: Collection[Demand], namespace: str, name: str) -> list[Demand]:
+    return [demand for demand in demands if demand.group == name and demand.namespace == namespace]
 
 
 def _standing(claim: Claim) -> object:

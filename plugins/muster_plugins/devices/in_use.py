@@ -20,6 +20,14 @@ class Offer(NamedTuple):
     # What the share consumes, or None if the request takes the device whole.
     share: Amounts | None
 
+    @property
+    def fraction(self) -> float:
+        """Of the capacity of which it takes most. Never 0, which stands for no device."""
+        if self.share is None:
+            return 1
+        whole = self.device.capacity
+        return max([1 / UNLIMITED, *(amount / whole[name] for name, amount in self.share if amount)])
+
 
 class Share(NamedTuple):
     device: DeviceId
@@ -119,6 +127,21 @@ class InUse:
             return bool(device.spec.binding_conditions), excluded, unused, max(spare, default=share is None)
 
         return sorted(offers, key=cost)
+
+    def fullness(self, devices: Iterable[Device]) -> tuple[float, float]:
+        """How much of them is taken, and their number. The partitions of one counter set count as one."""
+        parts: dict[Device | CounterSet, float] = {}
+        for device in devices:
+            if device.counters:
+                whole = device.counters[0][0]
+                left = self.counters(whole)
+                taken = [1 - left[name] / value for name, value in whole.values.items() if value]
+                parts[whole] = sum(taken) / max(len(taken), 1)
+            else:
+                left = self.left(device)
+                taken = [1 - left[name] / value for name, value in device.capacity.items() if value]
+                parts[device] = max([device.id in self.whole, *taken])
+        return sum(parts.values()), len(parts)
 
     def _note(self, device_id: DeviceId) -> None:
         device = self._supply.devices.get(device_id)

@@ -105,6 +105,11 @@ def read_needs(spec: Json, classes: Mapping[str, DeviceClass]) -> Needs:
     return Needs(requests, constraints, devices.config)
 
 
+def class_wish(device_class: DeviceClass) -> Wish:
+    """Of a request that only names the class. Raises Unusable."""
+    return Wish(tuple(_expressions(device_class.spec.selectors, f"class {device_class.metadata.name}: ")))
+
+
 def _alternatives(request: _Request, classes: Mapping[str, DeviceClass]) -> tuple[Alternative, ...]:
     if (request.exactly is None) == (not request.first_available):
         raise Unusable(f"request {request.name}: it needs one of exactly and firstAvailable")

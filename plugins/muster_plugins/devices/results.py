@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -42,6 +43,14 @@ class _Allocation(Fields, frozen=True):
     allocation_timestamp: datetime | None = None
 
 
+class Extension(NamedTuple):
+    """The claim that is to be made for a pod's extended resources."""
+
+    spec: Json
+    # Which container gets which of its requests.
+    mappings: list[Json]
+
+
 @dataclass(frozen=True, slots=True)
 class Grant:
     """The devices of one claim. A placement's choice is a tuple of these."""
@@ -56,6 +65,8 @@ class Grant:
     shares: frozenset[Share]
     nodes: NodeSelector | None
     allocated_at: datetime | None
+    # Such a claim has a key, but no UID until it has been made.
+    extended: Extension | None = None
 
     @staticmethod
     def of(claim: Claim | None, allocation: Json) -> "Grant":

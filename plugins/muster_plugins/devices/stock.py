@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muster.framework import Counts, Mask, Node, untolerated
+from muster.framework import Counts, Mask, Node, Scores, untolerated
 from muster_plugins.devices.capacity import consumption, thousandths
 from muster_plugins.devices.in_use import InUse, Offer, copies_in
 from muster_plugins.devices.needs import Wish
@@ -15,14 +15,16 @@ from muster_plugins.devices.supply import Device, Place, Supply
 class _Sifted(NamedTuple):
     source: tuple[Device, ...]
     offers: list[Offer]
-    # How many devices would suit but for a taint, and what a selector failed with.
+    # How many devices would suit but for a taint.
     tainted: int
-    error: str
     # Whether each offer is of a whole device that has no counters.
     plain: bool
+    # With the tainted ones: how many times they can be given, and the largest part of one that is taken.
+    most: int
+    fraction: float
 
 
-_NOTHING = _Sifted((), [], 0, "", True)
+_NOTHING = _Sifted((), [], 0, True, 0, 0)
 
 
 class Tally(NamedTuple):
@@ -48,6 +50,7 @@ class Stock:
         self._errors: dict[Place, str] = {}
         self._time = -1
         self._tally: Tally | None = None
+        self._fractions: tuple[tuple[int, int], Scores] | None = None
         # After `tally`: whether it has ever had a device that consumes counters, or one with a taint.
         self.partitioned = self.tainted = False
 
@@ -98,11 +101,26 @@ class Stock:
         return offers
 
     def most(self, node: Node) -> int:
-        """How many times the node's devices could be given, if none were in use or tainted."""
-        supply, row = self._supply, self._supply.nodes.row(node.name)
-        reached = (devices for place, devices in supply.networked.items() if supply.reach(place)[row])
-        judged = (self.judge(d) for devices in (supply.local.get(node.name, ()), *reached) for d in devices)
-        return sum(copies_in(o.device.capacity, o.share) for o in judged if isinstance(o, Offer))
+        """How many times the node's devices could be given if none were in use or tainted."""
+        supply = self._supply
+        most = self._sift(node.name, supply.local.get(node.name, ())).most
+        for place, devices in supply.networked.items():
+            if place is None or place.matches(node.name, node.labels):
+                most += self._sift(place, devices).most
+        return most
+
+    def fractions(self) -> Scores:
+        """By row, the largest part of one device that it could take there, or 0. Do not change it."""
+        supply, nodes = self._supply, self._supply.nodes
+        if self._fractions is None or self._fractions[0] != (supply.revision, nodes.revision):
+            parts = np.zeros(nodes.size)
+            for name, devices in supply.local.items():
+                if nodes.get(name):
+                    parts[nodes.row(name)] = self._sift(name, devices).fraction
+            for place, devices in supply.networked.items():
+                parts = np.maximum(parts, supply.reach(place) * self._sift(place, devices).fraction)
+            self._fractions = (supply.revision, nodes.revision), parts
+        return self._fractions[1]
 
     def failure(self) -> tuple[str, Mask] | None:
         """After `tally`: what a selector failed with, and the nodes where any did."""
@@ -134,20 +152,23 @@ class Stock:
             return _NOTHING
         sifted = self._sifted.get(place)
         if sifted is None or sifted.source is not devices:
-            offers, tainted, error = [], 0, ""
-            for device in devices:
-                verdict = self.judge(device)
-                if isinstance(verdict, str):
-                    error = error or f"CEL runtime error on device {'/'.join(device.id)}: {verdict}"
-                elif verdict and self.tolerates(device):
-                    offers.append(verdict)
-                elif verdict:
-                    tainted += 1
+            judged = [(device, self.judge(device)) for device in devices]
+            selected = [verdict for _, verdict in judged if isinstance(verdict, Offer)]
+            errors = (
+                f"CEL runtime error on device {'/'.join(d.id)}: {v}" for d, v in judged if isinstance(v, str)
+            )
+            offers, error = [offer for offer in selected if self.tolerates(offer.device)], next(errors, "")
             partitioned = any(offer.device.counters for offer in offers)
-            plain = not partitioned and all(offer.share is None for offer in offers)
-            sifted = self._sifted[place] = _Sifted(devices, offers, tainted, error, plain)
+            sifted = self._sifted[place] = _Sifted(
+                devices,
+                offers,
+                len(selected) - len(offers),
+                not partitioned and all(offer.share is None for offer in offers),
+                sum(copies_in(offer.device.capacity, offer.share) for offer in selected),
+                max((offer.fraction for offer in selected), default=0),
+            )
             self.partitioned |= partitioned
-            self.tainted |= tainted > 0
+            self.tainted |= sifted.tainted > 0
             self._errors.pop(place, None)
             if error:
                 self._errors[place] = error

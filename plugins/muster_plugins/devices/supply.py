@@ -83,6 +83,10 @@ class Supply:
         self.own_changed = nodes.column("int64")
         self.any_changed = nodes.column("int64")
         self.time = 0
+        # Changes with what is published, and not with what is in use.
+        self.revision = 0
+        # How many devices allow several allocations.
+        self.shareable = 0
         self._slices: dict[PoolId, dict[str, SliceSpec]] = {}
         self._pools: dict[PoolId, list[Device]] = {}
         self._masks: dict[NodeSelector, Mask] = {}
@@ -152,6 +156,7 @@ class Supply:
         return mask
 
     def _rebuild(self, pool: PoolId) -> None:
+        self.revision += 1
         before = self._pools.pop(pool, [])
         places = self.unsettled.pop(pool, set()) | {device.place for device in before}
         for device in before:
@@ -167,6 +172,7 @@ class Supply:
                 reaches = (r for s in current for r in (s.devices if s.per_device_node_selection else [s]))
                 self.unsettled[pool] = set(map(place_of, reaches))
                 places |= self.unsettled[pool]
+        self.shareable += sum(d.shareable for d in devices) - sum(d.shareable for d in before)
         by_place: dict[Place, list[Device]] = {place: [] for place in places}
         if devices:
             self._pools[pool] = devices

@@ -3,7 +3,7 @@
 Every such write names the claim's version. So one that is adrift is void once the claim has changed.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from muster.framework import (
@@ -17,7 +17,6 @@ from muster.framework import (
     Reply,
     Retry,
     backoff,
-    epoch,
     timestamp,
 )
 from muster_plugins.devices import protobuf, readiness
@@ -32,22 +31,28 @@ _FAILURES = 3
 _PAUSE_SECONDS = 0.05
 _WAIT_SECONDS = 10
 # How long a pod that is not being bound may keep a reservation. It may yet use it.
-_STRANDED_SECONDS = 2
+STRANDED_SECONDS = 2
 # The API server ends every request within this time.
 _ADRIFT_SECONDS = 60
 
 
 class Writer:
-    def __init__(self, cluster: Cluster, supply: Supply, account: Account) -> None:
+    def __init__(
+        self, cluster: Cluster, supply: Supply, account: Account, naming: Callable[[str], Iterable[str]]
+    ) -> None:
+        """`naming` gives the UIDs of waiting pods that name a claim."""
+        self._naming = naming
         self._cluster = cluster
         self._supply = supply
         self._account = account
         self._claims = cluster.objects(CLAIM)
         self._tidying = cluster.reconciler(self._tidy)
         # By claim key. Pods that share a claim write for each other, or most of their writes would conflict.
-        self._joining: dict[str, dict[str, Pod]] = {}
+        self._joining: dict[str, dict[str, Json]] = {}
         self._leaving: dict[str, set[str]] = {}
-        self._unwanted: set[str] = set()
+        self._unwanted: dict[str, str | None] = {}
+        # The reservations for PodGroups that are known to stand: the group's UID, the grant and the version.
+        self._for_groups: dict[str, tuple[str, Grant, int]] = {}
         # The versions on which an earlier leader's allocation may still land, and until when.
         self._suspect: dict[str, int] = {}
         self._suspect_until = 0.0
@@ -67,72 +72,39 @@ class Writer:
         claim = self._claims.get(key)
         if key in self._suspect and (claim is None or claim.version > self._suspect[key]):
             del self._suspect[key]
-        if self._cluster.leading and claim and self._stranded(claim):
-            self._tidying.mark(key, _STRANDED_SECONDS)
+        if known := self._for_groups.get(key):
+            group, _, version = known
+            if claim is None or (claim.version > version and group not in claim.consumers):
+                del self._for_groups[key]
+        if self._cluster.leading and claim and not claim.extended and self._stranded(claim):
+            self._tidying.mark(key, STRANDED_SECONDS)
 
     def came_to_nothing(self, grant: Grant) -> None:
         """If only a write was keeping these devices, they are free now, and no event tells of that."""
         if not self._account.counted_on(grant.uid):
             for unit in self._cluster.waiting():
-                if any(pod.shape.spec.resource_claims for pod in unit.pods):
+                if any(self._account.counts(pod.shape) for pod in unit.pods):
                     self._cluster.wake(unit.key)
 
-    def deallocate(self, key: str) -> None:
-        """Clear the allocation unless a placed pod has come to use it."""
-        self._unwanted.add(key)
-        self._tidying.mark(key)
+    def deallocate(self, key: str, group: str | None = None, after: float = 0) -> None:
+        """Clear the allocation unless a placed pod has come to use it. This group's reservation goes too."""
+        self._unwanted[key] = group
+        self._tidying.mark(key, after)
 
-    async def reserve(self, pod: Pod, grant: Grant) -> str | None:
-        joining = self._joining.setdefault(grant.key, {})
-        joining[pod.uid] = pod
-        try:
-            problem = await self._reserve(pod, grant)
-        finally:
-            joining.pop(pod.uid, None)
-            if not joining and self._joining.get(grant.key) is joining:
-                del self._joining[grant.key]
-        return problem and f"resourceclaim {grant.key}: {problem}"
-
-    async def await_binding(self, pod: Pod, grants: Sequence[Grant], timeout: float) -> str | None:
-        """Wait until the drivers have made the devices ready. The time counts from the allocation."""
-        cluster = self._cluster
-        gated = [grant for grant in grants if any(result.binding_conditions for result in grant.results)]
-        if not gated:
-            return None
-        began = cluster.now()
-        # Whether the watch has shown each claim's reservation. Until it does, it may show anything.
-        seen: set[str] = set()
-
-        def standing(grant: Grant) -> tuple[str, float]:
-            """What the claim is waiting for, if anything, and until when that may come."""
-            claim = self._newest(grant, None)
-            if claim and pod.uid in claim.consumers and claim.status.allocation is not None:
-                seen.add(grant.uid)
-                stored = Grant.of(claim, claim.status.allocation)
-                if failure := readiness.failure(claim, stored):
-                    return failure, 0
-                awaited = readiness.awaited(claim, stored)
-                deadline = (epoch(stored.allocated_at) or began) + timeout
-                return awaited and f"timed out waiting for the binding condition {awaited}", deadline
-            if claim is None or grant.uid in seen:
-                return "its allocation was taken back", 0
-            return "timed out waiting to see its allocation", began + timeout
-
-        def pending() -> list[tuple[float, str]]:
-            if pod.uid not in cluster.pods:
-                return [(0, "the pod was deleted")]
-            each = ((grant.key, *standing(grant)) for grant in gated)
-            return sorted((deadline, f"resourceclaim {key}: {what}") for key, what, deadline in each if what)
-
-        while waits := pending():
-            deadline, problem = waits[0]
-            if cluster.now() >= deadline:
-                return problem
-            # No event of a claim tells that the pod has gone.
-            longest = min(deadline - cluster.now(), _WAIT_SECONDS)
-            key = gated[0].key if len(gated) == 1 else ""
-            await cluster.until(lambda: pending() != waits, CLAIM, key, timeout=longest)
-        return None
+    async def reserve(self, pod: Pod, grant: Grant, group: Json | None = None) -> int | str:
+        """For the pod, or for its PodGroup. Returns the claim's version by then, or what went wrong."""
+        if group:
+            outcome = await self._cluster.in_turn(grant.key, lambda: self._reserve_once(pod, grant, group))
+        else:
+            joining = self._joining.setdefault(grant.key, {})
+            consumer = joining[pod.uid] = {"resource": "pods", "name": pod.name, "uid": pod.uid}
+            try:
+                outcome = await self._reserve(pod, grant, consumer)
+            finally:
+                joining.pop(pod.uid, None)
+                if not joining and self._joining.get(grant.key) is joining:
+                    del self._joining[grant.key]
+        return f"resourceclaim {grant.key}: {outcome}" if isinstance(outcome, str) else outcome
 
     async def withdraw(self, pod: Pod, keys: list[str]) -> None:
         reply = await self._send(Call("GET", POD, pod.namespace, pod.name))
@@ -151,7 +123,18 @@ class Writer:
                 if not leaving and self._leaving.get(key) is leaving:
                     del self._leaving[key]
 
-    async def _reserve(self, pod: Pod, grant: Grant) -> str | None:
+    async def _reserve_once(self, pod: Pod, grant: Grant, group: Json) -> int | str:
+        """The first member writes for all."""
+        uid, known, version = self._for_groups.get(grant.key, ("", grant, 0))
+        if uid == group["uid"] and known.uid == grant.uid and known.takes_same(grant):
+            return version
+        outcome = await self._reserve(pod, grant, group)
+        if isinstance(outcome, int):
+            self._for_groups[grant.key] = group["uid"], grant, outcome
+        return outcome
+
+    async def _reserve(self, pod: Pod, grant: Grant, consumer: Json) -> int | str:
+        uid = consumer["uid"]
         read: Claim | None = None
         problem, failures = "it keeps changing", 0
         for _ in range(_TRIES):
@@ -163,13 +146,13 @@ class Writer:
                 return "it was deleted"
             if pod.uid not in self._cluster.pods:
                 return "its pod was deleted"
-            if objection := self._objection(claim, pod, grant):
+            if objection := self._objection(claim, uid, grant):
                 return objection
-            reply = await self._advance(claim, pod, grant)
+            reply = await self._advance(claim, consumer, grant)
             if reply.ok:
                 read = reply.decode(Claim)
-                if pod.uid in read.consumers:
-                    return self._objection(read, pod, grant)
+                if uid in read.consumers:
+                    return self._objection(read, uid, grant) or read.version
                 continue
             if reply.status != 409:
                 problem, failures = reply.message, failures + 1
@@ -197,7 +180,7 @@ class Writer:
     def _published(self, grant: Grant) -> bool:
         return all(result.id in self._supply.devices for result in grant.results)
 
-    def _objection(self, claim: Claim, pod: Pod, grant: Grant) -> str | None:
+    def _objection(self, claim: Claim, consumer: str, grant: Grant) -> str | None:
         if claim.metadata.deleting:
             return "it is being deleted"
         if claim.status.allocation is None:
@@ -207,25 +190,21 @@ class Writer:
         stored = Grant.of(claim, claim.status.allocation)
         if not stored.takes_same(grant) or stored.nodes != grant.nodes:
             return "it was given other devices in the meantime"
-        full = len(set(claim.consumers) - {pod.uid}) >= MAX_PODS_PER_CLAIM
+        full = len(set(claim.consumers) - {consumer}) >= MAX_PODS_PER_CLAIM
         return f"it is in use by {MAX_PODS_PER_CLAIM} pods" if full else None
 
-    async def _advance(self, claim: Claim, pod: Pod, grant: Grant) -> Reply:
+    async def _advance(self, claim: Claim, consumer: Json, grant: Grant) -> Reply:
         """Make the next write that the claim lacks."""
         consumers = claim.consumers
-        if pod.uid in consumers:
+        if consumer["uid"] in consumers:
             # This version may be stale, or about to be released by a write that is adrift. Changing
             # the claim voids such a write, and the reply tells how the claim really is.
             note = f"{timestamp(self._cluster.now(), micro=True)} {claim.version}"
             return await self._edit(claim, "", annotations={_CONFIRMED: note})
         if claim.status.allocation is None and not claim.protected:
             return await self._set_finalizers(claim, [*claim.metadata.finalizers, FINALIZER])
-        pods = {pod.uid: pod, **self._joining.get(grant.key, {})}
-        added = [
-            {"resource": "pods", "name": p.name, "uid": uid}
-            for uid, p in pods.items()
-            if uid not in consumers
-        ]
+        joining = {consumer["uid"]: consumer, **self._joining.get(grant.key, {})}
+        added = [each for uid, each in joining.items() if uid not in consumers]
         status: Json = {"reservedFor": [*claim.status.reserved_for, *added][:MAX_PODS_PER_CLAIM]}
         if claim.status.allocation is not None:
             return await self._set_status(claim, status)
@@ -242,7 +221,10 @@ class Writer:
     def _stranded(self, claim: Claim) -> list[Pod]:
         """This scheduler's pods that have the claim, though they are not being bound."""
         cluster = self._cluster
-        pods = (cluster.pods.get(uid) for uid in claim.consumers if cluster.placement(uid) is None)
+        uids = claim.consumers
+        if self._unwanted.get(claim.metadata.key) in uids:
+            uids += self._naming(claim.metadata.key)
+        pods = (cluster.pods.get(uid) for uid in dict.fromkeys(uids) if cluster.placement(uid) is None)
         names = cluster.config.scheduler_names
         return [
             p for p in pods if p and not p.node and not p.finished and p.shape.spec.scheduler_name in names
@@ -253,14 +235,14 @@ class Writer:
         asked = key in self._unwanted
         stranded = self._stranded(claim) if claim else []
         unbound = await self._cluster.gather(map(self._keep_unbound, stranded))
-        if claim and not await self._release(
-            key, [p.uid for p, ok in zip(stranded, unbound, strict=True) if ok]
-        ):
+        voided = [pod.uid for pod, ok in zip(stranded, unbound, strict=True) if ok]
+        group = self._unwanted.get(key) if asked and all(unbound) else None
+        if claim and not await self._cluster.in_turn(key, lambda: self._release(key, voided, group)):
             raise Retry
         if not all(unbound):
             raise Retry
         if asked:
-            self._unwanted.discard(key)
+            self._unwanted.pop(key, None)
 
     async def _keep_unbound(self, pod: Pod) -> bool:
         """Change the pod, which voids any bind that an earlier leader sent."""
@@ -281,7 +263,7 @@ class Writer:
         if not await self._release(key, ()):
             self._tidying.mark(key, _PAUSE_SECONDS)
 
-    async def _release(self, key: str, stranded: Collection[str]) -> bool:
+    async def _release(self, key: str, stranded: Collection[str], group: str | None = None) -> bool:
         """Drop reservations, then an allocation that nobody has, then the finalizer. False to try later."""
         reply = await self._send(_call("GET", key))
         for _ in range(_TRIES):
@@ -292,6 +274,9 @@ class Writer:
             claim = reply.decode(Claim)
             leaving = {uid for uid in stranded if self._cluster.placement(uid) is None}
             leaving.update(self._leaving.get(key, ()))
+            if group and self._account.consumers(claim, group) <= leaving:
+                leaving.add(group)
+                self._for_groups.pop(key, None)
             staying = [each for each in claim.status.reserved_for if each.get("uid") not in leaving]
             dropped = len(staying) < len(claim.status.reserved_for)
             unwanted = key in self._unwanted and self._account.consumers(claim) <= leaving

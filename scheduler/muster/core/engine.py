@@ -226,12 +226,14 @@ class Engine:
 
     def step(self) -> bool:
         worked = self.timers.fire()
+        if self.cache.outdated:
+            self.cache.update_offers()
         # Tasks and decisions see groups and the queue only once these reflect every change so far.
         if not self.store.behind and self.intake.run():
             return True
         if self.tasks.run():
             worked = True
-            if self.intake.behind or self.tasks.backlog:
+            if self.intake.behind or self.tasks.backlog or self.cache.outdated:
                 return True
         if not self._deciding:
             return worked
@@ -245,7 +247,8 @@ class Engine:
             worked = True
             if self.intake.behind:
                 return True
-        return (len(self.outbox.binds) < self._max_unsent_binds and self.cycle.run()) or worked
+        worked = (len(self.outbox.binds) < self._max_unsent_binds and self.cycle.run()) or worked
+        return worked or bool(self.cache.outdated)
 
     def next_deadline(self) -> float | None:
         can_flush = (
@@ -268,6 +271,7 @@ class Engine:
         """For a snapshot: form the units that wait, and decide nothing."""
         while self.intake.run():
             pass
+        self.cache.update_offers()
 
     def waiting(self) -> dict[str, str]:
         """Why each waiting pod waits, by `namespace/name`."""

@@ -22,7 +22,7 @@ from muster.core.state.plugin_set import PluginSet
 from muster.core.state.running import Running
 from muster.core.state.store import Store
 from muster.framework.attempt import Named
-from muster.framework.nodes import Counts, Mask
+from muster.framework.nodes import Counts, Mask, Scores
 from muster.framework.placement import Placement
 from muster.framework.units import Failure, Unit
 from muster.model.calls import Call, Reply
@@ -88,6 +88,7 @@ class ClusterView:
         self.admission, self.pod_set = intake.admission, intake.pod_set
         self.requested, self.read_owners = owners.requested, owners.look_up
         self.job_of = owners.job_of
+        self.refresh_nodes, self.refresh_demands = cache.refresh_nodes, cache.refresh_demands
         self.timeline, self.holds, self.hold, self.release = holds, holds.by_owner, holds.put, holds.release
 
     async def update(
@@ -107,6 +108,11 @@ class ClusterView:
         slots = self._plugins.with_hook["domains"] if placements else ()
         answers = (self._plugins.call(slot, slot.plugin.domains, topology, placements) for slot in slots)
         return next(filter(None, answers), None)
+
+    def fractions(self, request: Mapping[str, Any]) -> Scores | None:
+        slots = self._plugins.with_hook["fractions"]
+        answers = (self._plugins.call(slot, slot.plugin.fractions, request) for slot in slots)
+        return next((answer for answer in answers if answer is not None), None)
 
     def order(self, unit: Unit) -> tuple[float, ...]:
         return self.line.order(unit).key

@@ -10,7 +10,7 @@ from muster.framework.attempt import Named, Transaction
 from muster.framework.binding import Binder
 from muster.framework.disruption import Disruption
 from muster.framework.holds import Hold, Timeline
-from muster.framework.nodes import Counts, Mask, Nodes
+from muster.framework.nodes import Counts, Mask, Nodes, Scores
 from muster.framework.placement import Placement
 from muster.framework.units import Admission, Failure, Option, Plan, PodSet, QueueInfo, Rejection, Unit
 from muster.framework.views import Line, Running
@@ -241,6 +241,15 @@ class Cluster(Protocol):
 
     def refresh(self, pods: Iterable[Pod] | None = None) -> None:
         """Ask again for the group, standing and admission of these pods, or of all."""
+
+    def refresh_nodes(self, names: Iterable[str] | None = None) -> None:
+        """Before the next decision, ask again what the plugins offer on these nodes, or on all."""
+
+    def refresh_demands(self) -> None:
+        """Ask `demand` and `Ledger.counts` again for every shape. It is slow, and not for what-ifs."""
+
+    def fractions(self, request: Mapping[str, Any]) -> Scores | None:
+        """What the plugins' `fractions` hooks say."""
 
     def reorder(self, lane: str | None = None) -> None:
         """Ask again for the order of this lane's or cohort's head, or of every lane's."""

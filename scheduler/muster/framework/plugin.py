@@ -151,7 +151,21 @@ class Plugin(Generic[D]):
     async def start(self) -> None:
         """Runs when this process begins to lead. Nothing is scheduled until it returns."""
 
-    # Whole units. The hooks from here on are provisional: see docs/plugins.md.
+    # Devices and whole units. The hooks from here on are provisional: see docs/plugins.md.
+
+    def offers(self, node: Node) -> Mapping[str, int]:
+        """Resources to count as allocatable on a node that reports none of them. The plugin must serve them.
+
+        Call `Cluster.refresh_nodes` when the answer changes.
+        """
+        return {}
+
+    def fractions(self, request: Mapping[str, Any]) -> Scores | None:
+        """By row, the largest part of one device that this request of a claim could take there, or 0.
+
+        None means that it takes whole devices.
+        """
+        return None
 
     def group(self, pod: Pod) -> str | None:
         """The key of the pod's group, unique in the cluster. The first plugin to give one composes it."""

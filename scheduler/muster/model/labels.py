@@ -45,6 +45,7 @@ _READ = (
     "volcano.sh/network-topology-",
     "leaderworkerset.sigs.k8s.io/",
     "autoscaling.x-k8s.io/",
+    "resource.kubernetes.io/extended-resource-claim",
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/",

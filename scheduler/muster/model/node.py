@@ -56,6 +56,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     # When the Ready condition stopped being true. None if it is true or absent.
     unready_since: float | None
     extra: Mapping[str, Any]
+    # The resources in `allocatable` that a plugin's `offers` put there.
+    offered: frozenset[str] = frozenset()
 
 
 class _Spec(Fields, frozen=True):

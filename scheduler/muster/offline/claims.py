@@ -14,6 +14,8 @@ _BOUND = "pv.kubernetes.io/bind-completed"
 _BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PROTECTION = "resource.kubernetes.io/delete-protection"
+_EXTENDED = "resource.kubernetes.io/extended-resource-claim"
+_POD_GROUP = "PodGroup.scheduling.k8s.io"
 _ZONE = "topology.kubernetes.io/zone"
 
 
@@ -27,7 +29,9 @@ class Claims:
         # The volumes that name each claim, and those that name none.
         self._promised: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._free: dict[str, None] = {}
-        self._lacking_template: dict[str, None] = {}
+        self._lacking_source: dict[str, None] = {}  # pods that wait for a template or their group
+        # By pod UID, the claim that stands for its extended resources.
+        self._extended: dict[str, str] = {}
 
     def observe(self, change: Change) -> None:
         kind, old, new = change
@@ -37,6 +41,9 @@ class Claims:
                 self._make_claims(change.last["metadata"]["uid"])
             if "resourceClaims" in spec and (new is None or values.is_finished(new)):
                 self._release_devices(change.last)
+            if self._extended and (new is None or values.is_finished(new)):
+                uid = change.last["metadata"]["uid"]
+                self._release_claim(self._extended.pop(uid, ""), uid)
         elif kind == CLAIM:
             key = values.key_of(change.last)
             self._stale_claims[key] = None
@@ -45,13 +52,23 @@ class Claims:
             self._observe_volume(change)
         elif kind == values.STORAGE_CLASS:
             self._all_claims_stale = True
+        elif kind == DEVICE_CLAIM and new and not old:
+            if dig(new, "metadata", "annotations", _EXTENDED):
+                owners = new["metadata"].get("ownerReferences", ())
+                self._extended.update((owner.get("uid"), values.key_of(new)) for owner in owners)
         elif kind == DEVICE_CLAIM and old and new:
             before = dig(old, "status", "reservedFor") or ()
             for user in dig(new, "status", "reservedFor") or ():
                 if user not in before and user.get("uid") not in self._store.by_uid:
                     self._release_claim(values.key_of(new), user.get("uid"))
-        elif kind == values.DEVICE_CLAIM_TEMPLATE:
-            waiting, self._lacking_template = self._lacking_template, {}
+        elif kind == _POD_GROUP and new is None:
+            uid = change.last["metadata"]["uid"]
+            for claim in list(
+                self._store.in_namespace(DEVICE_CLAIM, change.last["metadata"]["namespace"]).values()
+            ):
+                self._release_claim(values.key_of(claim), uid)
+        elif kind in (values.DEVICE_CLAIM_TEMPLATE, _POD_GROUP):
+            waiting, self._lacking_source = self._lacking_source, {}
             for uid in waiting:
                 self._make_claims(uid)
 
@@ -67,6 +84,11 @@ class Claims:
                 claim = {"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": spec}
                 if not self._store.find(CLAIM, values.key_of(claim)):
                     self._server.add(clone(claim))
+        group_name = dig(pod, "spec", "schedulingGroup", "podGroupName")
+        group_key = f"{namespace}/{group_name}"
+        if group_name and "resourceClaims" in pod["spec"] and not self._store.find(_POD_GROUP, group_key):
+            self._lacking_source[uid] = None
+            return
         statuses = list(pod["status"].get("resourceClaimStatuses", ()))
         for entry in pod["spec"].get("resourceClaims", ()):
             wanted, entry_name = entry.get("resourceClaimTemplateName"), entry.get("name")
@@ -74,14 +96,34 @@ class Claims:
                 continue
             template = self._store.find(values.DEVICE_CLAIM_TEMPLATE, f"{namespace}/{wanted}")
             if template is None:
-                self._lacking_template[uid] = None
+                self._lacking_source[uid] = None
                 continue
-            notes = {"resource.kubernetes.io/pod-claim-name": entry_name}
-            metadata = {**owned, "generateName": f"{name}-{entry_name}-", "annotations": notes}
-            claim = {"apiVersion": template["apiVersion"], "kind": "ResourceClaim", "metadata": metadata}
-            made = self._server.add(clone({**claim, "spec": dig(template, "spec", "spec") or {}}))
-            statuses.append({"name": entry_name, "resourceClaimName": made["metadata"]["name"]})
+            group = self._store.find(_POD_GROUP, group_key)
+            if group and entry in (dig(group, "spec", "resourceClaims") or ()):
+                statuses.append(self._claim_of_group(group, entry_name, template))
+            else:
+                statuses.append(self._claim_from(template, pod, entry_name))
         self._store.save(with_fields(pod, "status", resourceClaimStatuses=statuses or None))
+
+    def _claim_of_group(self, group: Json, entry: str, template: Json) -> Json:
+        statuses: list[Json] = dig(group, "status", "resourceClaimStatuses") or []
+        status = next((each for each in statuses if each.get("name") == entry), None)
+        if status is None:
+            status = self._claim_from(template, group, entry)
+            self._store.save(with_fields(group, "status", resourceClaimStatuses=[*statuses, status]))
+        return dict(status)
+
+    def _claim_from(self, template: Json, owner: Json, entry: str) -> Json:
+        """Makes it, and gives the entry for the owner's `resourceClaimStatuses`."""
+        metadata = {
+            "namespace": owner["metadata"]["namespace"],
+            "ownerReferences": [values.reference_to(owner)],
+            "generateName": f"{owner['metadata']['name']}-{entry}-",
+            "annotations": {"resource.kubernetes.io/pod-claim-name": entry},
+        }
+        claim = {"apiVersion": template["apiVersion"], "kind": "ResourceClaim", "metadata": metadata}
+        made = self._server.add(clone({**claim, "spec": dig(template, "spec", "spec") or {}}))
+        return {"name": entry, "resourceClaimName": made["metadata"]["name"]}
 
     def _release_devices(self, pod: Json) -> None:
         for entry in (*pod["spec"]["resourceClaims"], *pod["status"].get("resourceClaimStatuses", ())):

@@ -207,16 +207,6 @@ def test_a_failing_selector_rules_out_only_the_nodes_where_it_fails(sim):
     assert sim.node_of("q") == "a"
 
 
-def test_an_extended_resource_of_a_class_is_named(sim):
-    run(
-        sim,
-        device_class(extendedResourceName="a.io/gpu"),
-        *machine("n", 1),
-        pod("p", requests={"a.io/gpu": 1}),
-    )
-    assert "DRAExtendedResource" in sim.pending()["p"]
-
-
 def test_without_the_api_claims_wait_and_other_pods_do_not(make_sim):
     sim = make_sim(unserved=["resource.k8s.io"])
     run(sim, node("n"), user("p", "c"), pod("plain"))

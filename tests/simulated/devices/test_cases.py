@@ -11,7 +11,7 @@ from tests.support import shared
 
 CASES = (
     "all-incomplete-pool all-tainted-device capacity-policy capacity-quarters "
-    "partitions partitions-in-use taint-rule toleration"
+    "extended-resource extended-resource-mixed partitions partitions-in-use taint-rule toleration"
 )
 
 

@@ -5,20 +5,26 @@ import random
 import pytest
 
 from muster.offline import Fate
-from tests.support.builders import HOSTNAME, node
+from tests.support.builders import HOSTNAME, node, pod
 from tests.support.devices import (
     assert_none_twice,
     assert_sound,
+    assert_within_limits,
     attribute,
     claim,
     claimant,
     device,
     device_class,
+    extended_claim,
     given,
     in_gang,
     machine,
+    partitioned,
     reserved,
     resource_slice,
+    share,
+    shareable,
+    taint_rule,
     template,
     user,
     wanted,
@@ -39,6 +45,7 @@ def allocates(call, name=None):
 def advance_soundly(sim, seconds):
     def check():
         assert_none_twice(sim.list("ResourceClaim"))
+        assert_within_limits(sim.list("ResourceClaim"), sim.list("ResourceSlice"))
 
     sim.advance(seconds, until=check)
     assert_sound(sim.list("ResourceClaim"), sim.list("Pod"))
@@ -171,12 +178,15 @@ FATES = [Fate.refuse(500), Fate.refuse(403), Fate.drop(after=1), Fate.lose_reply
 FATES += [Fate.delay(3), Fate.delay(7, timeout=1)]
 
 
-def random_work(rng, name):
+GPU = "nvidia.com/gpu"
+
+
+def random_work(rng, name, kinds):
     options = {"priority": rng.choice([1, 1, 5]), "cpu": rng.choice([1, 2])}
     if rng.random() < 0.2:
         options["nodeSelector"] = {HOSTNAME: f"n{rng.randrange(3)}"}
     even = wanted(1, f"{attribute('bus')} == 0")
-    match rng.randrange(5):
+    match rng.randrange(kinds):
         case 0:
             return [user(name, f"shared{rng.randrange(2)}", **options)]
         case 1:
@@ -188,30 +198,43 @@ def random_work(rng, name):
             return claimant(name, 1, even, constraints=[{"matchAttribute": "gpu.example.com/bus"}], **options)
         case 3:
             return claimant(name, [wanted(3), even], **options)
+        case 5 | 6:
+            return claimant(name, share(f"{rng.choice([5, 10, 20, 30])}Gi", rng.choice([1, 1, 2])), **options)
+        case 7:
+            return [pod(name, gpu=rng.choice([1, 2]), **options)]
+        case 8:
+            return [pod(f"{name}-{i}", gpu=1, **in_gang(name, 2), **options) for i in range(2)]
     return claimant(name, rng.choice([1, 2]), **options)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_histories(make_sim, seed):
-    rng = random.Random(seed)
+    """Half of them have shares, partitions, taints, and a device plugin on one node."""
+    rng, varied = random.Random(seed), seed >= 12
     sim = make_sim(termination=rng.choice(["instant", "grace"]))
     devices = [device(f"d{i}", bus=i % 2) for i in range(3)]
     sim.apply(device_class(), template("one"), claim("shared0"), claim("shared1", 2))
     sim.apply(*(each for i in range(3) for each in machine(f"n{i}", devices, cpu=6)))
     sim.apply(resource_slice("network", devices[:1], allNodes=True))
+    if varied:
+        policy = {"default": "20Gi", "validRange": {"min": "5Gi", "step": "5Gi"}}
+        sim.apply(resource_slice("n1", [shareable(f"d{i}", "40Gi", policy, bus=i) for i in range(2)]))
+        sim.apply(*partitioned("n2", cpu=6), node("plugin", 6, gpu=2), device_class(extendedResourceName=GPU))
     lags = {}
     sim.lag = lambda kind: lags.get(kind.partition(".")[0], 0)
     sim.fate = lambda call: rng.choice(FATES) if rng.random() < 0.2 else None
     for step in range(30):
         action, pods = rng.random(), sim.list("Pod")
         if action < 0.5:
-            sim.apply(*random_work(rng, f"w{step}"))
+            sim.apply(*random_work(rng, f"w{step}", 9 if varied else 5))
         elif action < 0.75 and pods:
             sim.delete(rng.choice(pods))
         elif action < 0.85:
             sim.restart()
         elif action < 0.92:
             lags[rng.choice(["Pod", "ResourceClaim"])] = rng.choice([0, 1, 4])
+        elif varied and rng.random() < 0.5:
+            sim.apply(taint_rule("drain", rng.choice(["NoSchedule", "None"]), pool=f"n{rng.randrange(3)}"))
         else:
             name = f"n{rng.randrange(3)}"
             sim.patch(f"Node/{name}", {"spec": {"unschedulable": rng.random() < 0.6}})
@@ -220,8 +243,12 @@ def test_random_histories(make_sim, seed):
     sim.fate = sim.lag = None
     advance_soundly(sim, 400)
     sim.check()
-    running = set(sim.placed())
-    for each in sim.list("ResourceClaim"):
-        assert set(reserved(each)) <= running
+    running, claims = sim.placed(), sim.list("ResourceClaim")
+    for each in claims:
+        assert set(reserved(each)) <= set(running)
         assert bool(given(each)) == bool(reserved(each))
+    for each in sim.list("Pod"):
+        gpus = int(each["spec"]["containers"][0]["resources"]["requests"].get(GPU, 0))
+        due = gpus if running.get(each["metadata"]["name"], "plugin") != "plugin" else 0
+        assert len(given(extended_claim(each, claims) or {})) == due
     assert not sim.plugin("devices").ledger.writes

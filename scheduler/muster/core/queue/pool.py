@@ -537,8 +537,8 @@ def _idle(classes: Classes) -> Classes:
 
 
 def _room_differs(old: Node, new: Node) -> bool:
-    return (old.labels, old.taints, old.unschedulable, old.allocatable) != (
-        new.labels, new.taints, new.unschedulable, new.allocatable,
+    return (old.labels, old.taints, old.unschedulable, old.allocatable, old.offered) != (
+        new.labels, new.taints, new.unschedulable, new.allocatable, new.offered,
     )  # fmt: skip
 
 

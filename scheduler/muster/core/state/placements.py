@@ -1,7 +1,10 @@
 """Who takes room where. Watches, binds under way, holds and what-ifs all pass through here to the ledgers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from types import TracebackType
+
+from msgspec.structs import replace
 
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.state.nodes import NodeTable
@@ -69,6 +72,11 @@ class Placements:
         self.assumed: dict[str, bool] = {}
         # With each placement, the ledgers that took it.
         self._on_row: dict[int, dict[Placement, _Ledgers]] = {}
+        # Where shapes keep the ledgers that count them. A new key outdates them all.
+        self._ledgers_key = object()
+        # The nodes on which plugins offer resources, as they were reported; and those to ask about again.
+        self._reported: dict[str, Node] = {}
+        self.outdated: dict[str, None] = {}
 
     def what_if(self) -> WhatIf:
         return WhatIf(self)
@@ -87,9 +95,9 @@ class Placements:
     def charge(self, placement: Placement) -> PluginFault | None:
         fault = None
         shape = placement.pod.shape
-        ledgers: _Ledgers | None = shape.derived.get(Ledger)
+        ledgers: _Ledgers | None = shape.derived.get(self._ledgers_key)
         if ledgers is None:
-            ledgers = shape.derived[Ledger] = self._ledgers_for(shape)
+            ledgers = shape.derived[self._ledgers_key] = self._ledgers_for(shape)
         for name, ledger in ledgers:
             try:
                 ledger.add(placement)
@@ -169,7 +177,26 @@ class Placements:
             self.charge(new)
             self._emit(PlacementChanged, PlacementChanged(old, new))
 
+    def refresh_demands(self) -> None:
+        assert not self.depth, "the cluster was changed inside a transaction"
+        self._plugins.profile_key, self._ledgers_key = object(), object()
+        for placement in self.placements():
+            self.refund(placement)
+            self.charge(placement)
+
+    def refresh_nodes(self, names: Iterable[str] | None = None) -> None:
+        self.outdated.update(dict.fromkeys((node.name for node in self.nodes) if names is None else names))
+
+    def update_offers(self) -> None:
+        names, self.outdated = self.outdated, {}
+        for name in names:
+            self.node_seen(name, self._reported.get(name) or self.nodes.get(name))
+
     def node_seen(self, name: str, new: Node | None) -> None:
+        self._reported.pop(name, None)
+        if new is not None and (offered := self._offered(new)):
+            self._reported[name] = new
+            new = replace(new, allocatable={**new.allocatable, **offered}, offered=frozenset(offered))
         old = self.nodes.get(name)
         if old == new:
             return
@@ -195,6 +222,13 @@ class Placements:
         real = {placement.pod.uid: placement for placement in self.placements() if not placement.held_for}
         assert real == self.by_uid, "the index of placements has drifted"
         assert self.assumed.keys() <= real.keys(), "an assumed pod has no placement"
+
+    def _offered(self, node: Node) -> dict[str, int]:
+        offered: dict[str, int] = {}
+        for slot in self._plugins.with_hook["offers"]:
+            with suppress(PluginFault):
+                offered.update(self._plugins.call(slot, slot.plugin.offers, node))
+        return {name: amount for name, amount in offered.items() if not node.allocatable.get(name)}
 
     def _free_if_unused(self, name: str, row: int) -> None:
         if row not in self._on_row and self.nodes.at(row) is None:

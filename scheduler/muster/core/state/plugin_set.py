@@ -107,6 +107,8 @@ class PluginSet:
         # For each topic, the `observe` hooks and their plugins' names.
         self.observers: dict[Topic, dict[Callable[[Event], None], str]] = {}
         self._profiles: WeakValueDictionary[tuple[Ask, ...], Profile] = WeakValueDictionary()
+        # Where shapes keep their profile. A new key outdates them all.
+        self.profile_key = object()
 
     def install(self, slots: Sequence[Slot]) -> None:
         for slot in sorted(slots, key=lambda slot: (slot.plugin.position, slot.name)):
@@ -129,9 +131,9 @@ class PluginSet:
             raise self._faults.report(slot.name, hook.__name__, error) from error
 
     def profile(self, shape: Shape) -> Profile:
-        profile: Profile | None = shape.derived.get(Profile)
+        profile: Profile | None = shape.derived.get(self.profile_key)
         if profile is None:
-            profile = shape.derived[Profile] = self._build(shape)
+            profile = shape.derived[self.profile_key] = self._build(shape)
         return profile
 
     def blocker(self, slot: Slot, unit: Unit, rejection: Rejection) -> Ask:
