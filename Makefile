@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo sandbox test test-1.32 lint bench clean
+.PHONY: demo sandbox test test-1.32 lint docs bench clean
 
 demo: .venv/installed
 	$(BIN)/muster demo
@@ -19,7 +19,11 @@ test-1.32: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
 
-lint: .venv/installed
+# The manual as a site, in build/site. A broken link fails it.
+docs: .venv/installed
+	$(BIN)/mkdocs build -f docs/site/mkdocs.yml
+
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
