@@ -39,4 +39,4 @@ def timed_simulation() -> Simulation:
         engine.faults.strict = True
         return Timed(engine)
 
-    return Simulation(core=core)
+    return Simulation(core=core, job_reports=True)

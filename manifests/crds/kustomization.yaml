@@ -4,6 +4,7 @@ resources:
   - clusterqueues.yaml
   - cohorts.yaml
   - imageretentions.yaml
+  - jobreports.yaml
   - localqueues.yaml
   - podgroups.yaml
   - reservations.yaml

@@ -65,6 +65,11 @@ rules:
     resources: [clusterusagerecords, usagerecords]
     verbs: [get, list, create, patch, delete]
 
+  # What `muster jobs` shows.
+  - apiGroups: [muster.dev]
+    resources: [jobreports]
+    verbs: [list, watch, create, patch]
+
   # Racks and blocks.
   - apiGroups: [muster.dev, kueue.x-k8s.io]
     resources: [topologies]

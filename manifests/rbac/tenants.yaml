@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [muster.dev]
-    resources: [imageretentions, localqueues, podgroups, usagerecords, workloads]
+    resources: [imageretentions, jobreports, localqueues, podgroups, usagerecords, workloads]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

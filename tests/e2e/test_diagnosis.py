@@ -6,15 +6,7 @@ import pytest
 
 from tests.support import REPOSITORY, eventually
 from tests.support.builders import deployment, job, manifest, node, pod
-from tests.support.commands import run
-
-
-async def as_tenant(cluster):
-    await cluster.kubectl("create", "serviceaccount", "tenant")
-    await cluster.kubectl(
-        "create", "rolebinding", "tenant", "--clusterrole=view", "--serviceaccount=default:tenant"
-    )
-    return cluster.plane.write_kubeconfig(token=cluster.plane.service_account_token("tenant", "default"))
+from tests.support.commands import as_tenant, run
 
 
 async def test_explain_follows_owners_and_tells_a_tenant_what_was_recorded(cluster, start_muster):

@@ -11,3 +11,12 @@ async def run(kubeconfig, *arguments, input=None):
     """In a thread, since the command starts an event loop of its own."""
     arguments = [*arguments, f"--kubeconfig={kubeconfig}"]
     return await asyncio.to_thread(CliRunner().invoke, main, arguments, input=input)
+
+
+async def as_tenant(cluster):
+    """The kubeconfig of someone who has only Kubernetes' role `view`, in the namespace default."""
+    await cluster.kubectl("create", "serviceaccount", "tenant")
+    await cluster.kubectl(
+        "create", "rolebinding", "tenant", "--clusterrole=view", "--serviceaccount=default:tenant"
+    )
+    return cluster.plane.write_kubeconfig(token=cluster.plane.service_account_token("tenant", "default"))

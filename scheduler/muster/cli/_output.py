@@ -12,6 +12,8 @@ from muster.inputs.errors import printable
 
 T = TypeVar("T", bound=Callable[..., Any])
 
+_LEAST_ROOM = 24
+
 
 def output_option_for(what: str, default: str) -> Callable[[T], T]:
     """`-o`, which offers JSON beside the default form."""
@@ -51,10 +53,18 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns as kubectl prints them: one line a row, never cut or wrapped, so that grep and awk work."""
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int | None = None) -> None:
+    """Columns as kubectl prints them: one line a row, never wrapped, so that grep and awk work.
+
+    With `width`, the last column is cut to fit in it, but keeps enough to be of use.
+    """
     cells = [[header.upper() for header in headers], *([printable(str(c)) for c in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    room = max(width - sum(widths[:-1]) - 3 * len(widths[:-1]), _LEAST_ROOM) if width else widths[-1]
+    widths[-1] = 0
+    for row in cells:
+        if len(row[-1]) > room:
+            row[-1] = row[-1][: room - 3] + "..."
     lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     _echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from muster.cli._cluster import Cluster, cluster_options
+from muster.cli._completion import complete_from_jobs
 from muster.cli._config import config_option, given_config
 from muster.cli._output import BadInput, output_option, print_json, print_line, print_table, progress
 
@@ -16,7 +17,13 @@ _LABEL_WIDTH = 15
 
 
 @click.command("explain")
-@click.argument("target", metavar="KIND/NAME", nargs=-1, required=True)
+@click.argument(
+    "target",
+    metavar="KIND/NAME",
+    nargs=-1,
+    required=True,
+    shell_complete=complete_from_jobs(lambda row: (f"{row.kind.lower()}/{row.name}",)),
+)
 @config_option
 @cluster_options("Defaults to the context's namespace.")
 @output_option

@@ -11,6 +11,7 @@ from muster.core.runtime.port import Core
 from muster.inputs.documents import objects_in, parse_documents
 from muster.model.calls import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.config import Config
+from muster.model.job_report import JOB_REPORT
 from muster.offline import values
 from muster.offline.admission import Webhook
 from muster.offline.budgets import Budgets
@@ -65,6 +66,7 @@ class Simulation:
         claims: bool = True,
         budgets: bool = True,
         resizable_jobs: bool = True,
+        job_reports: bool = False,
         unserved: Iterable[str] = (),
         start: float = START,
     ) -> None:
@@ -72,7 +74,7 @@ class Simulation:
         self.config = config if isinstance(config, Config) else msgspec.convert(config or {}, Config)
         self.clock = Clock(start)
         self.server = server = MemoryServer(self.clock, resizable_jobs=resizable_jobs)
-        server.unserved.update(unserved)
+        server.unserved.update(unserved, () if job_reports else (values.id_of(JOB_REPORT),))
         self.kubelets = Kubelets(server, self.clock, termination)
         self.owners, self.claims = Owners(server), Claims(server)
         self.operators = Operators(server, self.config.job_kinds)

@@ -207,7 +207,7 @@ class Lifecycle(Controller[str]):
     async def preempt(self, tracked: Tracked, cause: Cause) -> str | None:
         if not tracked.running:
             return None
-        reply = await self._writer.suspend(tracked)
+        reply = await self._writer.suspend(tracked, preempted=cause.message)
         if reply.ok:
             reason = "Moved" if cause.reason == "Move" else "Preempted"
             self._events.did(tracked, "preempted", reason, f"Suspended ({cause.reason}): {cause.message}")

@@ -14,16 +14,20 @@ from muster.controllers.jobs.kinds import Kinds
 from muster.controllers.jobs.namespaces import LIMIT_RANGE, Exceeded, Namespaces
 from muster.controllers.jobs.offer import SIZE, CannotStart, Offer
 from muster.controllers.jobs.pods import PodDeadlines, Tracking
+from muster.controllers.jobs.publisher import Publisher
+from muster.controllers.jobs.rows import Rows
 from muster.controllers.jobs.size_range import SizeStep
 from muster.controllers.jobs.template import PRIORITY_CLASS, RUNTIME_CLASS, copies
 from muster.controllers.jobs.topology import ranked, slice_size
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.controllers.jobs.tracker import Tracker
 from muster.controllers.jobs.victims import Victims
+from muster.controllers.workloads.objects import WORKLOAD
 from muster.framework import (
     JOB,
     NAMESPACE,
     ONCE_CLEARED,
+    POD_GROUP,
     RANKED,
     SLICE_FULL,
     Admission,
@@ -46,14 +50,18 @@ from muster.framework import (
     Settings,
     Stop,
     Unit,
+    UnitChanged,
     UnitTried,
     labels,
 )
+from muster.model.job_report import JOB_REPORT
 from muster.model.resource_quota import RESOURCE_QUOTA
 
 _NOT_ADMITTED = Rejection("its Job has not been admitted", reason="WaitingForJob")
 _NAMESPACE, _PRIORITY = attrgetter("namespace"), attrgetter("priority")
 _CANNOT_START = "CannotStart"
+# Beside jobs, the kinds that bear on a JobReport.
+_LISTED = POD_GROUP, WORKLOAD, JOB_REPORT
 
 
 class JobsArgs(Settings, frozen=True):
@@ -70,8 +78,16 @@ class Jobs(Plugin[Exceeded]):
         super().__init__(name, cluster, args)
         self.kinds = kinds = Kinds(cluster.config.job_kinds, lambda kind, key: cluster.objects(kind).get(key))
         admission = PRIORITY_CLASS, RUNTIME_CLASS, LIMIT_RANGE, RESOURCE_QUOTA
-        self.watches = (JOB, *kinds.described, *kinds.readers, *admission)
-        self.observes = (*self.watches, NAMESPACE, PlacementChanged, PodChanged, UnitTried)
+        self.watches = (JOB, *kinds.described, *kinds.readers, *admission, JOB_REPORT)
+        self.observes = (
+            *self.watches,
+            *_LISTED,
+            NAMESPACE,
+            PlacementChanged,
+            PodChanged,
+            UnitChanged,
+            UnitTried,
+        )
         self._namespaces = self.ledger = Namespaces(cluster)
         self._tracker = tracker = Tracker(
             cluster, kinds, self._namespaces, self._regroup, args.reveal_after_seconds
@@ -81,6 +97,8 @@ class Jobs(Plugin[Exceeded]):
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
         self._from_kueue = FromKueue(cluster, kinds)
+        self.rows = Rows(cluster, tracker.jobs, kinds.names)
+        self._publisher = Publisher(cluster, self.rows)
 
     async def start(self) -> None:
         await self._lifecycle.start()
@@ -92,12 +110,17 @@ class Jobs(Plugin[Exceeded]):
     def observe(self, event: Event) -> None:
         if type(event) is PlacementChanged:
             self._placement_changed(event)
+        elif type(event) is UnitChanged:
+            self._publisher.unit_changed(event)
         elif type(event) is PodChanged:
+            self._publisher.pod_changed(event)
             if (pod := event.new or event.old) and (pod.shape.owner or (event.old and event.old.shape.owner)):
                 if event.new and self._batch_of(pod):
                     self._tracking.pod_changed(pod)
                 self._tracker.pod_changed(event)
         elif type(event) is UnitTried:
+            if type(event.outcome) is Failure:
+                self._publisher.tried(event.unit, event.outcome)
             if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
                 self._lifecycle.tried(tracked, event.outcome)
             elif type(event.outcome) is Failure and event.outcome.reason == SLICE_FULL:
@@ -106,6 +129,9 @@ class Jobs(Plugin[Exceeded]):
             if event.kind is JOB or event.kind in self.kinds.described:
                 self._from_kueue.job_changed(event)
                 self._tracker.object_changed(event)
+                self._publisher.object_changed(event)
+            elif event.kind in _LISTED:
+                self._publisher.object_changed(event)
             elif event.kind in self.kinds.readers:
                 changed: Any = event.new or event.old
                 for kind in self.kinds.readers[event.kind]:

@@ -46,6 +46,8 @@ class Record(Fields, frozen=True, omit_defaults=True):
     # Only for an operator's job: by pod set, what a Job has above and in its charge; and when it was resumed.
     pod_sets: dict[str, PodSetRecord] = {}
     resumed_at: int | None = None
+    # Who took its room and why, until it is admitted again. Events last only an hour.
+    preempted: str = ""
 
     def of(self, job: GenericJob, name: str) -> PodSetRecord:
         if isinstance(job, Job):

@@ -8,7 +8,7 @@ from muster.controllers.jobs.offer import Offers
 from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size
 from muster.controllers.jobs.tracked import Phase, Tracked
-from muster.framework import JOB, Cluster, Job
+from muster.framework import JOB, Cluster, Job, Rejection, labels
 from muster.model.operator_job import GenericJob
 
 
@@ -68,6 +68,24 @@ class Events:
             )
             self.say(tracked, "ReplacementPolicy", note, warning=True)
         return sizes.bottom != sizes.top
+
+
+def why_idle(tracked: Tracked) -> Rejection:
+    """For a suspended job that is not in line."""
+    job, kind = tracked.job, tracked.kind.name
+    if tracked.queued:
+        return Rejection("the pods of its last run are still stopping", reason="PodsStopping")
+    if tracked.phase is Phase.OUT_OF_TIME:
+        message = f"its maximum execution time is used up: raise {labels.MAX_EXEC_TIME} to let it go on"
+        return Rejection(message, reason="OutOfTime")
+    if isinstance(job, Job) and job.answers_to_another:
+        owner = job.metadata.controller
+        other = f"{owner.kind} {owner.name}" if owner else job.spec.managed_by
+        return Rejection(f"it is for {other} to resume, and not for muster", reason="ManagedElsewhere")
+    if not job.queue and tracked.record is None:
+        message = f"muster resumes only a {kind} that has a queue: set the label {labels.QUEUE}"
+        return Rejection(message, reason="NoQueueLabel")
+    return Rejection("muster did not suspend it, and will not resume it", reason="SuspendedByUser")
 
 
 def summary(job: GenericJob, cluster: Cluster) -> str | None:

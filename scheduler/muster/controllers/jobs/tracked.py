@@ -58,6 +58,8 @@ class Tracked:
         self.short_since: float | None = None
         # The name of a replacement for which the domain of its slice has no room.
         self.stranded = ""
+        # The keys of the pods that it last had to give up.
+        self.victims: tuple[str, ...] = ()
         # Its remedies were put off until a dry run has been made.
         self.awaits_dry_run = False
         self.composed_at = 0.0

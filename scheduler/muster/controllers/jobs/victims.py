@@ -33,6 +33,7 @@ class Victims:
 
     def stop(self, victims: Sequence[Pod], cause: Cause) -> Iterator[Stop]:
         for tracked, pods in self._by_job(victims).items():
+            tracked.victims = tuple(pod.key for pod in pods)
             if cause.reason == "Move" and tracked.phase is Phase.UNMANAGED and not _indivisible(tracked):
                 continue
             left = self._left(tracked, pods)

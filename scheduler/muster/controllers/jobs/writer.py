@@ -27,6 +27,8 @@ class Writer:
         changes_spec = state != "Suspended" or not job.suspended
         if not tracked.batch and state in ("Admitted", "Revealed"):
             fields["resumed_at"] = int(self._cluster.now())
+        if state != "Admitted" and tracked.record:
+            fields.setdefault("preempted", tracked.record.preempted)
         generation = job.metadata.generation + changes_spec
         return replace(Record(tracked.uid, state, generation, ran_seconds=tracked.ran_seconds), **fields)
 
@@ -36,10 +38,10 @@ class Writer:
         until = (tracked.batch and tracked.batch.suspended_at) or self._cluster.now()
         return tracked.ran_seconds + max(0, int(until - tracked.started))
 
-    async def suspend(self, tracked: Tracked) -> Reply:
+    async def suspend(self, tracked: Tracked, **fields: Any) -> Reply:
         misfit = tracked.misfit or {}
         excess = {name: PodSetRecord(excess=misfit.get(name, {})) for name in tracked.sets}
-        record = self.record(tracked, "Suspended", ran_seconds=self._ran(tracked))
+        record = self.record(tracked, "Suspended", ran_seconds=self._ran(tracked), **fields)
         return await self.write(tracked, adapter.suspend(tracked.job, record.with_sets(tracked.job, excess)))
 
     async def cede(self, tracked: Tracked) -> Reply:

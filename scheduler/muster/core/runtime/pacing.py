@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from muster.core.runtime.timers import Timer, Timers
+from muster.model.job_report import JOB_REPORT
 from muster.model.objects import AnyKind
 
 
@@ -26,6 +27,8 @@ _REASONS = _Rate(8, 30)
 _REWORDINGS = _Rate(3, 30)
 # For the whole cluster.
 _ALL_REWORDINGS = _Rate(20, 1)
+# A JobReport speaks for a whole namespace, so these have so many turns for each of another kind's.
+_REPORT_TURNS = 3
 
 
 class Pacer:
@@ -35,6 +38,7 @@ class Pacer:
         self.timers = timers
         self._lines: OrderedDict[AnyKind, OrderedDict[Pace, Callable[[], object]]] = OrderedDict()
         self._full_at = 0.0
+        self._reports_in_a_row = 0
         self._timer: Timer | None = None
 
     def __len__(self) -> int:
@@ -65,7 +69,10 @@ class Pacer:
     def _serve(self) -> None:
         self._timer = None
         if self._lines and _ALL_REWORDINGS.due(self._full_at) <= self.timers.now():
+            if JOB_REPORT in self._lines:
+                self._lines.move_to_end(JOB_REPORT, last=self._reports_in_a_row >= _REPORT_TURNS)
             kind, line = self._lines.popitem(last=False)
+            self._reports_in_a_row = self._reports_in_a_row + 1 if kind is JOB_REPORT else 0
             pace, again = line.popitem(last=False)
             if line:
                 self._lines[kind] = line
@@ -93,7 +100,8 @@ class Pace:
         timers = self._pacer.timers
         now = timers.now()
         due = _REASONS.due(self._reasons_full_at) if new_reason else _REWORDINGS.due(self._rewordings_full_at)
-        if due > now:
+        # One pace serves all JobReports, which keep limits of their own.
+        if due > now and self.kind is not JOB_REPORT:
             self.done()
             self._timer = timers.at(due, again)
         elif new_reason:
