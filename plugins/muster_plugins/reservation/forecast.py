@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from muster.framework import (
 )
 from muster_plugins.reservation.counting import Domains, Openings, propose
 
+T = TypeVar("T")
 Array = NDArray[Any]
 Needs = tuple[tuple[str, int], ...]
 
@@ -124,11 +126,11 @@ class Forecaster:
             return Forecast(outcome.placements)
         while nodes:
             endings = self._endings(map(self._cluster.placements, nodes[:count]), held)
-            needed, plan = self._fewest(_starting(unit, earliest), endings, _is_plan)
+            needed, plan = self._fewest(endings, partial(self._after, _starting(unit, earliest)))
             start = needed[-1].time if needed else None
             if plan and start != earliest and not self._after(_starting(unit, start), needed):
                 # So much later, it would run into a Reservation.
-                needed, plan = self._fewest(_starting(unit, start), endings, _is_plan)
+                needed, plan = self._fewest(endings, partial(self._after, _starting(unit, start)))
             if isinstance(plan, Plan):
                 return self._forecast(plan, needed, needed[-1])
             if count >= len(nodes) or len(endings) >= _MAX_REMOVED:
@@ -136,12 +138,15 @@ class Forecaster:
             count *= 8
         return None
 
-    def _after(self, unit: Unit, endings: Sequence[_Ending], nodes: Mask | None = None) -> Plan | None:
+    def _after(self, unit: Unit, endings: Sequence[_Ending] = (), nodes: Mask | None = None) -> Plan | None:
+        outcome = self._outcome(unit, endings, nodes)
+        return outcome if isinstance(outcome, Plan) else None
+
+    def _outcome(self, unit: Unit, endings: Sequence[_Ending], nodes: Mask | None = None) -> Plan | Failure:
         with self._cluster.what_if() as what_if:
             for ending in endings:
                 what_if.remove(ending.placement)
-            outcome = self._cluster.place(unit, nodes)
-        return outcome if isinstance(outcome, Plan) else None
+            return self._cluster.place(unit, nodes)
 
     def _forecast(self, plan: Plan, endings: Sequence[_Ending], last: _Ending | None = None) -> Forecast:
         """It does not wait for scavengers, which go when it asks."""
@@ -155,15 +160,14 @@ class Forecaster:
 
     def for_quota(self, unit: Unit) -> Forecast | None:
         """None if even all of its tenant's pods that will finish leave too little, or no node to hope for."""
-
-        def has_quota(outcome: Plan | Failure) -> bool:
-            return isinstance(outcome, Plan) or outcome.helpable is not None
-
-        if has_quota(self._cluster.place(unit)):
+        if self.has_quota(unit):
             return Forecast()
         endings = self._endings([self._cluster.running.of(unit.standing.lane)], {}, Ends.IF_STOPPED)
-        needed, outcome = self._fewest(unit, endings, has_quota)
-        if outcome is None or not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable)):
+        needed, enough = self._fewest(endings, partial(self.has_quota, unit))
+        if not enough:
+            return None
+        outcome = self._outcome(unit, needed)
+        if not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable)):
             return None
         awaited = frozenset(each.placement.pod.uid for each in needed)
         return Forecast((), awaited, needed[-1].ends, needed[-1].time)
@@ -225,10 +229,8 @@ class Forecaster:
                     )
         return [ending for _, ending in sorted(found, key=lambda each: each[0])[:_MAX_REMOVED]]
 
-    def _fewest(
-        self, unit: Unit, endings: list[_Ending], enough: Callable[[Plan | Failure], bool]
-    ) -> tuple[list[_Ending], Plan | Failure | None]:
-        """The fewest of the endings, in their order, that are enough, and the unit's outcome after them."""
+    def _fewest(self, endings: list[_Ending], test: Callable[[], T]) -> tuple[list[_Ending], T | None]:
+        """The fewest of the endings, in their order, after which the test's answer is true, and that answer."""
         too_few, needed, gone, found = 0, 0, 0, None
         with self._cluster.what_if() as what_if:
             while (needed - too_few > 1) if found else (too_few < len(endings)):
@@ -237,8 +239,8 @@ class Forecaster:
                     what_if.remove(ending.placement)
                 for ending in endings[count:gone]:
                     what_if.add(ending.placement)
-                gone, outcome = count, self._cluster.place(unit)
-                if enough(outcome):
+                gone = count
+                if outcome := test():
                     needed, found = count, outcome
                 else:
                     too_few = count
@@ -260,7 +262,3 @@ def _starting(unit: Unit, time: float | None) -> Unit:
     if time is None:
         return replace(unit, standing=standing._replace(run_seconds=None))
     return replace(unit, standing=standing._replace(started=time)) if standing.started is None else unit
-
-
-def _is_plan(outcome: Plan | Failure) -> bool:
-    return isinstance(outcome, Plan)

@@ -189,9 +189,10 @@ class Scopes:
             if len(set(ranks)) < len(ranks):
                 starts = _one_after_another(seats)
             positions = [starts[seat.ranked.role] + rank for seat, rank in zip(seats, ranks, strict=True)]
-            if len(set(positions)) == len(positions):
+            if seats and len(set(positions)) == len(positions):
                 # Some operators count from 1.
-                base = min(positions, default=0) > 0 and max(positions) == pods
+                base = min(positions) > 0 and max(positions) == pods
+                self._warn_of_range(seats, max(pods, len(seats)) + base)
                 numbered = (
                     seat._replace(position=at - base) for seat, at in zip(seats, positions, strict=True)
                 )
@@ -202,6 +203,15 @@ class Scopes:
         )
         started = any(seat.member is None for seat in seats)
         return [seat._replace(position=None if started else index) for index, seat in enumerate(ordered)]
+
+    def _warn_of_range(self, seats: Sequence[Seat], end: int) -> None:
+        """Only of ranks that people write. A Job's indexes may go far beyond the pods that it has at once."""
+        last = max(seats, key=lambda seat: seat.ranked.rank or 0).ranked
+        starts = all(seat.member for seat in seats) and len(seats) > 1
+        if starts and (last.rank or 0) >= end and labels.RANK in last.pod.shape.labels:
+            self.warnings[
+                f"{last.pod.name} has rank {last.rank} among {len(seats)} pods, so some ranks are missing"
+            ] = None
 
     def _warn_of_repeats(self, seats: Sequence[Seat]) -> None:
         names: dict[tuple[str, int], str] = {}

@@ -93,6 +93,7 @@ def test_a_request_covers_one_pod_set(sim):
     of = template(annotations=IN_A_RACK)
     run(sim, *racks(a=[1], b=[3, 1]), shapes.pytorch_job("j", 3, of, master=of), seconds=10)
     assert (used(sim, "j-worker"), used(sim, "j-master")) == ({"b-r1"}, {"b-r2"})
+    assert sim.events(reason="GangSettings") == []
 
 
 def test_pod_sets_with_a_group_name_share_a_domain(sim):

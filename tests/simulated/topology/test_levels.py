@@ -175,6 +175,18 @@ def test_a_repeated_rank_is_reported_and_the_gang_runs(sim):
     assert warnings(sim).startswith("rank 1 is repeated, by g-1 and g-1b")
 
 
+def test_a_rank_far_out_of_range_is_reported(sim):
+    run(
+        sim,
+        topology(),
+        *racks(a=[4]),
+        pod_group("g", 2, topology={"required": RACK}),
+        ranked("g", 0),
+        ranked("g", 9),
+    )
+    assert warnings(sim) == "g-9 has rank 9 among 2 pods, so some ranks are missing"
+
+
 def test_a_leader_beside_whole_slices_of_workers_is_in_none(sim):
     roles = [{"name": "leader", "minCount": 1}, {"name": "worker", "minCount": 4}]
     group = pod_group("g", 5, roles=roles, topology={"required": BLOCK, **slices(4)})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muster.framework import JOB, NAMESPACE, Cluster, Kind, Pod, labels, object_key
+from muster.framework import NAMESPACE, Cluster, Kind, Pod, labels, object_key
 from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, LEADER_WORKER_SET, NATIVE_WORKLOAD, Plain
 from muster_plugins.gang.dialects.leader_worker_set import from_leader_worker_set
 from muster_plugins.gang.dialects.markers import (
@@ -80,7 +80,7 @@ class Directory:
         if not origin.source:
             if not any(marker.origin for marker in members.live):
                 return None
-            return from_members(origin.dialect, namespace, members, self._cluster.objects(JOB))
+            return from_members(origin.dialect, namespace, members, self._cluster)
         found = self.source(namespace, origin)
         if found is None:
             kinds = source_kinds(origin)

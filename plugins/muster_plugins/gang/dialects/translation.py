@@ -11,8 +11,8 @@ from muster.framework import (
     GROUP_LABEL,
     JOB,
     AnyKind,
+    Cluster,
     Fields,
-    Job,
     LabelSelector,
     Metadata,
     OwnerReference,
@@ -144,7 +144,7 @@ def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) 
     return desired
 
 
-def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mapping[str, Job]) -> DesiredGroup:
+def from_members(dialect: Dialect, namespace: str, members: Members, cluster: Cluster) -> DesiredGroup:
     """The group that pods describe by themselves. At least one that is live must do so."""
     markers = [marker for marker in members.live if marker.origin]
     newest = max(markers, key=members.first_created.__getitem__)
@@ -158,7 +158,7 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
         owners = []
     desired = DesiredGroup(dialect, {}, sorted(owners, key=lambda owner: owner.uid))
 
-    job = jobs.get(object_key(namespace, controller.name)) if controller else None
+    job = cluster.objects(JOB).get(object_key(namespace, controller.name)) if controller else None
     if job and controller and job.metadata.uid == controller.uid:
         desired.subject = JOB, job.metadata
     else:
@@ -181,9 +181,12 @@ def from_members(dialect: Dialect, namespace: str, members: Members, jobs: Mappi
         raise Untranslatable(f"waiting for Job {controller.name!r}, whose parallelism is the gang's size")
     else:
         size = 1
-        desired.notes.append(
-            f"the first pod alone chooses the topology domain: add {MIN_COUNT} to choose for all"
-        )
+        pods = cluster.pods_of(controller.uid) if controller else ()
+        whole = next(map(cluster.job_of, pods), None)
+        if not (whole and cluster.admitted(whole.uid)):
+            desired.notes.append(
+                f"the first pod alone chooses the topology domain: add {MIN_COUNT} to choose for all"
+            )
     desired.spec["schedulingPolicy"] = _policy(size)
     heed_annotations(desired, markers)
     return desired

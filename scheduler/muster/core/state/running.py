@@ -147,6 +147,9 @@ class Running:
     def end(self, placement: Placement) -> tuple[Ends, float | None]:
         if not placement.held_for and self.leaving(placement.pod):
             return Ends.ON_TIME, self._now()
+        slot = self.slots.get(placement)
+        if slot is not None and placement.pod.started and math.isfinite(until := self.columns["until"][slot]):
+            return Ends.ON_TIME, float(until)
         return self._end(placement, None if placement.held_for else self.standing(placement.pod))
 
     def endings(
