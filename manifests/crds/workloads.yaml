@@ -167,6 +167,47 @@ spec:
                             type: integer
                             format: int32
                             minimum: 1
+                          topology:
+                            description: A topology for this role's members alone, or for each of its subgroups.
+                            type: object
+                            x-kubernetes-validations:
+                              - rule: >-
+                                  (has(self.required) ? 1 : 0) + (has(self.preferred) ? 1 : 0) + (has(self.unconstrained) ? 1 : 0) == 1
+                                  || (has(self.slices) && !has(self.required) && !has(self.preferred))
+                                message: "set exactly one of required and preferred, as in {required: topology.kubernetes.io/zone}; or unconstrained, or only slices"
+                            properties:
+                              required:
+                                description: A node label. The members wait until one domain has room.
+                                type: string
+                                maxLength: 317
+                                pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                              preferred:
+                                description: A node label. If no domain has room, the members take as few as they can.
+                                type: string
+                                maxLength: 317
+                                pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                              unconstrained: {type: boolean, description: "Anywhere, filling gaps, with the ranks in order."}
+                              slices:
+                                description: Each run of size consecutive ranks lies in one domain.
+                                type: object
+                                required: [required, size]
+                                properties:
+                                  required: {type: string, minLength: 1, maxLength: 317, description: The node label of the slices' level.}
+                                  size: {type: integer, format: int32, minimum: 1, description: How many pods a slice has.}
+                                  slices:
+                                    description: How each slice is cut up in its turn.
+                                    type: object
+                                    required: [required, size]
+                                    properties:
+                                      required: {type: string, minLength: 1, maxLength: 317, description: The node label of the slices' level.}
+                                      size: {type: integer, format: int32, minimum: 1, description: How many pods a slice has.}
+                                      slices:
+                                        description: How each slice is cut up in its turn.
+                                        type: object
+                                        required: [required, size]
+                                        properties:
+                                          required: {type: string, minLength: 1, maxLength: 317, description: The node label of the slices' level.}
+                                          size: {type: integer, format: int32, minimum: 1, description: How many pods a slice has.}
                     queueName:
                       description: The LocalQueue that is charged. It overrides the members' own.
                       type: string

@@ -8,6 +8,7 @@ from math import inf
 
 import pytest
 
+from muster.core.preemption import disruption
 from muster.core.queue import attempt
 from muster.framework import Plan, UnitTried
 from muster.offline import values
@@ -411,6 +412,8 @@ def test_everything_together(seed, monkeypatch):
     if seed % 4 == 3:
         # On so few nodes, this is the only way to reach what is done for large units.
         monkeypatch.setattr(attempt, "LARGE", 1)
+        # They look for other room no more often than really large ones do.
+        monkeypatch.setattr(disruption, "_SECONDS_PER_MEMBER", 0.2)
     run = Run(seed)
     run.storm()
     run.come_to_rest()

@@ -40,6 +40,7 @@ class Requeuer:
             why = "its pods differ from those that it was admitted with, and do not all fit"
         elif tracked.stranded:
             why = f"the domain of its slice has no room for {tracked.stranded}"
+            self._back_off(tracked, had_pods=True)
         elif why := self._start_timeout.overdue(tracked):
             self._back_off(tracked, had_pods=True)
         elif tracked.placed or not tracked.running:

@@ -81,14 +81,15 @@ class Planner:
             lenders = self._holds.lenders(unit)
             # Borrow only if there is no other way. A failure is told as it stands after borrowing.
             first = Findings(explain=False) if lenders else findings
-            if plan := self._plan(unit, whole, nodes, entitled.nodes, first):
-                return Found(plan, entitled.placements)
-            if lenders:
+            plan = self._plan(unit, whole, nodes, entitled.nodes, first)
+            # A plan for fewer pods than have room held would give up the room of the others.
+            if lenders and (plan is None or len(plan.placements) < len(entitled.nodes)):
                 for placement in _held(lenders):
                     what_if.remove(placement)
-                if plan := self._plan(unit, whole, nodes, entitled.nodes, findings):
-                    return Found(plan, entitled.placements, lenders)
-        return None
+                larger = self._plan(unit, whole, nodes, entitled.nodes, first if plan else findings)
+                if larger and (plan is None or len(larger.placements) > len(plan.placements)):
+                    return Found(larger, entitled.placements, lenders)
+        return Found(plan, entitled.placements) if plan else None
 
     def options(self, unit: Unit) -> list[Option]:
         whole = Option(tuple(map(Member, unit.pods)), unit.need, {ONCE_CLEARED: True})
