@@ -53,8 +53,6 @@ from muster_plugins.devices.taints import Rules, flaw, selection
 from muster_plugins.devices.writer import STRANDED_SECONDS, Writer
 
 _ELSEWHERE = Rejection("resourceclaim not available on the node")
-# Drivers publish in bursts.
-_RECHARGE_SECONDS = 1
 
 
 class DevicesArgs(Settings, frozen=True):
@@ -82,7 +80,6 @@ class Devices(Plugin[Demand]):
         )
         self._extended_claims = ExtendedClaims(cluster, self._writer)
         self._remedies = Remedies(self, self._account, claims, self._writer)
-        self._recharging = cluster.reconciler(self._recharge)
         self._serial = count()
 
     def demand(self, shape: Shape) -> Demand | None:
@@ -256,7 +253,7 @@ class Devices(Plugin[Demand]):
 
     def _slice_changed(self, old: Slice | None, new: Slice | None) -> None:
         supply = self._supply
-        revision, shareable = supply.revision, supply.shareable
+        revision = supply.revision
         pools = {pool_of(each) for each in (old, new) if each}
         before = [device.place for pool in pools for device in supply.pool(pool)]
         supply.slice_changed(old, new)
@@ -268,19 +265,6 @@ class Devices(Plugin[Demand]):
             )
             names = [place for place in places if isinstance(place, str)]
             self.cluster.refresh_nodes(names if len(names) == len(places) else None)
-        if shareable or supply.shareable:
-            self._recharging.mark(None, _RECHARGE_SECONDS)
-
-    async def _recharge(self, _: None) -> None:
-        """What part of a device a claim takes, and so its charge to quota, goes by what is published."""
-        for unit in self.cluster.waiting():
-            failure = self.cluster.failure(unit.key) if unit.standing.lane else None
-            if (
-                failure
-                and failure.reason != "Unschedulable"
-                and any(p.shape.spec.resource_claims for p in unit.pods)
-            ):
-                self.cluster.wake(unit.key)
 
     def _class_changed(self, old: DeviceClass | None, new: DeviceClass | None) -> None:
         device_class = new or old
@@ -290,8 +274,6 @@ class Devices(Plugin[Demand]):
             self.cluster.refresh_demands()
             for placement in self.cluster.placements():
                 self.observe(PlacementChanged(None, placement))
-        if self._supply.shareable:
-            self._recharging.mark(None, _RECHARGE_SECONDS)
         for chosen in self._rules.by_class(device_class.metadata.name):
             self._supply.retaint(self._supply.pools(chosen.driver, chosen.pool))
 

@@ -38,9 +38,9 @@ from muster.framework import (
     labels,
     object_key,
 )
-from muster_plugins.quota.admission import Admission
+from muster_plugins.quota.admission import UNREACHABLE, WAITING, Admission
 from muster_plugins.quota.catalog import DEFAULT_QUEUE, NOT_FOUND, Catalog
-from muster_plugins.quota.devices import CLAIM, TEMPLATE
+from muster_plugins.quota.devices import CLAIM, CLASS, SLICE, TEMPLATE
 from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.ledger import QuotaLedger, user_in
@@ -52,6 +52,7 @@ from muster_plugins.quota.reclaim import Reclaim
 from muster_plugins.quota.report import Report
 from muster_plugins.quota.retries import Retries
 from muster_plugins.quota.run_times import RunTimes
+from muster_plugins.quota.sharing import Waiters, parts_of
 from muster_plugins.quota.stamp import holds_images, stamp_of
 from muster_plugins.quota.status import Statuses
 from muster_plugins.quota.subjects import Setup, UserShortage, helped, matters
@@ -61,7 +62,7 @@ from muster_plugins.quota.usage.budgets import Budgets
 from muster_plugins.quota.usage.fair_share import FairShare, PastUsage
 from muster_plugins.quota.usage.meter import Meter
 from muster_plugins.quota.usage.records import ACCOUNT, Payer
-from muster_plugins.quota.work_limits import WorkLimits, is_over_a_limit
+from muster_plugins.quota.work_limits import USER_LIMIT, WorkLimits, is_over_a_limit
 
 _WATCH_LAG_SECONDS = 2
 
@@ -86,9 +87,19 @@ class Quota(Plugin[Any]):
     def __init__(self, name: str, cluster: Cluster, args: QuotaArgs) -> None:
         super().__init__(name, cluster, args)
         kinds = kinds_of(cluster.config.quotas.api_group)
-        self.watches = (*kinds, CLAIM, TEMPLATE, POD_GROUP, ACCOUNT)
-        self.wakes_on = (*kinds, CLAIM, TEMPLATE, NAMESPACE, PlacementChanged, NodeChanged, HoldChanged)
+        self.watches = (*kinds, CLAIM, CLASS, SLICE, TEMPLATE, POD_GROUP, ACCOUNT)
+        self.wakes_on = (
+            *kinds,
+            CLAIM,
+            CLASS,
+            TEMPLATE,
+            NAMESPACE,
+            PlacementChanged,
+            NodeChanged,
+            HoldChanged,
+        )
         self.observes = (*kinds, CLAIM, NAMESPACE, ACCOUNT, PlacementChanged, UnitChanged, UnitTried)
+        self.observes += (CLASS, SLICE, NodeChanged)
         self._with_status = kinds.cluster_queue, kinds.local_queue, kinds.cohort
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue
@@ -102,10 +113,11 @@ class Quota(Plugin[Any]):
         self._bookkeeper = Bookkeeper(cluster, catalog, meter, self._budgets)
         self._limits = WorkLimits(catalog, ledger, self._flavors, self._budgets)
         self._run_times = RunTimes(cluster)
-        self._admission = Admission(name, cluster, catalog, self._flavors, self._limits)
+        self._admission = Admission(name, cluster, catalog, self._flavors, self._limits, ledger)
         self._order = Order(cluster, catalog, self._flavors, self._admission)
         self._reclaim = Reclaim(self, catalog, ledger, self._admission, args.preemption_strategies)
         self._retries = Retries(cluster, catalog, ledger, self._admission, self._order)
+        self._waiters = Waiters(cluster, (WAITING, UNREACHABLE, USER_LIMIT), self._flavors.fractions)
         self._drain = Drain(cluster, catalog)
         self._uncharged = UnchargedPods(cluster, catalog, self._flavors)
         self.report = Report(catalog, ledger, cluster)
@@ -229,6 +241,11 @@ class Quota(Plugin[Any]):
                 self._tried(event.unit, event.outcome)
         elif type(event) is PlacementChanged:
             self._placement_changed(event)
+        elif type(event) is NodeChanged:
+            if event.old is None or event.new is None or event.old.labels != event.new.labels:
+                self._waiters.devices_changed()
+        elif type(event) is ObjectChanged and event.kind in (CLASS, SLICE):
+            self._waiters.devices_changed()
         elif type(event) is ObjectChanged and event.kind is ACCOUNT:
             if event.new:
                 self._bookkeeper.account_changed(event.new)
@@ -261,6 +278,7 @@ class Quota(Plugin[Any]):
 
     def _unit_changed(self, event: UnitChanged) -> None:
         old, new = event.old, event.new
+        self._waiters.unit_changed(old, new)
         if old is not None:
             self._admission.over_a_limit.discard(old.key)
         if new is not None and new.standing.lane:
@@ -293,6 +311,8 @@ class Quota(Plugin[Any]):
                 self._meter.gone(placement)
                 self._order.refunded(stamp.cluster_queue)
             elif self.ledger.counts(pod.shape):
+                if stamp.claims and event.old is None:
+                    self._waiters.charged(parts_of(stamp, pod.namespace))
                 self._drain.check(stamp, pod.namespace)
                 self._meter.placed(placement)
                 self._bookkeeper.due()

@@ -1,6 +1,7 @@
 """Turns a unit into the options that its queue has quota for, or says why there are none."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,10 +22,12 @@ from muster.framework import (
 )
 from muster_plugins.quota.assignments import Alike, Assignment, Assignments, Room
 from muster_plugins.quota.catalog import CLOSED, NOT_FOUND, STOPPED, Catalog, Problem, Queue
-from muster_plugins.quota.devices import MissingClaim
+from muster_plugins.quota.devices import GRAINS, MissingClaim
 from muster_plugins.quota.flavors import FlavorOptions, Flavors
+from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
+from muster_plugins.quota.sharing import claim_names
 from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.subjects import Claims, Setup, Shortage
 from muster_plugins.quota.work_limits import WorkLimits
@@ -49,13 +52,20 @@ class Terms(NamedTuple):
 
 class Admission:
     def __init__(
-        self, name: str, cluster: Cluster, catalog: Catalog, flavors: Flavors, limits: WorkLimits
+        self,
+        name: str,
+        cluster: Cluster,
+        catalog: Catalog,
+        flavors: Flavors,
+        limits: WorkLimits,
+        ledger: QuotaLedger,
     ) -> None:
         self._name = name
         self._cluster = cluster
         self._catalog = catalog
         self._flavors = flavors
         self._limits = limits
+        self._ledger = ledger
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
         # Units that were last refused for one of their queue's limits.
@@ -121,6 +131,7 @@ class Admission:
         sets: dict[object, Alike] = {}
         refusal, shape, pod_set = "", None, None
         try:
+            shared = self._shared_claims(queue, members)
             for member in members:
                 if member.pod.shape is not shape:
                     shape = member.pod.shape
@@ -128,7 +139,10 @@ class Admission:
                     if shape.owner and unit.admission:
                         offered = self._as_admitted(member.pod, offered)
                     refusal = refusal or offered.refusal
-                    pod_set = None if offered.refusal else sets.setdefault(offered.key, Alike(offered, []))
+                    key = offered.key
+                    if shared:
+                        key = key, tuple(part for part in offered.parts() if part.claim in shared)
+                    pod_set = None if offered.refusal else sets.setdefault(key, Alike(offered, []))
                 if pod_set is not None:
                     pod_set.members.append(member)
         except MissingClaim as missing:
@@ -136,12 +150,24 @@ class Admission:
         if refusal and sum(len(pod_set.members) for pod_set in sets.values()) < need:
             subject = Setup(unit.pods[0].namespace, unit.standing.queue, refusal)
             return Rejection(refusal, reason=UNREACHABLE, subject=subject)
+        found = list(sets.values())
         if unit.group.startswith(_GANG) and self._is_gang(unit.group):
-            return [
-                Alike(self._like_siblings(queue, unit, offered), members)
-                for offered, members in sets.values()
-            ]
-        return list(sets.values())
+            found = [Alike(self._like_siblings(queue, unit, offered), members) for offered, members in found]
+        if shared:
+            charged = partial(self._ledger.has, queue.name)
+            found = [Alike(offered.sharing(shared, charged), members) for offered, members in found]
+        return found
+
+    def _shared_claims(self, queue: Queue, members: Sequence[Member]) -> set[str]:
+        """Those that several members use, or that the queue is charged for already. Raises MissingClaim."""
+        seen: set[str] = set()
+        shared: set[str] = set()
+        for member in members:
+            if member.pod.shape.claimant and claim_names(member.pod.shape):
+                parts = self._flavors.options(queue, member.pod.shape).parts()
+                shared.update(p.claim for p in parts if p.claim in seen or self._ledger.has(queue.name, p))
+                seen.update(part.claim for part in parts)
+        return shared
 
     def assignments(self, sets: Sequence[Alike], need: int, room: Room) -> Assignments:
         return Assignments(sets, need, room, self._flavors.agree)
@@ -236,9 +262,9 @@ class Admission:
             {self._name: "Nominal"},
         )
 
-    def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[int, int]:
+    def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[float, float]:
         """What these hold for the queue's own work, and for its lenders, which bears only on borrowing."""
-        queues, own, lent = self._catalog.forest.queues, 0, 0
+        queues, own, lent = self._catalog.forest.queues, 0.0, 0.0
         for hold in holds:
             owner = queues.get(hold.standing.lane) if hold.standing else None
             if owner is queue:
@@ -315,9 +341,7 @@ class Admission:
             usage = {pair: amount for choice in choices for pair, amount in choice.usage.items()}
             members += self._flavors.stamped(
                 pod_set.members[:count],
-                _timed(
-                    self._flavors.stamp(queue, unit.standing, pod_set.offered.devices, usage), queue, unit
-                ),
+                _timed(self._flavors.stamp(queue, unit.standing, usage), queue, unit),
             )
         if len(sets) > 1:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}
@@ -342,7 +366,7 @@ class Admission:
         wanted = "; ".join(_amount(pair, amount) for pair, amount in islice(short.items(), _MAX_NAMED))
         # Which members are left out of an elastic gang may change, so any freed quota is worth a try.
         elastic = len(sets) > 1 and need < sum(len(pod_set.members) for pod_set in sets)
-        amounts = tuple((pair, 1 if elastic else amount) for pair, amount in short.items())
+        amounts = tuple((pair, 1 / GRAINS if elastic else amount) for pair, amount in short.items())
         return Rejection(
             f"ClusterQueue {queue.name} has too little unused quota for {wanted}",
             preemption_helps=True,
@@ -374,7 +398,7 @@ class Admission:
         return offered
 
 
-def own_room(queue: Queue, pair: Pair) -> int:
+def own_room(queue: Queue, pair: Pair) -> float:
     """What the queue could take now without borrowing."""
     return min(queue.available(pair), queue.quota[pair] - queue.usage.get(pair, 0))
 
@@ -390,7 +414,7 @@ def _precedes(sets: Sequence[Alike], one: Assignment, other: Assignment) -> bool
     return list(map(list.index, groups, one.flavors)) < list(map(list.index, groups, other.flavors))
 
 
-def _amount(pair: Pair, amount: int) -> str:
+def _amount(pair: Pair, amount: float) -> str:
     flavor, resource = pair
     return f"{format_amount(resource, amount)} {resource} in flavor {flavor}"
 

@@ -9,7 +9,7 @@ from muster_plugins.quota.flavors import Choice, FlavorOptions
 from muster_plugins.quota.ledger import add_usage
 from muster_plugins.quota.limits import Pair, Usage
 
-Room = Callable[[Pair], int]
+Room = Callable[[Pair], float]
 Agree = Callable[[str, str], bool]
 
 # Combinations grow exponentially with pod sets. Past these, only one for each leading flavor is tried.
@@ -55,8 +55,9 @@ class Assignments:
         """The usual case, a lone pod or a uniform gang with one resource group, needs no search."""
         count = self._need
         for choice in group:
-            if self._fits(choice.usage, count, {}):
-                yield Assignment(((choice,),), (count,), {p: count * a for p, a in choice.usage.items()})
+            request = choice.request(count)
+            if self._fits(request, 1, {}):
+                yield Assignment(((choice,),), (count,), request)
 
     def _combinations(self) -> Iterator[Assignment]:
         slots = [(index, group) for index, s in enumerate(self._sets) for group in s.offered.groups]
@@ -107,7 +108,7 @@ class Assignments:
         fits = True
         for pair, amount in usage.items():
             wanted = taken.get(pair, 0) + count * amount
-            if count and wanted > self._room(pair):
+            if count and amount and wanted > self._room(pair):
                 self.short[pair] = min(wanted, self.short.get(pair, wanted))
                 fits = False
         return fits
@@ -118,12 +119,17 @@ class Assignments:
         for (index, _), choice in zip(slots, chosen, strict=True):
             choices[index] += (choice,)
             usages[index].update(choice.usage)
+        once: Usage = {}
+        for part in dict.fromkeys(part for choice in chosen for part in choice.once):
+            add_usage(once, {part.pair: part.amount}, 1)
         indexes = range(len(usages))
-        counts, request = self._count(usages, indexes)
+        counts, request = self._count(usages, indexes, once)
+        if once and not self._fits(once if self._spare else request, 1, {}):
+            return None
         if sum(counts) < self._need:
             # When only some must run, the cheapest members are the best bet.
             cost = [max((a / max(1, self._room(p)) for p, a in usage.items()), default=0) for usage in usages]
-            counts, request = self._count(usages, sorted(indexes, key=cost.__getitem__))
+            counts, request = self._count(usages, sorted(indexes, key=cost.__getitem__), once)
         if sum(counts) >= self._need:
             return Assignment(tuple(choices), tuple(counts), request)
         for index, usage in enumerate(usages):
@@ -131,14 +137,15 @@ class Assignments:
                 self._fits(usage, 1, request)
         return None
 
-    def _count(self, usages: Sequence[Usage], order: Sequence[int]) -> tuple[list[int], Usage]:
+    def _count(self, usages: Sequence[Usage], order: Sequence[int], once: Usage) -> tuple[list[int], Usage]:
         counts = [0] * len(usages)
-        request: Usage = {}
+        request = dict(once)
         for index in order:
             count = len(self._sets[index].members)
             if self._spare:
                 for pair, amount in usages[index].items():
-                    count = min(count, max(0, self._room(pair) - request.get(pair, 0)) // amount)
+                    if amount:
+                        count = min(count, int(max(0, self._room(pair) - request.get(pair, 0)) // amount))
             counts[index] = count
             add_usage(request, usages[index], count)
         return counts, request

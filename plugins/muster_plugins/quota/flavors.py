@@ -1,6 +1,7 @@
 """Which flavors a kind of pod may have in a queue, and what each choice makes of the pod."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,14 +16,18 @@ from muster.framework import (
     Rejection,
     Selector,
     Shape,
+    object_key,
     untolerated,
 )
 from muster.framework import labels as keys
 from muster_plugins.quota.catalog import Catalog, Queue
-from muster_plugins.quota.devices import devices_of
+from muster_plugins.quota.devices import Devices, Fractions, devices_of
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import FlavorSpec
+from muster_plugins.quota.sharing import Part, without
 from muster_plugins.quota.stamp import PODS, Stamp
+
+_NO_DEVICES = Devices({}, {}, False)
 
 
 class Choice(NamedTuple):
@@ -30,6 +35,16 @@ class Choice(NamedTuple):
 
     flavor: str
     usage: Usage
+    # The part of that which is in claims that other pods may use too.
+    parts: tuple[Part, ...] = ()
+    # What a pod set is charged once, beside `usage` for each pod.
+    once: tuple[Part, ...] = ()
+
+    def request(self, count: int) -> Usage:
+        request = {pair: count * amount for pair, amount in self.usage.items()}
+        for part in self.once:
+            request[part.pair] += part.amount
+        return request
 
 
 class FlavorOptions(NamedTuple):
@@ -39,7 +54,6 @@ class FlavorOptions(NamedTuple):
     key: Hashable
     # For each resource group that the pod draws on, the flavors that suit it, best first.
     groups: tuple[tuple[Choice, ...], ...]
-    devices: dict[str, int]
     # Why the queue can never admit it.
     refusal: str = ""
 
@@ -48,6 +62,20 @@ class FlavorOptions(NamedTuple):
         groups = tuple(tuple(filter(suits, group))[:1] for group in self.groups)
         key = tuple(item for group in groups for choice in group for item in choice.usage.items())
         return self._replace(key=key, groups=groups) if all(groups) else None
+
+    def parts(self) -> list[Part]:
+        return [part for group in self.groups for choice in group for part in choice.parts]
+
+    def sharing(self, claims: Container[str], charged: Callable[[Part], bool]) -> "FlavorOptions":
+        """With these claims charged once, or not at all in the flavors that have them. Those come first."""
+
+        def shared(choice: Choice) -> Choice:
+            parts = [part for part in choice.parts if part.claim in claims]
+            return Choice(choice.flavor, without(choice.usage, parts), (), tuple(filterfalse(charged, parts)))
+
+        groups = tuple(tuple(sorted(map(shared, group), key=lambda c: bool(c.once))) for group in self.groups)
+        key = tuple((*choice.usage.items(), *choice.once) for group in groups for choice in group)
+        return self._replace(key=key, groups=groups)
 
 
 class _Kept(NamedTuple):
@@ -65,6 +93,7 @@ class Flavors:
         self._cluster = cluster
         self._catalog = catalog
         self._excluded = excluded
+        self.fractions = Fractions(cluster, self._nodes_of)
         self._revision = 0
         self._masks: dict[tuple[str, ...], tuple[Mask, Rejection] | None] = {}
         self._masks_at = (0, 0)
@@ -90,33 +119,40 @@ class Flavors:
         if key not in known:
             groups = () if shape.spec.resource_claims else self.options(queue, shape).groups
             usage = groups[0][0].usage if len(groups) == 1 and len(groups[0]) == 1 else None
-            known[key] = (usage, self.stamp(queue, standing, {}, usage)) if usage else None
+            known[key] = (usage, self.stamp(queue, standing, usage)) if usage else None
         return known[key]
 
-    def wanted(self, shape: Shape) -> tuple[dict[str, int], dict[str, int]]:
+    def wanted(self, queue: Queue, shape: Shape, flavor: str = "") -> tuple[dict[str, float], Devices]:
         """All that the pod needs quota for, and the devices among that. Raises MissingClaim."""
-        devices = devices_of(self._cluster, shape) if shape.spec.resource_claims else {}
-        wanted = {
-            resource: amount
-            for resource, amount in {**shape.requests, **devices, PODS: 1}.items()
-            if amount and not resource.startswith(self._excluded)
-        }
-        return wanted, devices
+        devices, wanted = _NO_DEVICES, dict[str, float](shape.requests)
+        if shape.spec.resource_claims:
+            covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
+            devices = self._devices(shape, covered, lambda _: flavor)
+            for resource, amount in devices.total.items():
+                wanted[resource] = wanted.get(resource, 0) + amount
+        wanted[PODS] = 1
+        return {name: n for name, n in wanted.items() if n and not name.startswith(self._excluded)}, devices
 
-    def stamp(self, queue: Queue, standing: QueueInfo, devices: dict[str, int], usage: Usage) -> Stamp:
+    def stamp(self, queue: Queue, standing: QueueInfo, usage: Usage) -> Stamp:
         flavors = {resource: flavor for flavor, resource in usage}
         tolerates = tuple(name for name in dict.fromkeys(flavors.values()) if self.spec(name).tolerations)
-        return Stamp(queue.name, standing.queue, flavors, devices, standing.priority_class, tolerates)
+        return Stamp(queue.name, standing.queue, flavors, {}, standing.priority_class, tolerates)
+
+    def with_devices(self, stamp: Stamp, shape: Shape) -> Stamp:
+        """Raises MissingClaim."""
+        devices = self._devices(shape, stamp.flavors, lambda resource: stamp.flavors.get(resource, ""))
+        return replace(stamp, devices=devices.total, claims=devices.claims)
 
     def stamped(self, members: Sequence[Member], stamp: Stamp) -> list[Member]:
         """The members with the stamp and the flavors' tolerations, and kept to the flavors' nodes."""
-        text = stamp.text()
+        plain = stamp.text()
         confinement = self._confinement(tuple(dict.fromkeys(stamp.flavors.values())))
         # Members that shared a mask must go on sharing one, as the search tells them apart by it.
         masks: dict[int, Mask] = {}
         result = []
         for pod, nodes, elsewhere in members:
             variants = self._kept(pod.shape).variants
+            text = self.with_devices(stamp, pod.shape).text() if pod.shape.spec.resource_claims else plain
             shape = variants.get(text)
             if shape is None:
                 spec = self._tolerating(pod.shape.spec, stamp.tolerates)
@@ -147,6 +183,32 @@ class Flavors:
         labels = self.spec(one).node_labels
         return all(labels.get(key, value) == value for key, value in self.spec(other).node_labels.items())
 
+    def _devices(self, shape: Shape, covered: Container[str], flavor_of: Callable[[str], str]) -> Devices:
+        return devices_of(
+            self._cluster,
+            shape,
+            lambda resource: resource in covered or resource.startswith(self._excluded),
+            lambda request, resource: self.fractions.of(request, flavor_of(resource)),
+        )
+
+    def _nodes_of(self, flavor: str) -> Mask | None:
+        confinement = self._confinement((flavor,)) if flavor in self._catalog.flavors else None
+        return confinement[0] if confinement else None
+
+    def _choice(
+        self, queue: Queue, shape: Shape, flavor: str, amounts: dict[str, float], devices: Devices
+    ) -> Choice:
+        if devices.varies and self.spec(flavor).node_labels:
+            wanted, devices = self.wanted(queue, shape, flavor)
+            amounts = {resource: wanted[resource] for resource in amounts}
+        parts = tuple(
+            Part(object_key(shape.namespace, name), (flavor, resource), amount)
+            for name, of_claim in devices.claims.items()
+            for resource, amount in of_claim.items()
+            if resource in amounts
+        )
+        return Choice(flavor, {(flavor, resource): amount for resource, amount in amounts.items()}, parts)
+
     def _kept(self, shape: Shape) -> _Kept:
         kept: _Kept | None = shape.derived.get(_Kept)
         if kept is None or kept.revision != self._revision:
@@ -171,7 +233,7 @@ class Flavors:
         return self._masks[flavors]
 
     def _options(self, queue: Queue, shape: Shape) -> FlavorOptions:
-        wanted, devices = self.wanted(shape)
+        wanted, devices = self.wanted(queue, shape)
         groups = []
         for group in queue.spec.resource_groups:
             amounts = {name: wanted.pop(name) for name in group.covered_resources if name in wanted}
@@ -181,16 +243,16 @@ class Flavors:
             if all(faults.values()):
                 reasons = "; ".join(f"{name} {fault}" for name, fault in list(faults.items())[:8])
                 return FlavorOptions(
-                    None, (), {}, f"no flavor of ClusterQueue {queue.name} suits the pod: {reasons}"
+                    None, (), f"no flavor of ClusterQueue {queue.name} suits the pod: {reasons}"
                 )
             suited = (name for name, fault in faults.items() if not fault)
-            groups.append(tuple(Choice(name, {(name, r): a for r, a in amounts.items()}) for name in suited))
+            groups.append(tuple(self._choice(queue, shape, name, amounts, devices) for name in suited))
         if uncovered := sorted(wanted.keys() - {PODS}):
             return FlavorOptions(
-                None, (), {}, f"ClusterQueue {queue.name} has no quota for {', '.join(uncovered)}"
+                None, (), f"ClusterQueue {queue.name} has no quota for {', '.join(uncovered)}"
             )
         key = tuple(item for choices in groups for choice in choices for item in choice.usage.items())
-        return FlavorOptions(key, tuple(groups), devices)
+        return FlavorOptions(key, tuple(groups))
 
 
 def _unsuited(flavor: FlavorSpec, pod: PodSpec) -> str:

@@ -1,8 +1,10 @@
 """A queue's or cohort's spec as numbers, with the checks that Kueue leaves to its webhook."""
 
+import math
 from typing import NamedTuple
 
-from muster.framework import Quantity, QuantityError, parse_quantity, to_amount, to_amounts
+from muster.framework import Quantity, QuantityError, parse_quantity, to_amount
+from muster_plugins.quota.devices import GRAINS, SUFFIX
 from muster_plugins.quota.objects import (
     BY_PAST_USAGE,
     DRAIN,
@@ -19,7 +21,8 @@ from muster_plugins.quota.objects import (
 
 # A flavor and a resource. Each pair has a quota of its own.
 Pair = tuple[str, str]
-Usage = dict[Pair, int]
+# Whole numbers, but for parts of a device.
+Usage = dict[Pair, float]
 
 _MAX_GROUPS = 16
 _MAX_NAMES = 256
@@ -36,7 +39,7 @@ class InvalidSpec(ValueError):
 class LimitsOnWork(NamedTuple):
     """The quantities of a ClusterQueue's `limits`."""
 
-    per_user: dict[str, int] = {}
+    per_user: dict[str, float] = {}
     # In resource-hours.
     budget: dict[str, float] = {}
     period_days: int = 0
@@ -100,7 +103,7 @@ def _read_work(spec: LimitsSpec) -> LimitsOnWork:
     if budget and not budget.resource_hours:
         raise InvalidSpec("limits.budget needs resourceHours")
     try:
-        per_user = to_amounts(spec.per_user)
+        per_user = {name: _amount(name, quantity) for name, quantity in spec.per_user.items()}
         hours = (
             {name: float(parse_quantity(n)) for name, n in budget.resource_hours.items()} if budget else {}
         )
@@ -114,13 +117,19 @@ def _read_work(spec: LimitsSpec) -> LimitsOnWork:
 def _read_quota(limits: Limits, pair: Pair, quota: ResourceQuota, *, is_queue: bool) -> None:
     if quota.nominal_quota is None:
         raise InvalidSpec("nominalQuota is missing")
-    limits.nominal[pair] = to_amount(quota.name, quota.nominal_quota)
+    limits.nominal[pair] = _amount(quota.name, quota.nominal_quota)
     if quota.borrowing_limit is not None:
-        limits.borrowing[pair] = to_amount(quota.name, quota.borrowing_limit)
+        limits.borrowing[pair] = _amount(quota.name, quota.borrowing_limit)
     if quota.lending_limit is not None:
-        limits.lending[pair] = to_amount(quota.name, quota.lending_limit)
+        limits.lending[pair] = _amount(quota.name, quota.lending_limit)
         if is_queue and limits.lending[pair] > limits.nominal[pair]:
             raise InvalidSpec("lendingLimit is above nominalQuota")
+
+
+def _amount(resource: str, quantity: Quantity) -> float:
+    """Devices can be shared, and so a quota for them can have a part of one."""
+    whole, exact = to_amount(resource, quantity), parse_quantity(quantity)
+    return math.ceil(exact * GRAINS) / GRAINS if resource.endswith(SUFFIX) and exact != whole else whole
 
 
 def _weight(text: Quantity) -> float:

@@ -71,19 +71,19 @@ class Order:
         if isinstance(sets, Rejection):
             return {}
         if self._is_charged(unit):
-            nothing = dict.fromkeys(queue.usage, 0)
+            nothing: Usage = dict.fromkeys(queue.usage, 0)
             return None if queue.within_quota(nothing) else nothing
         request: Usage = {}
         nominal = True
         for offered, alike in sets:
             for choices in offered.groups:
                 for choice in choices:
-                    more = {p: request.get(p, 0) + len(alike) * amount for p, amount in choice.usage.items()}
+                    more = {p: request.get(p, 0) + n for p, n in choice.request(len(alike)).items()}
                     if queue.within_quota(more):
                         break
                 else:
                     nominal = False
-                    more = {p: request.get(p, 0) + len(alike) * a for p, a in choices[0].usage.items()}
+                    more = {p: request.get(p, 0) + n for p, n in choices[0].request(len(alike)).items()}
                 request.update(more)
         return None if nominal else request
 

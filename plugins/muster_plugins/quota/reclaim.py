@@ -8,7 +8,7 @@ from typing import Any
 from muster.framework import Attempt, Cause, Option, Plugin, Pod, PreemptionPlan, Rejection, Unit
 from muster_plugins.quota.admission import TERMS, WITHHELD, Admission, Terms
 from muster_plugins.quota.catalog import Catalog, Queue
-from muster_plugins.quota.ledger import QuotaLedger, usage_of
+from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.policy import NO_QUEUE, QuotaPolicy, Strategy
@@ -30,6 +30,7 @@ class Reclaim:
         self._cluster = plugin.cluster
         self._admission = admission
         self._catalog = catalog
+        self._ledger = ledger
         self._policy = partial(QuotaPolicy, catalog, ledger)
         self._strategies = strategies if plugin.cluster.config.quotas.fair_sharing else ()
         # When a disruption budget first kept each unit from its queue's guarantee.
@@ -61,9 +62,9 @@ class Reclaim:
 
     def _requests(self, attempt: Attempt, queue: Queue) -> Requests:
         """The unit's least request in each choice of flavors, guarantees first. Sets `failure.quota`."""
-        options = (option for option in attempt.options() if TERMS in option.notes)
-        requests = [(option, usage_of(member.pod for member in option.members)) for option in options]
+        options = [option for option in attempt.options() if TERMS in option.notes]
         with attempt.what_if():
+            requests = [(each, self._ledger.request_of(m.pod for m in each.members)) for each in options]
             short = [{p: n for p, n in request.items() if n > queue.available(p)} for _, request in requests]
             owed = [each for each in short if each and queue.within_quota(each)]
             attempt.failure.quota = {pair: n for each in owed or short for pair, n in each.items()}

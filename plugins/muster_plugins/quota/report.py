@@ -77,7 +77,7 @@ class Report:
 
         return described(tenant for tenant in self.tenants() if tenant.parent is None)
 
-    def figures(self, tenant: Tenant) -> dict[Pair, dict[str, int]]:
+    def figures(self, tenant: Tenant) -> dict[Pair, dict[str, float]]:
         """Only what runs is used or borrowed. Held room may never be taken up, so it is shown apart."""
         below = list(tenant.below())
         accounts = [self.account(each.name) for each in below if isinstance(each, Queue)]

@@ -4,7 +4,7 @@ Freed quota goes down the line and stops when it is used up: waiters are picked 
 what is left after the last. So a departure costs a few attempts however many queues could have borrowed.
 """
 
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -34,7 +34,7 @@ _UNUSED = Account()
 _QUEUE = attrgetter("queue")
 
 # Shortages' pairs, whether they are exempt, the index of one pair, and the most that could be had of it.
-_Room = tuple[tuple[Pair, ...], bool, int, int]
+_Room = tuple[tuple[Pair, ...], bool, int, float]
 
 
 class _Fit(NamedTuple):
@@ -43,7 +43,7 @@ class _Fit(NamedTuple):
     bound: tuple[Any, ...]
     queue: Queue
     pair: Pair
-    amounts: dict[Shortage, int]
+    amounts: dict[Shortage, float]
 
 
 class _Turn(NamedTuple):
@@ -207,9 +207,13 @@ class Retries:
         holds = (hold for hold in self._cluster.holds.values() if not _stays_in_queue(hold.lending))
         return usage_of(placement.pod for hold in holds for placement in hold.placements)
 
-    def _owed(self, root: Tenant) -> tuple[Counter[Pair], Counter[tuple[str, Pair]]]:
+    def _owed(self, root: Tenant) -> tuple[Usage, dict[tuple[str, Pair], float]]:
         """What is held for lenders: in all, and for each."""
-        queues, total, each = self._catalog.forest.queues, Counter[Pair](), Counter[tuple[str, Pair]]()
+        queues, total, each = (
+            self._catalog.forest.queues,
+            defaultdict[Pair, float](int),
+            defaultdict[tuple[str, Pair], float](int),
+        )
         for hold in self._cluster.timeline.quota_holds.values():
             if hold.standing and hold.start is None and _bars_borrowers(hold.lending):
                 queue = queues.get(hold.standing.lane)
@@ -218,8 +222,8 @@ class Retries:
                     each[hold.standing.lane, pair] += amount
         return total, each
 
-    def _has_quota(self, unit: Unit, queue: Queue, pair: Pair, amount: int) -> bool:
-        timeline, room, own = self._cluster.timeline, queue.available(pair), 0
+    def _has_quota(self, unit: Unit, queue: Queue, pair: Pair, amount: float) -> bool:
+        timeline, room, own = self._cluster.timeline, queue.available(pair), 0.0
         for hold in timeline.usable(unit) if queue.root.held else ():
             lender = next(filter(None, map(self._queue_of, hold.placements)), None)
             if lender and lender.root is queue.root:
@@ -324,7 +328,7 @@ def _pairs(shortage: Shortage) -> tuple[tuple[Pair, ...], bool]:
 
 
 @cache
-def _amount_at(index: int) -> Callable[[Shortage], tuple[tuple[str, int]]]:
+def _amount_at(index: int) -> Callable[[Shortage], tuple[tuple[str, float]]]:
     return lambda shortage: (("amount", shortage.amounts[index][1]),)
 
 

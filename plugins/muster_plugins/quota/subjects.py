@@ -35,7 +35,7 @@ class Shortage:
     """Any one of these amounts of unused quota."""
 
     queue: str
-    amounts: tuple[tuple[Pair, int], ...]
+    amounts: tuple[tuple[Pair, float], ...]
     demand: Hashable
     # It is admitted or has a hold, so it may borrow what is kept for lenders.
     exempt: bool
@@ -50,7 +50,7 @@ class Victims:
     had_candidates: bool
     demand: Hashable
     # Its request in each choice of flavors, if only fair sharing between queues could give it victims.
-    requests: tuple[tuple[tuple[Pair, int], ...], ...]
+    requests: tuple[tuple[tuple[Pair, float], ...], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class UserShortage:
 
     queue: str
     user: str
-    amounts: tuple[tuple[str, int], ...]
+    amounts: tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,7 @@ class Tenant:
         self.height = 0
         # What its past borrowing adds to its share, in a cohort that goes by past usage.
         self.past = 0.0
-        self._reachable: dict[str, int] = {}
+        self._reachable: dict[str, float] = {}
         self._share: float | None = None
         self._highest_share: float | None = None
 
@@ -58,7 +58,7 @@ class Tenant:
         for child in self.children:
             yield from child.below()
 
-    def charge(self, pair: Pair, amount: int) -> None:
+    def charge(self, pair: Pair, amount: float) -> None:
         """A negative amount is a refund."""
         for tenant in self.path:
             tenant._share = tenant._highest_share = None
@@ -67,15 +67,15 @@ class Tenant:
             if tenant.kept and (kept := tenant.kept.get(pair)):
                 amount = max(0, after - kept) - max(0, before - kept)
 
-    def available(self, pair: Pair) -> int:
+    def available(self, pair: Pair) -> float:
         """What it could take now. Negative after an overdraft."""
         return self._room(pair, self.usage.get(pair, 0), idle=False)
 
-    def ceiling(self, pair: Pair) -> int:
+    def ceiling(self, pair: Pair) -> float:
         """What it could take if nothing ran."""
         return self._room(pair, 0, idle=True)
 
-    def _room(self, pair: Pair, used: int, *, idle: bool) -> int:
+    def _room(self, pair: Pair, used: float, *, idle: bool) -> float:
         parent = self.parent
         if parent is None:
             return self.quota.get(pair, 0) - used
@@ -86,7 +86,7 @@ class Tenant:
             above = min(above, self.quota[pair] - max(used, kept) + limit)
         return above + kept - used if kept > used else above
 
-    def within_quota(self, request: Mapping[Pair, int]) -> bool:
+    def within_quota(self, request: Mapping[Pair, float]) -> bool:
         usage, quota = self.usage, self.quota
         for pair, amount in request.items():  # noqa: SIM110 - asked for every unit, and a generator is slower
             if usage.get(pair, 0) + amount > quota.get(pair, 0):
@@ -104,7 +104,7 @@ class Tenant:
     def borrows(self, pairs: Iterable[Pair]) -> bool:
         return any(self.usage.get(pair, 0) > self.quota.get(pair, 0) for pair in pairs)
 
-    def borrowed(self, pair: Pair) -> int:
+    def borrowed(self, pair: Pair) -> float:
         return max(0, self.usage.get(pair, 0) - self.quota.get(pair, 0)) if self.parent else 0
 
     def passed_up(self, request: Usage) -> Usage:
@@ -122,7 +122,7 @@ class Tenant:
             request = tenant.passed_up(request)
         return request
 
-    def reachable(self, resource: str) -> int:
+    def reachable(self, resource: str) -> float:
         """Its ceilings for a resource, summed over flavors: the most that it can lend its children."""
         amount = self._reachable.get(resource)
         if amount is None:
@@ -146,7 +146,7 @@ class Tenant:
         if self.parent is None:
             return 0
         usage = self.usage
-        borrowed: dict[str, int] = {}
+        borrowed: dict[str, float] = {}
         for pair in usage.keys() | change.keys():
             over = usage.get(pair, 0) + change.get(pair, 0) - self.quota.get(pair, 0)
             if over > 0:

@@ -143,7 +143,7 @@ class UnchargedPods(Controller[str]):
         if not isinstance(queue, Queue) or (queue.problem and queue.problem.reason != STOPPED):
             return None
         try:
-            wanted, devices = self._flavors.wanted(pod.shape)
+            wanted, _ = self._flavors.wanted(queue, pod.shape)
         except MissingClaim:
             self._unclaimed[pod.uid] = pod.namespace
             return None
@@ -161,7 +161,10 @@ class UnchargedPods(Controller[str]):
             usage |= {
                 (names[0], name): wanted.pop(name) for name in group.covered_resources if name in wanted
             }
-        stamp = self._flavors.stamp(queue, standing._replace(queue=local.metadata.name), devices, usage)
+        stamp = self._flavors.stamp(queue, standing._replace(queue=local.metadata.name), usage)
+        if pod.shape.spec.resource_claims:
+            stamp = self._flavors.with_devices(stamp, pod.shape)
+            usage = stamp.usage(pod.shape)
         if not self._is_ours(pod):
             stamp = msgspec.structs.replace(stamp, scheduler=cluster.config.scheduler_names[0])
         return stamp, usage, sorted(wanted.keys() - {PODS})

@@ -1,6 +1,5 @@
 """A ClusterQueue's `limits`, as they bear on admission."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
@@ -69,20 +68,30 @@ class WorkLimits:
             if waiting and queue:
                 most, running = queue.limits.work.per_user, self._ledger.of_user(name, user).running
                 for each in waiting:
-                    if all(running[resource] + n <= most.get(resource, n) for resource, n in each.amounts):
+                    if all(
+                        running.get(resource, 0) + n <= most.get(resource, n) for resource, n in each.amounts
+                    ):
                         yield each
 
     def _for_user(self, queue: Queue, user: str, option: Option) -> Option | Rejection:
         most, has = queue.limits.work.per_user, self._ledger.of_user(queue.name, user)
-        asked, fitting, shape, wanted = Counter[str](), 0, None, dict[str, int]()
+        asked, fitting, shape, wanted = dict[str, float](), 0, None, dict[str, float]()
+        used = {name: has.running.get(name, 0) + has.held.get(name, 0) for name in most}
+        claims: dict[str, dict[str, float]] = {}
+        counted: set[str] = set()
         for index, member in enumerate(option.members):
             if member.pod.shape is not shape:
                 shape = member.pod.shape
-                wanted = {name: n for name, n in self._flavors.wanted(shape)[0].items() if name in most}
-            asked.update(wanted)
-            if fitting == index and all(
-                has.running[r] + has.held[r] + n <= most[r] for r, n in asked.items()
-            ):
+                wanted, devices = self._flavors.wanted(queue, shape)
+                wanted, claims = {name: n for name, n in wanted.items() if name in most}, devices.claims
+                for part in self._flavors.options(queue, shape).parts() if claims else ():
+                    if self._ledger.users(queue.name, part, user):
+                        counted.add(part.claim.partition("/")[2])
+            for name, n in wanted.items():
+                repeated = sum(claims[claim].get(name, 0) for claim in counted.intersection(claims))
+                asked[name] = asked.get(name, 0) + n - repeated
+            counted.update(claims)
+            if fitting == index and all(not n or used[r] + n <= most[r] for r, n in asked.items()):
                 fitting += 1
             elif index + 1 >= option.need:
                 break
@@ -93,11 +102,13 @@ class WorkLimits:
                 else option._replace(members=option.members[:fitting])
             )
         never = [name for name, n in asked.items() if n > most[name]]
-        name = (never or [r for r, n in asked.items() if has.running[r] + has.held[r] + n > most[r]])[0]
+        name = (never or [r for r, n in asked.items() if n and used[r] + n > most[r]])[0]
         limit = f"the {format_amount(name, most[name])} {name} that ClusterQueue {queue.name} allows one user"
         message = f"user {user} would have more than {limit}"
         if never:
             message = f"it needs {format_amount(name, asked[name])} {name}, which is more than {limit}"
         return Rejection(
-            message, reason=USER_LIMIT, subject=UserShortage(queue.name, user, tuple(asked.items()))
+            message,
+            reason=USER_LIMIT,
+            subject=UserShortage(queue.name, user, tuple((r, n) for r, n in asked.items() if n)),
         )

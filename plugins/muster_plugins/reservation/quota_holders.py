@@ -32,7 +32,7 @@ class Scope(NamedTuple):
 @dataclass(slots=True)
 class _Waiter:
     scopes: tuple[Scope, ...] = ()
-    quota: dict[tuple[str, str], int] = field(default_factory=dict)
+    quota: dict[tuple[str, str], float] = field(default_factory=dict)
 
 
 class QuotaHolders(Controller[Scope]):

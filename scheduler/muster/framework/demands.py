@@ -8,7 +8,7 @@ import numpy as np
 D = TypeVar("D", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
 
-Size = Iterable[tuple[str, int]]
+Size = Iterable[tuple[str, float]]
 Room = Callable[[str], float]
 
 # Up to this many, a plain loop is quicker than numpy.
@@ -135,7 +135,7 @@ class _Table(Generic[D]):
         self._least = [np.inf] * len(names)
         self._least_is_exact = True
 
-    def add(self, demand: D, amounts: list[int]) -> None:
+    def add(self, demand: D, amounts: list[float]) -> None:
         place = self._places[demand] = len(self.demands)
         self.demands.append(demand)
         if place == self._amounts.shape[1]:

@@ -19,7 +19,7 @@ ONCE_CLEARED = "once-cleared"
 TRIED = "tried"
 
 # Amounts of quota, by flavor and resource.
-Usage = dict[tuple[str, str], int]
+Usage = dict[tuple[str, str], float]
 
 
 class Rejection(NamedTuple):

@@ -67,8 +67,11 @@ def to_amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def format_amount(resource: str, amount: int) -> str:
-    """An amount as a quantity, in the form that people write it."""
+def format_amount(resource: str, amount: float) -> str:
+    """An amount as a quantity, in the form that people write it. Quota may count parts of a device."""
+    if isinstance(amount, float):
+        count = round(amount * 1000)
+        return f"{count}m" if count % 1000 else format_amount(resource, count // 1000)
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (resource == "memory" or resource.endswith("storage") or resource.startswith("hugepages-")):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from muster.framework import Cluster, Placement, Shape
 from muster_plugins.quota.ledger import charge_of, user_of
+from muster_plugins.quota.sharing import Part, Users, parts_of
 from muster_plugins.quota.usage.records import (
     DAY_SECONDS,
     Payer,
@@ -29,9 +30,9 @@ class Tally:
 
     def __init__(self, at: float) -> None:
         # In the scheduler's whole units, so that they come back to exactly nothing.
-        self.running: dict[str, int] = {}
+        self.running: dict[str, float] = {}
         # What runs, and the room that is held for admitted work.
-        self.granted: dict[str, int] = {}
+        self.granted: dict[str, float] = {}
         self.recent: Totals = {}
         # It is counted up to this time.
         self.at = at
@@ -59,6 +60,7 @@ class Meter:
         self.through = cluster.now()
         self.today = day_of(self.through)
         self.counting = False
+        self._claims = Users()
 
     @property
     def busy(self) -> bool:
@@ -163,18 +165,20 @@ class Meter:
     def _change(self, shape: Shape, sign: int, runs: bool, now: float) -> None:
         if self.counting and (now >= self.through + 2 * self.interval or now >= self.midnight):
             self.tick(now)
-        levels, amounts = _payers_of(shape)
+        levels, parts = _payers_of(shape)
+        usage = charge_of(shape)[1]
         for payer in levels:
             tally = self._tally(payer)
             if self.counting and runs:
                 self._count(payer, tally, now)
             tally.score = None
-            for total in (tally.granted, tally.running) if runs else (tally.granted,):
-                for resource, amount in amounts:
+            for which, total in enumerate((tally.granted, tally.running) if runs else (tally.granted,)):
+                own = self._claims.change((payer, which), usage, parts, sign) if parts else usage
+                for (_, resource), amount in own.items():
                     if after := total.get(resource, 0) + sign * amount:
                         total[resource] = after
                     else:
-                        del total[resource]
+                        total.pop(resource, None)
             if not (tally.granted or tally.recent):
                 del self.tallies[payer]
 
@@ -210,7 +214,7 @@ class Meter:
         self.tallies = {payer: each for payer, each in self.tallies.items() if each.granted or each.recent}
 
 
-def in_cores(amounts: Mapping[str, int]) -> Totals:
+def in_cores(amounts: Mapping[str, float]) -> Totals:
     return {name: amount / 1000 if name == "cpu" else amount for name, amount in amounts.items()}
 
 
@@ -218,11 +222,10 @@ def _levels(payer: Payer) -> tuple[Payer, ...]:
     return payer, payer._replace(user=""), Payer(payer.cluster_queue)
 
 
-def _payers_of(shape: Shape) -> tuple[Iterable[Payer], Iterable[tuple[str, int]]]:
-    known: tuple[Iterable[Payer], Iterable[tuple[str, int]]] | None = shape.derived.get(Payer)
+def _payers_of(shape: Shape) -> tuple[Iterable[Payer], tuple[Part, ...]]:
+    known: tuple[Iterable[Payer], tuple[Part, ...]] | None = shape.derived.get(Payer)
     if known is None:
-        stamp, usage = charge_of(shape)
+        stamp, _ = charge_of(shape)
         payer = Payer(stamp.cluster_queue, shape.namespace, stamp.local_queue, user_of(shape))
-        amounts = tuple((resource, amount) for (_, resource), amount in usage.items() if amount)
-        known = shape.derived[Payer] = _levels(payer), amounts
+        known = shape.derived[Payer] = _levels(payer), parts_of(stamp, shape.namespace)
     return known
