@@ -164,13 +164,14 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
 
-  # Devices. From Kubernetes 1.36 an allocation also needs resourceclaims/binding.
+  # Devices. From Kubernetes 1.36 an allocation also needs resourceclaims/binding. Claims are created
+  # and deleted only for pods whose extended resources a DeviceClass serves.
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]

@@ -115,7 +115,10 @@ class Fractions:
 
 
 def devices_of(
-    cluster: Cluster, shape: Shape, known: Callable[[str], bool], part_of: Callable[[dict[str, Any], str], float | None]
+    cluster: Cluster,
+    shape: Shape,
+    known: Callable[[str], bool],
+    part_of: Callable[[dict[str, Any], str], float | None],
 ) -> Devices:
     """`known` tells the resources that the queue has a rule for, and `part_of` a request's part of a device.
 

@@ -88,7 +88,9 @@ class Waiters:
     async def _review(self, _: None) -> None:
         if self._fractions.changed():
             waiting = self._cluster.waiting()
-            self._wake(unit.key for unit in waiting if any(pod.shape.spec.resource_claims for pod in unit.pods))
+            self._wake(
+                unit.key for unit in waiting if any(pod.shape.spec.resource_claims for pod in unit.pods)
+            )
 
     def _wake(self, keys: Iterable[str]) -> None:
         for key in keys:
