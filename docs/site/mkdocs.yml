@@ -54,6 +54,7 @@ nav:
       - bad-nodes.md
       - image-retention.md
       - operations.md
+      - live-page.md
       - high-availability.md
   - For developers: [plugins.md, architecture.md, development.md]
   - Reference:

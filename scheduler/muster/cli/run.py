@@ -125,7 +125,7 @@ async def _serve(
         engine.registry.register(shell.metrics)
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop_signal, shell.stop)
-        dashboard = serve_dashboard(ui_listener, engine) if ui_listener else nullcontext()
+        dashboard = serve_dashboard(ui_listener, engine, shell.send) if ui_listener else nullcontext()
         async with serve_probes(listener, engine.registry, shell.problems), dashboard:
             addresses = {"listen": address_of(listener), "ui": ui_listener and address_of(ui_listener)}
             log.info("started", extra={**addresses, "schedulers": list(config.scheduler_names)})

@@ -1,51 +1,74 @@
-"""The operators' read-only page, on `--ui-listen`. It has no login, and shows every tenant."""
+"""The live page, on `--ui-listen`. It is read-only, has no login, and shows every tenant."""
 
+import asyncio
 import ipaddress
 import socket
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from importlib.resources import files
 
 import msgspec
 from aiohttp import web
 
 from muster.core.engine import Engine
-from muster.web.overview import overview
+from muster.web.api import Api
+from muster.web.nodes import Nodes
+from muster.web.overview import overview, status
 from muster.web.probes import serve
+from muster.web.query import BadQuery, Json, NotFound, Query
+from muster.web.turns import Busy, Shared, Steps
+from muster.web.usage import Send
 
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+# Programs may unpack a node of /state.json, so it gets no more.
+_STATE_COLUMNS = 10
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
         "frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-# The overview is built on the scheduler's own loop. It takes at most this share of the time.
-_TIME_SHARE = 0.05
 
 
-def serve_dashboard(listener: socket.socket, engine: Engine) -> AbstractAsyncContextManager[None]:
+@asynccontextmanager
+async def serve_dashboard(
+    listener: socket.socket, engine: Engine, send: Send | None = None
+) -> AsyncIterator[None]:
+    """`send` makes a call to the API server, to read the usage of earlier days."""
     on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-    state, fresh_until = b"", 0.0
+    api = Api(engine, send)
+
+    def encoded_state() -> Steps[bytes]:
+        nodes = yield from Nodes.read(engine)
+        rows = sorted(each.row[:_STATE_COLUMNS] for each in nodes.mapped)
+        yield
+        return msgspec.json.encode(overview(engine) | {"nodes": rows})
+
+    state = Shared(api.turns, encoded_state)
 
     async def get_state(_: web.Request) -> web.Response:
-        nonlocal state, fresh_until
-        if (started := engine.timers.now()) >= fresh_until:
-            state = msgspec.json.encode(overview(engine))
-            fresh_until = started + (engine.timers.now() - started) / _TIME_SHARE
-        return web.Response(body=state, content_type="application/json")
+        return web.Response(body=await state.get(), content_type="application/json")
 
-    async def get_file(request: web.Request) -> web.Response:
-        name, content_type = _FILES[request.path]
-        return web.Response(
-            text=(files("muster.web") / "static" / name).read_text("utf-8"), content_type=content_type
-        )
+    async def get_status(_: web.Request) -> web.Response:
+        return _json(status(engine))
+
+    async def answer(route: Callable[[Query], Awaitable[Json]], request: web.Request) -> web.Response:
+        try:
+            api.turns.admit()
+            return _json(await route(Query(request.query)))
+        except BadQuery as error:
+            return _json({"error": str(error)}, 400)
+        except NotFound as error:
+            return _json({"error": str(error)}, 404)
+        except Busy:
+            return _json({"error": "the page has too many readers"}, 503)
+
+    async def get_file(name: str, _: web.Request) -> web.Response:
+        text = (files("muster.web") / "static" / name).read_text("utf-8")
+        return web.Response(text=text, content_type=_TYPES[name.rpartition(".")[2]])
 
     @web.middleware
     async def guard(
@@ -59,8 +82,28 @@ def serve_dashboard(listener: socket.socket, engine: Engine) -> AbstractAsyncCon
         return response
 
     app = web.Application(middlewares=[guard])
-    app.add_routes([web.get("/state.json", get_state), *(web.get(path, get_file) for path in _FILES)])
-    return serve(listener, app)
+    app.add_routes(
+        [
+            web.get("/", partial(get_file, "index.html")),
+            *(
+                web.get(f"/{f.name}", partial(get_file, f.name))
+                for f in (files("muster.web") / "static").iterdir()
+            ),
+            web.get("/state.json", get_state),
+            web.get("/api/status", get_status),
+            *(web.get(f"/api/{name}", partial(answer, route)) for name, route in api.routes.items()),
+        ]
+    )
+    upkeep = asyncio.create_task(api.keep_up())
+    try:
+        async with serve(listener, app):
+            yield
+    finally:
+        upkeep.cancel()
+
+
+def _json(value: Json, code: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=code, content_type="application/json")
 
 
 def _names_loopback(host: str) -> bool:

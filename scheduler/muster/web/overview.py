@@ -1,8 +1,7 @@
-"""What the dashboard shows, read off the engine as plain JSON values. Every list is bounded but the nodes."""
+"""/state.json: one summary of the scheduler, for programs. The page asks /api/ for what it shows."""
 
 import heapq
 from collections import Counter
-from typing import Any
 
 from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.core.engine import Engine
@@ -10,21 +9,25 @@ from muster.core.queue.pool import Entry, State
 from muster.diagnosis.quota_tree import quota_tree
 from muster.model.group import POD_GROUP, PodGroup
 from muster.model.objects import epoch
-
-Json = dict[str, Any]
+from muster.web.query import Json
 
 ROWS = 100
 _ENDED = ("Succeeded", "Failed", "Cancelled")
 
 
-def overview(engine: Engine) -> Json:
-    groups = engine.cluster.objects(POD_GROUP).values()
+def status(engine: Engine) -> Json:
     return {
         "now": engine.timers.now(),
         "schedulers": engine.config.scheduler_names,
         "leading": engine.leading,
         "current": engine.ready,
-        "nodes": _nodes(engine),
+    }
+
+
+def overview(engine: Engine) -> Json:
+    """All but the nodes. Every list is bounded."""
+    groups = engine.cluster.objects(POD_GROUP).values()
+    return status(engine) | {
         "queues": _queues(engine),
         "phases": Counter(group.status.phase or "PendingGroup" for group in groups),
         "groups": [_group(group) for group in heapq.nsmallest(ROWS, groups, key=_interest)],
@@ -34,33 +37,6 @@ def overview(engine: Engine) -> Json:
             for each in list(engine.disruption.recent)[: -ROWS - 1 : -1]
         ],
     }
-
-
-def _nodes(engine: Engine) -> list[list[Any]]:
-    """Rows, to keep 5,000 of them small. `toNode` in page.js names the columns."""
-    slot = engine.plugins.by_name.get("resources")
-    if slot is None:
-        return []
-    resources: Any = slot.plugin
-    accelerators, nodes = resources.accelerators, engine.cache.nodes
-    held: dict[str, Counter[str]] = {}
-    for hold in engine.holds.by_owner.values():
-        for placement in hold.placements:
-            held.setdefault(placement.node, Counter()).update({"pods": 1, **placement.pod.shape.requests})
-    nothing: Counter[str] = Counter()
-    rows = []
-    for node in nodes:
-        used, kept = resources.account.used(nodes.row(node.name)), held.get(node.name, nothing)
-        takes_pods = nodes.in_pool(node) and not node.unschedulable and node.unready_since is None
-        row = [node.name, takes_pods, used.get("pods", 0) - kept.get("pods", 0)]
-        for names in (("cpu",), ("memory",), accelerators):
-            taken = offered = 0
-            for name in names:
-                taken += used.get(name, 0) - kept.get(name, 0)
-                offered += node.allocatable.get(name, 0)
-            row += taken, offered
-        rows.append([*row, kept.get("pods", 0)])
-    return sorted(rows)
 
 
 def _queues(engine: Engine) -> Json:

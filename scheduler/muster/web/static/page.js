@@ -1,172 +1,156 @@
-// Names and messages come from tenants. They only ever reach the page as textContent.
+// Picks the view that the address names, and keeps it fresh.
+//
+// A view has `tab`, `title(route)`, `needs(route)`, which gives the requests to make by name, and `draw(answers, route)`.
+
+import { h, link, patch, queryString } from "./dom.js";
+import { clock, duration } from "./format.js";
+import { jobView, jobsView } from "./jobs.js";
+import { nodeView, nodesView } from "./nodes.js";
+import { overview, searchView } from "./overview.js";
+import { queueView, queuesView } from "./queues.js";
+import { timelineView } from "./timeline.js";
 
 const REFRESH_MS = 2000;
-const MAX_QUOTA_ROWS = 500;
-const QUEUES = { active: "ActiveQ", backoff: "BackoffQ", unschedulable: "Unschedulable", gated: "Gated" };
+const SLOWEST_REFRESH_MS = 6000;
+const TYPING_MS = 200;
+const TIMEOUT_MS = 15000;
+// With no answer for this long, the reader is warned even though the request has not failed yet.
+const PATIENCE_MS = 6000;
+const HIDDEN_MS = 60000;
+// On a large cluster muster keeps its lists for a while. Past this age, the page says how old they are.
+const LIVE_SECONDS = 5;
+// By the first part of the path and the number of parts after it.
+const VIEWS = new Map([
+  ["/0", overview], ["search/0", searchView], ["jobs/0", jobsView], ["jobs/3", jobView], ["queues/0", queuesView],
+  ["queues/1", queueView], ["nodes/0", nodesView], ["nodes/1", nodeView], ["timeline/0", timelineView],
+]);
 const byId = (id) => document.getElementById(id);
-const count = (value) => value.toLocaleString("en");
 
-let state = null;
-let shownQueue = "unschedulable";
-let map = { nodes: [], columns: 1, cell: 1 };
+let current = null;
+let timer = 0;
+let shownPath = null;
+// What the last answer said of the scheduler, and when what is shown was read, by the browser's clock.
+let scheduler = null;
+let readAt = 0;
 
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
+class Refusal extends Error {}
 
-function ago(time) {
-  const seconds = Math.max(0, state.now - time);
-  for (const [unit, size] of [["d", 86400], ["h", 3600], ["m", 60]]) {
-    if (seconds >= size) return `${Math.floor(seconds / size)}${unit}`;
-  }
-  return `${Math.floor(seconds)}s`;
-}
-
-function wanted(...names) {
-  const text = byId("filter").value.trim().toLowerCase();
-  return names.some((name) => name.toLowerCase().includes(text));
-}
-
-// A cell is a value, or [value, class].
-function table(id, header, rows, none, more = 0) {
-  const grid = element("table");
-  grid.createTHead().insertRow().append(...header.map((title) => element("th", title)));
-  const body = grid.createTBody();
-  for (const row of rows) body.insertRow().append(...row.map((cell) => element("td", ...[cell].flat())));
-  const parts = [rows.length ? grid : element("p", none, "empty")];
-  if (more > 0) parts.push(element("p", `${count(more)} more are not shown.`, "empty"));
-  // Left alone, an unchanged table keeps what the reader has selected in it.
-  if (parts.map((part) => part.textContent).join("") !== byId(id).textContent) byId(id).replaceChildren(...parts);
-}
-
-function toNode([name, open, pods, cpu, cpus, memory, memories, gpu, gpus, held]) {
-  return { name, open, pods, cpu, cpus, memory, memories, gpu, gpus, held };
-}
-
-function drawNodes() {
-  const nodes = state.nodes.map(toNode).filter((node) => wanted(node.name));
-  const sum = (key) => nodes.reduce((total, node) => total + node[key], 0);
-  const whole = nodes.filter((node) => node.gpus && !node.gpu).length;
-  const totals = [`${count(nodes.length)} nodes`, `${count(sum("pods"))} pods`];
-  if (sum("cpus")) totals.push(`${Math.round((100 * sum("cpu")) / sum("cpus"))}% of CPU used`);
-  if (sum("gpus")) totals.push(`${count(sum("gpu"))} of ${count(sum("gpus"))} GPUs used`, `${count(whole)} GPU nodes wholly free`);
-  byId("totals").textContent = totals.join(" · ");
-
-  const canvas = byId("map"), width = canvas.clientWidth, ratio = window.devicePixelRatio;
-  const cell = Math.max(6, Math.min(44, Math.floor(Math.sqrt((width * 300) / (nodes.length || 1)))));
-  const columns = Math.max(1, Math.floor(width / cell));
-  map = { nodes, columns, cell };
-  canvas.width = width * ratio;
-  canvas.height = Math.max(1, Math.ceil(nodes.length / columns)) * cell * ratio;
-  const pen = canvas.getContext("2d"), style = getComputedStyle(document.body);
-  const colours = Object.fromEntries(["line", "closed", "gpu", "cpu", "held", "card"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
-  pen.scale(ratio, ratio);
-  const side = cell - (cell > 16 ? 4 : 1);
-  nodes.forEach((node, index) => {
-    const left = (index % columns) * cell, top = Math.floor(index / columns) * cell;
-    const fill = (colour, y, height) => {
-      pen.fillStyle = colours[colour];
-      pen.fillRect(left, top + y, side, height);
-    };
-    const share = Math.min(1, node.gpus ? node.gpu / node.gpus : node.cpu / (node.cpus || 1));
-    fill(node.open ? "line" : "closed", 0, side);
-    fill(node.gpus ? "gpu" : "cpu", side * (1 - share), side * share);
-    if (node.gpus <= side / 4) {
-      for (let slot = 1; slot < node.gpus; slot++) fill("card", Math.round((side * slot) / node.gpus), 1);
-    }
-    if (node.held) fill("held", 0, Math.max(2, side / 8));
-  });
-}
-
-function describePointed({ offsetX, offsetY }) {
-  const column = Math.floor(offsetX / map.cell);
-  const node = column < map.columns && map.nodes[Math.floor(offsetY / map.cell) * map.columns + column];
-  if (!node) return;
-  const gibibytes = (bytes) => count(Math.round(bytes / 2 ** 30));
-  const parts = [`${node.pods} pods`, `CPU ${node.cpu / 1000} of ${node.cpus / 1000}`, `memory ${gibibytes(node.memory)} of ${gibibytes(node.memories)} GiB`];
-  if (node.gpus) parts.push(`GPUs ${node.gpu} of ${node.gpus}`);
-  if (node.held) parts.push(`room held for ${node.held} pods`);
-  byId("pointed").textContent = `${node.name}: ${parts.join(", ")}`;
-}
-
-function drawQueues() {
-  for (const [name, title] of Object.entries(QUEUES)) {
-    byId(`tab-${name}`).textContent = `${title} ${count(state.queues[name].pods)}`;
-    byId(`tab-${name}`).setAttribute("aria-pressed", name === shownQueue);
-  }
-  const { first, units } = state.queues[shownQueue];
-  const rows = first.filter((unit) => wanted(unit.name, unit.tenant)).map((unit) => [
-    unit.pods > 1 ? `${unit.name} and ${unit.pods - 1} more` : unit.name, unit.tenant, unit.priority, ago(unit.since), [unit.why, "prose"],
-  ]);
-  table("waiting", ["Pod", "Tenant", "Priority", "Age", "Why it waits"], rows, "Nothing waits here.", units - first.length);
-}
-
-function drawGroups() {
-  const phases = Object.entries(state.phases);
-  byId("phases").textContent = phases.map(([phase, groups]) => `${count(groups)} ${phase}`).join(" · ");
-  const rows = state.groups.filter((group) => wanted(group.name)).map((group) => [
-    group.name, [group.phase, group.phase], `${group.bound} of ${group.minCount}`, group.attempt,
-    group.history.slice(-4).map(([time, phase, reason]) => `${phase}: ${reason}, ${ago(time)} ago`).join("\n"), [group.why, "prose"],
-  ]);
-  const total = phases.reduce((sum, [, groups]) => sum + groups, 0);
-  table("groups", ["Group", "Phase", "Bound", "Attempt", "History", "Why"], rows, "No groups.", total - state.groups.length);
-}
-
-function* quotaRows(tenants, indent = "") {
-  for (const tenant of tenants) {
-    if (wanted(tenant.name)) {
-      let lead = [indent + tenant.name, tenant.share > 2 ** 62 ? "∞" : tenant.share, tenant.waiting];
-      for (const each of tenant.resources) {
-        yield [...lead, `${each.resource} (${each.flavor})`, each.nominal, each.used, each.borrowed];
-        lead = ["", "", ""];
-      }
-      if (tenant.message || !tenant.resources.length) yield [...lead, [tenant.message, "prose Failed"], "", "", ""];
-    }
-    yield* quotaRows(tenant.children, `${indent}    `);
+function readRoute() {
+  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  const params = Object.fromEntries(new URLSearchParams(query));
+  try {
+    const parts = path.split("/").map(decodeURIComponent);
+    const view = VIEWS.get(`${parts[0]}/${parts.length - 1}`);
+    // `at` is this address with other parameters, from its first page unless they say otherwise.
+    return { view, path, names: parts.slice(1), params, at: (changes) => link(parts, { ...params, page: "", ...changes }) };
+  } catch {
+    return { path, params };
   }
 }
 
-function draw() {
-  if (!state) return;
-  drawNodes();
-  drawQueues();
-  drawGroups();
-  const quotas = [...quotaRows(state.quotas)];
-  const header = ["Queue", "Share", "Waiting", "Resource", "Nominal", "Used", "Borrowed"];
-  table("quotas", header, quotas.slice(0, MAX_QUOTA_ROWS), "No quotas.", quotas.length - MAX_QUOTA_ROWS);
-  const stopped = state.disruptions.filter((each) => wanted(each.pod, each.node));
-  table("disruptions", ["Ago", "Pod", "Node", "Why"], stopped.map((each) => [ago(each.time), each.pod, each.node, [each.message, "prose"]]), "None since this replica started.");
+async function ask(name, params, signal) {
+  const reply = await fetch(`api/${name}${queryString(params ?? {})}`, { signal });
+  if (reply.ok) return reply.json();
+  const said = reply.headers.get("Content-Type")?.startsWith("application/json") && (await reply.json()).error;
+  throw new ([400, 404].includes(reply.status) && said ? Refusal : Error)(said || `HTTP ${reply.status}`);
 }
 
-function say(text, bad) {
-  Object.assign(byId("status"), { textContent: text, className: bad ? "bad" : "" });
+const notice = (text) => h("section", { class: "card notice" }, h("p", null, text), h("a", { href: "#/" }, "Go to the overview"));
+
+// Gives a function that draws the view, and the time of its oldest part.
+async function content(route, signal) {
+  if (!route.view) return [() => notice("There is no such page.")];
+  try {
+    const needs = Object.entries(route.view.needs(route));
+    const answers = await Promise.all(needs.map(async ([name, params]) => [name, await ask(name, params, signal)]));
+    return [() => route.view.draw(Object.fromEntries(answers), route), Math.min(...answers.map(([, answer]) => answer.asOf ?? Infinity))];
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return [() => route.view.refused?.(error.message, route) ?? notice(error.message)];
+  }
 }
 
 async function refresh() {
+  clearTimeout(timer);
+  current?.abort();
+  const mine = (current = new AbortController()), began = performance.now(), route = readRoute();
+  const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(TIMEOUT_MS)]);
+  const slow = setTimeout(() => mine === current && warn("muster is slow to answer"), PATIENCE_MS);
+  let draw = null, problem = "";
   try {
-    if (!document.hidden || !state) {
-      const reply = await fetch("state.json", { signal: AbortSignal.timeout(10000) });
-      if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
-      state = await reply.json();
-      const role = state.leading ? "leading" : "standby: reasons and preemptions show on the leader";
-      say(`scheduler ${state.schedulers.join(", ")} · ${state.current ? role : "catching up with the cluster"}`, !state.current);
-      draw();
-    }
+    const [status, [drawer, asOf = Infinity]] = await Promise.all([ask("status", {}, signal), content(route, signal)]);
+    draw = drawer;
+    if (mine === current) [scheduler, clock.now, readAt] = [status, status.now, Date.now() - 1000 * Math.max(0, status.now - asOf)];
   } catch (error) {
-    say(`muster does not answer (${error.message}). What is shown may be out of date.`, true);
+    problem = `muster does not answer (${error.message})`;
   }
-  setTimeout(refresh, REFRESH_MS);
+  clearTimeout(slow);
+  if (mine !== current) return;
+  try {
+    warn(problem);
+    if (draw || route.path !== shownPath) show(route, draw ? draw() : notice("Nothing to show until muster answers."));
+  } finally {
+    // A large cluster is asked less often, for the sake of the scheduler and of the reader's battery.
+    const pause = Math.min(SLOWEST_REFRESH_MS, Math.max(REFRESH_MS, 10 * (performance.now() - began)));
+    if (!document.hidden) timer = setTimeout(refresh, pause);
+  }
 }
 
-for (const name of Object.keys(QUEUES)) {
-  const tab = Object.assign(element("button", QUEUES[name]), { id: `tab-${name}` });
-  tab.addEventListener("click", () => {
-    shownQueue = name;
-    draw();
-  });
-  byId("tabs").append(tab);
+function show(route, children) {
+  if (route.path !== shownPath) {
+    byId("view").replaceChildren();
+    window.scrollTo(0, 0);
+  }
+  shownPath = route.path;
+  patch(byId("view"), children);
+  document.title = [route.view?.title(route), "muster"].filter(Boolean).join(" · ");
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.ariaCurrent = tab.hash === `#/${route.view?.tab}` ? "page" : null;
+  }
+  if (document.activeElement !== byId("search")) byId("search").value = route.view === searchView ? (route.params.q ?? "") : "";
 }
-byId("map").addEventListener("pointermove", describePointed);
-byId("filter").addEventListener("input", draw);
-window.addEventListener("resize", draw);
+
+function warn(failure) {
+  const seconds = (Date.now() - readAt) / 1000, age = `${duration(seconds)} old`;
+  const [level, word, text] = failure ? ["old", "No answer", `${failure}.${scheduler ? ` What you see is ${age}.` : ""}`]
+    : !scheduler.current ? ["old", "Catching up", "muster is catching up with the API server. What you see may be old or incomplete."]
+    : scheduler.leading ? ["live", seconds > LIVE_SECONDS ? age : "Live", ""]
+    : ["standby", "Standby", "This replica is a standby. Only the leader knows held room, preemptions and the latest reasons."];
+  document.body.dataset.state = level;
+  patch(byId("status"), word);
+  byId("status").title = scheduler ? `Scheduler ${scheduler.schedulers.join(", ")}` : "";
+  patch(byId("warning"), text);
+  byId("warning").hidden = !text;
+}
+
+// Typing replaces the address, so that Back does not go through every letter.
+function typed(address, { isStep = false } = {}) {
+  history[isStep ? "pushState" : "replaceState"](null, "", address);
+  clearTimeout(timer);
+  current?.abort();
+  current = null;
+  timer = setTimeout(refresh, TYPING_MS);
+}
+
+byId("search").addEventListener("input", ({ target }) => {
+  typed(link(["search"], { q: target.value }), { isStep: readRoute().view !== searchView });
+});
+byId("view").addEventListener("input", ({ target }) => typed(readRoute().at({ [target.name]: target.value })));
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input, select")) return;
+  event.preventDefault();
+  byId("search").select();
+  byId("search").focus();
+});
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  // Nothing was asked while the tab was hidden.
+  if (scheduler && Date.now() - readAt > HIDDEN_MS) warn("This page is being refreshed");
+  refresh();
+});
+window.addEventListener("hashchange", () => {
+  // A field that has the focus keeps its text, which is now that of another address.
+  if (document.activeElement.matches("input")) document.activeElement.blur();
+  refresh();
+});
 refresh();
