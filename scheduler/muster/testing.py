@@ -6,7 +6,7 @@ Public: `Harness` with the methods that docs/plugins.md lists, `MissedWakeUp`, `
 from typing import Any
 
 from muster.core.engine import Engine
-from muster.core.queue.pool import State
+from muster.core.queue.entry import State
 from muster.framework import Cluster, Plan
 from muster.offline import Simulation
 from muster.offline.simulation import Until

@@ -62,6 +62,10 @@ class Dead:
     step = next_call = next_deadline = staticmethod(lambda: None)
 
 
+def _unit_of(name):
+    return re.match(r"[a-z]+\d*", name)[0]
+
+
 class Turns:
     """Hears of every attempt, to tell whether a waiter was passed over by work that it then evicted."""
 
@@ -83,13 +87,13 @@ class Turns:
             waiting = {
                 name for name, failure in failures.items() if failure and "StrictFIFO" not in failure.message
             }
-            self._started[name.partition("-")[0]].append((self._sim.now, waiting))
+            self._started[_unit_of(name)].append((self._sim.now, waiting))
         elif not re.search("being (bound|stopped)", event.outcome.message):
             self._failed[name].append(self._sim.now)
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
-        starts = self._started[victim.partition("-")[0]]
+        starts = self._started[_unit_of(victim)]
         return all(
             waiter in waiting and not any(start - 1 < failed < start + 5 for failed in self._failed[waiter])
             for start, waiting in starts

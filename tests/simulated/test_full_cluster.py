@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.model.config import Config
 from muster.offline.kubelets import STOP_SECONDS
 from tests.support import devices as dra
 from tests.support.builders import deployment, node, pod
@@ -24,7 +25,8 @@ def test_a_departure_costs_the_same_at_any_backlog(make_sim, queue):
         assert running(sim) == {"old": 3, "w0": 1}
         return sim.attempts - before
 
-    assert attempts(200) == attempts(20) <= 9
+    # Each waiter that has room held is told its projected start.
+    assert attempts(200) == attempts(20) <= (9 if queue else 3 + Config().gangs.max_reservations)
 
 
 def test_a_job_with_an_old_dry_run_evicts_before_later_work_of_its_queue(make_sim):

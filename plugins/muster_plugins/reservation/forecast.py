@@ -230,7 +230,7 @@ class Forecaster:
         return [ending for _, ending in sorted(found, key=lambda each: each[0])[:_MAX_REMOVED]]
 
     def _fewest(self, endings: list[_Ending], test: Callable[[], T]) -> tuple[list[_Ending], T | None]:
-        """The fewest of the endings, in their order, after which the test's answer is true, and that answer."""
+        """The fewest of the endings, in their order, after which the test passes, and its answer."""
         too_few, needed, gone, found = 0, 0, 0, None
         with self._cluster.what_if() as what_if:
             while (needed - too_few > 1) if found else (too_few < len(endings)):

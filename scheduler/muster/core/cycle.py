@@ -10,8 +10,8 @@ from muster.core.holds.timeline import Timeline
 from muster.core.planning.planner import Found, Planner
 from muster.core.planning.search import Findings
 from muster.core.queue.attempt import OpenAttempt
+from muster.core.queue.entry import Cause, Entry, State
 from muster.core.queue.intake import Intake
-from muster.core.queue.pool import Cause, Entry, State
 from muster.core.queue.queue import Queue
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.runtime.metrics import Metrics

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from muster.core.holds.timeline import Timeline
-from muster.core.queue.pool import State
+from muster.core.queue.entry import State
 from muster.core.queue.queue import Queue
 from muster.core.runtime.metrics import Metrics
 from muster.core.runtime.outbox import Outbox

@@ -5,7 +5,7 @@ from collections import Counter
 
 from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.core.engine import Engine
-from muster.core.queue.pool import Entry, State
+from muster.core.queue.entry import Entry, State
 from muster.diagnosis.quota_tree import quota_tree
 from muster.model.group import POD_GROUP, PodGroup
 from muster.model.objects import epoch

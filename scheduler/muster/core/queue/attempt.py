@@ -6,7 +6,7 @@ from typing import Any
 
 from muster.core.planning.planner import Planner
 from muster.core.planning.search import Findings
-from muster.core.queue.pool import Entry, State
+from muster.core.queue.entry import Entry, State
 from muster.core.state.placements import WhatIf
 from muster.core.state.plugin_set import PluginSet
 from muster.framework.attempt import Named

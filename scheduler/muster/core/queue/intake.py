@@ -5,7 +5,7 @@ from itertools import islice
 
 from muster.core.binding.conditions import Conditions
 from muster.core.holds.timeline import Timeline, claim_keys
-from muster.core.queue.pool import State
+from muster.core.queue.entry import State
 from muster.core.queue.queue import Queue
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.runtime.tasks import Tasks

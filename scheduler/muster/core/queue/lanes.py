@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
+from muster.core.queue.entry import Entry, Rank, place_of
 from muster.core.queue.line import Order
-from muster.core.queue.pool import Entry, Rank, place_of
 from muster.framework.units import Tier, Unit
 
 _TOP = ""

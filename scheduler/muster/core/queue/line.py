@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from muster.core.queue.pool import Entry, Pool, Rank, place_of
+from muster.core.queue.entry import Entry, Rank, place_of
+from muster.core.queue.pool import Pool
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.timers import Clock
 from muster.core.state.plugin_set import PluginSet

@@ -7,224 +7,22 @@ not one for each of 50,000 waiting pods.
 """
 
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
-from enum import Enum
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain, islice
-from typing import NamedTuple
-
-from sortedcontainers import SortedList
 
 from muster.core.holds.timeline import Timeline
+from muster.core.queue.entry import Blocked, Cause, Classes, Entry, EquivalenceClass, idle
 from muster.core.runtime.faults import Faults
-from muster.core.runtime.timers import Timer
 from muster.core.state.nodes import NodeTable
 from muster.core.state.plugin_set import Ask, Slot
-from muster.framework.demands import Demands
 from muster.framework.events import Event, HoldChanged, NodeChanged, PlacementChanged, Topic
 from muster.framework.holds import Hold
-from muster.framework.units import Failure, Unit
+from muster.framework.units import Unit
 from muster.model.node import Node
 
 _EVENTS_KEPT = 64
 _ROOM_TOPICS = NodeChanged, PlacementChanged, HoldChanged
-
-
-class State(Enum):
-    GATED = "gated"
-    ACTIVE = "active"
-    BACKOFF = "backoff"
-    UNSCHEDULABLE = "unschedulable"
-    IN_FLIGHT = "in_flight"
-    COMMITTING = "committing"
-    GONE = "gone"
-
-
-class Rank(NamedTuple):
-    """A unit's place within its lane. The serial is unique, so entries are never compared."""
-
-    minus_priority: int
-    # What continues admitted work goes first, since the rest of its job may idle meanwhile.
-    not_admitted: bool
-    since: float
-    serial: int
-    entry: "Entry"
-
-
-class Entry:
-    __slots__ = (
-        "attempts", "backoff_until", "entered", "equivalence", "errors", "failure", "fits", "outdated",
-        "past_usage", "rank", "retry_at", "serial", "size", "state", "timer", "unit",
-    )  # fmt: skip
-
-    rank: Rank
-    # What it asks for, while it is in a tenant's lane.
-    size: Hashable
-
-    def __init__(self, unit: Unit, serial: int, now: float) -> None:
-        self.serial = serial
-        self.entered = now
-        self.state = State.GONE
-        self.attempts = 0
-        # Errors in a row. After one, the backoff is always served in full.
-        self.errors = 0
-        self.backoff_until = 0.0
-        self.timer: Timer | None = None
-        self.retry_at: float | None = None
-        self.failure: Failure | None = None
-        # The class that it is in, or that it represents.
-        self.equivalence: EquivalenceClass | None = None
-        # The unit changed, or was woken, while it was in flight.
-        self.outdated = False
-        # It was tried ahead of its turn, and put back because it could start.
-        self.fits = False
-        self.take(unit)
-
-    def take(self, unit: Unit) -> None:
-        self.unit, standing = unit, unit.standing
-        self.rank = Rank(-standing.priority, unit.admission is None, standing.since, self.serial, self)
-        # Entries with the same one keep the order of their ranks, whatever is used meanwhile.
-        self.past_usage = None if unit.admission else standing.past_usage
-
-    @property
-    def precedence(self) -> tuple[float, ...]:
-        return self.unit.standing.precedence if self.past_usage else ()
-
-
-def place_of(rank: Rank) -> tuple[tuple[float, ...], Rank]:
-    """The order within a lane, as it is now."""
-    return rank.entry.precedence, rank
-
-
-class Cause(NamedTuple):
-    """Why a unit waits. If it fails for this again, so would all others with an equal cause."""
-
-    blockers: frozenset[Ask]
-    # Filters that every pod of the unit must pass, whatever is evicted.
-    screens: tuple[Ask, ...]
-    # No filter may have seen some nodes, so any new or relabelled node might help.
-    any_node: bool
-    key: Hashable
-    # Keeps a class in the order of its ranks.
-    past_usage: Hashable = None
-
-    @property
-    def hinted(self) -> bool:
-        """False if only a remedy or a timer wakes the unit."""
-        return bool(self.blockers) or self.any_node
-
-
-class EquivalenceClass:
-    """Its units may differ in run time, so some may backfill where the first may not."""
-
-    __slots__ = (
-        "cause",
-        "entries",
-        "lane",
-        "lent",
-        "passed",
-        "passes_on",
-        "priority",
-        "representative",
-        "serial",
-        "timed",
-        "tried",
-        "wants_room",
-        "woken_at",
-    )
-
-    def __init__(self, cause: Cause, unit: Unit) -> None:
-        self.cause = cause
-        self.lane, self.priority = unit.standing.lane, unit.standing.priority
-        self.entries: SortedList[Rank] = SortedList()
-        # Those that declare a run time, shortest first.
-        self.timed: SortedList[tuple[float, Rank]] = SortedList()
-        self.representative: Entry | None = None
-        # The owners of the holds that its representatives could backfill, since it was last woken.
-        self.lent: set[str] = set()
-        # The owners of the holds in its lane that it was last seen to be ahead of, by past usage.
-        self.passed: frozenset[str] = frozenset()
-        # False if the representative was picked by a plugin, which will then pick the next one too.
-        self.passes_on = True
-        # The number of the event whose hint woke it, if one did.
-        self.woken_at: int | None = None
-        # When it was last tried: by the clock, and as a count of the hints that had been asked for.
-        self.tried, self.serial = 0.0, 0
-        # Whether nodes were in its way. Quota is for its plugin's hints alone, held or not.
-        self.wants_room = cause.any_node or not all(
-            "next_to_retry" in ask.slot.hooks for ask in cause.blockers
-        )
-
-    @property
-    def first(self) -> Entry:
-        tried = self.representative
-        return (
-            tried if tried and not (self.entries and self.entries[0] < tried.rank) else self.entries[0].entry
-        )
-
-    def firsts(self, holders: Container[str]) -> list[Entry]:
-        """Its first; and if that has room held, its first that has none."""
-        first = self.first
-        if first.unit.key not in holders:
-            return [first]
-        others = (rank.entry for rank in self.entries if rank.entry.unit.key not in holders)
-        return [first, *islice(others, 1)]
-
-    @property
-    def samples(self) -> list[Unit]:
-        """If any of its units may use a hold, one of these may."""
-        first = self.entries[0].entry.unit
-        return [first, self.timed[0][1].entry.unit] if self.timed and len(self.entries) > 1 else [first]
-
-    def add(self, entry: Entry) -> None:
-        self.entries.add(entry.rank)
-        if (seconds := entry.unit.standing.run_seconds) is not None:
-            self.timed.add((seconds, entry.rank))
-
-    def remove(self, entry: Entry) -> None:
-        self.entries.remove(entry.rank)
-        if (seconds := entry.unit.standing.run_seconds) is not None:
-            self.timed.remove((seconds, entry.rank))
-
-
-Classes = Iterable[EquivalenceClass]
-
-
-class _Blocked:
-    """The classes that one plugin has refused, by demand. Implements `framework.views.Waiting`."""
-
-    __slots__ = ("_entries", "classes", "demands", "hinted", "local")
-
-    def __init__(self, slot: Slot, entries: Mapping[str, Entry]) -> None:
-        self._entries = entries
-        self.hinted = 0
-        self.demands: Demands[Hashable] = Demands()
-        self.classes: dict[Hashable, dict[EquivalenceClass, None]] = {}
-        # A local filter's hint is about the event's node alone, so that node must be of some use.
-        self.local = slot.log is not None and slot.hooks.isdisjoint(("admit", "remedy"))
-
-    def add(self, demand: Hashable, alike: EquivalenceClass) -> None:
-        self.demands.add(demand)
-        self.classes.setdefault(demand, {})[alike] = None
-
-    def remove(self, demand: Hashable, alike: EquivalenceClass) -> None:
-        del self.classes[demand][alike]
-        if not self.classes[demand]:
-            del self.classes[demand]
-            self.demands.remove(demand)
-
-    def of(self, demands: Iterable[Hashable]) -> Sequence[EquivalenceClass]:
-        return [alike for demand in demands for alike in self.classes.get(demand, ())]
-
-    def untried(self, demand: Hashable) -> list[Unit]:
-        idle = _idle(self.classes.get(demand, ()))
-        return [unit for alike in idle if alike.serial < self.hinted for unit in alike.samples]
-
-    def best_rank(self, demand: Hashable) -> Rank:
-        return min(alike.first.rank for alike in self.classes[demand])
-
-    def rank(self, unit: Unit) -> Rank:
-        return self._entries[unit.key].rank
 
 
 class Pool:
@@ -245,7 +43,7 @@ class Pool:
         # In the order in which they were last tried, for the flush.
         self.classes: dict[Cause, EquivalenceClass] = {}
         self.by_lane: dict[str, dict[EquivalenceClass, None]] = {}
-        self._blocked: dict[Slot, _Blocked] = {}
+        self._blocked: dict[Slot, Blocked] = {}
         self._want_any_node: dict[EquivalenceClass, None] = {}
         self._want_room: dict[EquivalenceClass, None] = {}
         self._hints_asked = 0
@@ -313,7 +111,7 @@ class Pool:
                 except Exception as error:
                     self._faults.report(slot.name, "next_to_retry", error)
                     continue
-                for alike in _idle(filter(None, picked)):
+                for alike in idle(filter(None, picked)):
                     self._retry(alike, PlacementChanged.__name__)
                     self._picked.append(alike)
                     alike.passes_on = False
@@ -324,7 +122,7 @@ class Pool:
         """No event tells that a waiter has come to be ahead of a holder, and so may use its hold."""
         lanes, self.reordered = self.reordered, set()
         for lane, holds in self._holds_by_past_usage().items():
-            for alike in _idle(self.by_lane.get(lane, ())) if lane in lanes or None in lanes else ():
+            for alike in idle(self.by_lane.get(lane, ())) if lane in lanes or None in lanes else ():
                 before, alike.passed = alike.passed, self._passed(alike, holds)
                 gained = alike.passed - before
                 if any(owner in self.holders for owner in gained):
@@ -393,7 +191,7 @@ class Pool:
         return True
 
     def _is_helped(self, alike: EquivalenceClass, events: Sequence[tuple[Topic, Event]]) -> bool:
-        blocked: dict[Slot, _Blocked] = {}
+        blocked: dict[Slot, Blocked] = {}
         self._block(blocked, alike)
         among = [alike], [alike] * alike.wants_room, [alike] * alike.cause.any_node
         # A plugin that picks its waiters takes each event as news, so it is told again only if need be.
@@ -416,7 +214,7 @@ class Pool:
         self,
         topic: Topic,
         event: Event,
-        blocked: Mapping[Slot, _Blocked],
+        blocked: Mapping[Slot, Blocked],
         classes: Classes,
         want_room: Classes,
         want_any_node: Classes,
@@ -451,8 +249,8 @@ class Pool:
                     found = refused.of(refused.demands)
                 for alike in found:
                     alike.passes_on = True
-                if idle := [alike for alike in found if alike.representative is None]:
-                    helped += self._not_barred(idle, node) if refused.local and node else idle
+                if asleep := [alike for alike in found if alike.representative is None]:
+                    helped += self._not_barred(asleep, node) if refused.local and node else asleep
         return helped
 
     def _new_borrowers(self, old: Hold | None, new: Hold | None, classes: Classes) -> list[EquivalenceClass]:
@@ -461,8 +259,10 @@ class Pool:
         lends, later = self._holds.lends, (new.start or 0) > (old.start or 0)
         return [
             alike
-            for alike in _idle(classes)
-            if any(lends(new, unit) and (later or not lends(old, unit)) for unit in alike.samples)
+            for alike in idle(classes)
+            for unit in alike.samples
+            # A later start may admit a longer one of the class, though its shortest could backfill before.
+            if lends(new, unit) and ((later and len(alike.entries) > 1) or not lends(old, unit))
         ]
 
     def _not_barred(self, classes: list[EquivalenceClass], node: Node) -> list[EquivalenceClass]:
@@ -489,7 +289,7 @@ class Pool:
             if (rank := self._holds.lends_above(hold)) is not None and not hold.claim_key:
                 # Hundreds of preemptors may wait at once, each in a class of its own.
                 likely = [c for c in classes if c.priority > rank or c.cause.key == hold.owner]
-            users += (c for c in _idle(likely) if any(self._holds.open_to(hold, u) for u in c.samples))
+            users += (c for c in idle(likely) if any(self._holds.open_to(hold, u) for u in c.samples))
         return users
 
     def _retry(self, alike: EquivalenceClass, label: str) -> None:
@@ -505,10 +305,10 @@ class Pool:
             self._want_any_node[alike] = None
         self._list_topics()
 
-    def _block(self, blocked: dict[Slot, _Blocked], alike: EquivalenceClass) -> None:
+    def _block(self, blocked: dict[Slot, Blocked], alike: EquivalenceClass) -> None:
         for ask in alike.cause.blockers:
             if ask.slot not in blocked:
-                blocked[ask.slot] = _Blocked(ask.slot, self._entries)
+                blocked[ask.slot] = Blocked(ask.slot, self._entries)
             blocked[ask.slot].add(ask.demand, alike)
 
     def _drop_if_empty(self, alike: EquivalenceClass) -> None:
@@ -530,10 +330,6 @@ class Pool:
         self.topics.clear()
         if self._blocked or self._want_any_node:
             self.topics.update(_ROOM_TOPICS, *(slot.wakes_on for slot in self._blocked))
-
-
-def _idle(classes: Classes) -> Classes:
-    return (alike for alike in classes if alike.representative is None and alike.entries)
 
 
 def _room_differs(old: Node, new: Node) -> bool:

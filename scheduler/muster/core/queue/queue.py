@@ -7,9 +7,10 @@ from itertools import count
 from typing import NamedTuple
 
 from muster.core.holds.timeline import Timeline
+from muster.core.queue.entry import Cause, Entry, State
 from muster.core.queue.lanes import Lanes
 from muster.core.queue.line import Line
-from muster.core.queue.pool import Cause, Entry, Pool, State
+from muster.core.queue.pool import Pool
 from muster.core.runtime.faults import Faults
 from muster.core.runtime.metrics import Metrics
 from muster.core.runtime.timers import Timers
