@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from muster.core.engine import Engine
-from muster.core.queue.pool import State
+from muster.core.queue.entry import State
 from muster.diagnosis.job_rows import namespaces
 from muster.web.job import job_detail
 from muster.web.jobs import Jobs
