@@ -1,6 +1,6 @@
 # A new Job's template is routed as a pod is. With a queue label the Job is suspended, for muster to resume,
 # unless that is another controller's business.
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: muster-route-jobs
@@ -54,7 +54,7 @@ spec:
           !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind != 'CronJob')
           ? [JSONPatch{op: 'add', path: '/spec/suspend', value: true}] : []
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: muster-route-jobs

@@ -1,6 +1,6 @@
 # A new operator's job with a queue label is suspended, for muster to resume.
 # This is for the built-in kinds. `muster routing` prints the same for configured ones.
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: muster-route-operator-jobs
@@ -72,7 +72,7 @@ spec:
               [JSONPatch{op: 'add', path: '/spec/suspend', value: true}] : []) :
           []
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: muster-route-operator-jobs

@@ -1,5 +1,5 @@
 # A new pod gets muster as its scheduler, a label with the one that it named, and the pool's toleration.
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: muster-route-pods
@@ -48,7 +48,7 @@ spec:
             }
           ]
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: muster-route-pods

@@ -1,6 +1,6 @@
 # The way back. A routed Job's template names muster for good, so once its namespace is no longer managed,
 # each new pod is given the scheduler that the Job first named.
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: muster-return-pods
@@ -36,7 +36,7 @@ spec:
             JSONPatch{op: 'remove', path: '/spec/tolerations/' + string(variables.toleration)}
           ])
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: muster-return-pods

@@ -1,6 +1,6 @@
 # New work gets the annotation muster.dev/user: who submitted it. What a controller makes gets none, since a
 # template could name anyone. muster reads the user from its owner, and puts it on the pod.
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
   name: muster-user
@@ -97,7 +97,7 @@ spec:
             }
           ]
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: muster-user

@@ -6,9 +6,13 @@
 {{- end }}
 {{- if .Values.routing }}{{ $folders = append $folders "routing/*.yaml" }}{{ end }}
 {{- $maxSize := dig "gangs" "maxSize" 10000 .Values.config | int | toString }}
+{{- $beta := semverCompare "<1.36.0-0" .Capabilities.KubeVersion.Version }}
 {{- range $folders }}
 {{- range $path, $_ := $.Files.Glob . }}
 {{- $text := $.Files.Get $path | replace "muster-system" $.Release.Namespace }}
+{{- if and $beta (hasPrefix "routing/" $path) }}
+{{- $text = replace "admissionregistration.k8s.io/v1" "admissionregistration.k8s.io/v1beta1" $text }}
+{{- end }}
 ---
 {{ if eq $path "admission/gangs.yaml" }}{{ replace "10000" $maxSize $text }}{{ else }}{{ $text }}{{ end }}
 {{- end }}

@@ -20,7 +20,7 @@ def start_default_scheduler(plane):
 
 
 async def manage(cluster):
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/overlays/routing-v1beta1")
     await cluster.label("Namespace/default", MANAGED)
 
     async def routed():

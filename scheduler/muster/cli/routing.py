@@ -17,7 +17,14 @@ _NAME = "muster-configured-kinds"
 )
 @click.option("-n", "--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="Where muster runs.")
 @click.option("--no-suspend", is_flag=True, help="Leave out the policy that suspends new jobs.")
-def command(config_file: Path, namespace: str, no_suspend: bool) -> None:
+@click.option(
+    "--policy-version",
+    type=click.Choice(["v1", "v1beta1"]),
+    default="v1",
+    show_default=True,
+    help="That policy's API version. Kubernetes 1.34 and 1.35 have only v1beta1.",
+)
+def command(config_file: Path, namespace: str, no_suspend: bool, policy_version: str) -> None:
     """Print what a config's jobKinds need, for `kubectl apply -f -`.
 
     That is muster's rights on them, a policy that lets only muster admit them, and one that suspends
@@ -33,5 +40,6 @@ def command(config_file: Path, namespace: str, no_suspend: bool) -> None:
         if not (kinds := [each for each in config.job_kinds if not each.disabled]):
             raise BadInput(f"{config_file} has no jobKinds")
     objects = [*job_kinds.role(kinds, _NAME, namespace), *job_kinds.guard(kinds, _NAME, namespace)]
-    objects += [] if no_suspend else job_kinds.routing(kinds, in_force(config.job_kinds), _NAME, namespace)
+    if not no_suspend:
+        objects += job_kinds.routing(kinds, in_force(config.job_kinds), _NAME, namespace, policy_version)
     click.echo(yaml.safe_dump_all(objects, sort_keys=False, width=110), nl=False)

@@ -86,7 +86,9 @@ def guard(kinds: Sequence[JobKind], name: str, namespace: str) -> list[Json]:
     ]
 
 
-def routing(kinds: Sequence[JobKind], in_force: Sequence[JobKind], name: str, namespace: str) -> list[Json]:
+def routing(
+    kinds: Sequence[JobKind], in_force: Sequence[JobKind], name: str, namespace: str, api_version: str = "v1"
+) -> list[Json]:
     """Suspends a new job that has a queue label. Its pods are routed as they are created."""
     selector = [
         {"key": labels.MANAGED, "operator": "In", "values": ["true"]},
@@ -113,7 +115,7 @@ def routing(kinds: Sequence[JobKind], in_force: Sequence[JobKind], name: str, na
         ],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": f"{patch}[]"}}],
     }
-    version, kind = f"{_ADMISSION}/v1beta1", "MutatingAdmissionPolicy"
+    version, kind = f"{_ADMISSION}/{api_version}", "MutatingAdmissionPolicy"
     return [
         _object(version, kind, name) | {"spec": spec},
         _object(version, f"{kind}Binding", name) | {"spec": {"policyName": name}},

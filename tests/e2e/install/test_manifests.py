@@ -31,9 +31,9 @@ def kustomize(folder=MANIFESTS):
     return rendered("kubectl", "kustomize", folder)
 
 
-def helm(namespace="muster-system", **values):
+def helm(namespace="muster-system", version="1.34.0", **values):
     settings = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
-    options = "--include-crds", "--kube-version=1.34.0", f"--namespace={namespace}"
+    options = "--include-crds", f"--kube-version={version}", f"--namespace={namespace}"
     return rendered("helm", "template", "muster", MANIFESTS, *options, *settings)
 
 
@@ -61,6 +61,17 @@ def test_the_charts_values_reach_the_objects():
     assert any(kind == "MutatingAdmissionPolicy" for kind, _ in objects)
     sizes = re.findall(r'"expression": "(\d+)"', text)
     assert set(sizes) == {"64"}
+
+
+@pytest.mark.parametrize(
+    ("server", "folder", "version"),
+    [("1.35.2", "overlays/routing-v1beta1", "v1beta1"), ("1.36.0-gke.1", "routing", "v1")],
+)
+def test_the_routing_policies_are_in_the_version_that_the_server_has(server, folder, version):
+    policies = kustomize(MANIFESTS / folder)
+    assert {each["apiVersion"] for each in policies.values()} == {f"admissionregistration.k8s.io/{version}"}
+    charted = helm(version=server, routing=True)
+    assert {key: each for key, each in charted.items() if key[0].startswith("Mutating")} == policies
 
 
 def test_the_second_pool_shares_no_object_or_pod_with_the_first():

@@ -138,7 +138,7 @@ async def test_release_restores_the_requests_of_a_resized_job_once_it_is_stopped
     routed = pod("p", 8, gpu=4, labels={ROUTED_FROM: "default-scheduler"})
     original = await cluster.create(queued("j", of=routed, least={"cpu": "1", GPU: "1"}, backoffLimit=0))
     await running(cluster, "j", 1)
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/overlays/routing-v1beta1")
 
     async def release(*flags):
         result = await run(proxy.kubeconfig, "release", "-n", "default", "-o", "json", *flags)

@@ -102,7 +102,8 @@ async def test_a_configured_kind_whose_crd_and_rights_come_later(
 @pytest.mark.needs_1_34
 async def test_the_generated_policy_suspends_a_configured_kind(cluster, config_file):
     await cluster.install_crds(*SIMULATIONS)
-    await cluster.kubectl("apply", "-f-", stdin=await muster(cluster, "routing", "--config", config_file))
+    printed = await muster(cluster, "routing", "--config", config_file, "--policy-version=v1beta1")
+    await cluster.kubectl("apply", "-f-", stdin=printed)
     await manage(cluster, shapes.simulation("j", suspend=False))
     assert not is_suspended(
         await cluster.create(shapes.simulation("j", suspend=False, labels={}), dry_run=True)
@@ -112,7 +113,7 @@ async def test_the_generated_policy_suspends_a_configured_kind(cluster, config_f
 @pytest.mark.needs_1_34
 async def test_which_built_in_jobs_are_suspended(cluster):
     await cluster.install_crds(*(open_crd(each.watched) for each in built_in()))
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/overlays/routing-v1beta1")
     labels = {"kueue.x-k8s.io/queue-name": "q"}
 
     def made(kind, owner=None, **spec):
@@ -187,7 +188,7 @@ async def test_kueues_samples_run_unchanged_with_the_real_crds(cluster, kubelets
     await cluster.install_crds(*shapes.real_crds(*REAL))
     await kubelets.register(node("n", 64, "256Gi"))
     await cluster.add(*queue("user-queue", cpu=0))
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/overlays/routing-v1beta1")
     async with Operators(cluster, only=[each["kind"] for each in samples]):
         await cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "spark"}})
         await start_muster()

@@ -92,7 +92,7 @@ async def test_nobody_may_give_anothers_name(cluster):
 @pytest.mark.needs_1_34
 async def test_the_submitter_reaches_every_pod_and_its_limit(cluster, kubelets, start_muster):
     await guard(cluster)
-    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/routing")
+    await cluster.kubectl("apply", "-k", REPOSITORY / "manifests/overlays/routing-v1beta1")
     limits = {"perUser": {"cpu": 3}, "defaultRunSeconds": 3600}
     await cluster.add(node("n1", 16), flavor(), *tenant("a", 16, limits=limits))
 
