@@ -159,3 +159,35 @@ def test_an_image_volume_is_mounted_by_its_holder_and_draws_pods_to_it(sim):
     sim.apply(pod("rollback", volumes=weights(1)))
     sim.advance(2)
     assert [sim.get(f"Pod/{name}")["spec"]["nodeName"] for name in ("plain", "rollback")] == [other, home]
+
+
+@pytest.mark.parametrize("scheduler", ["muster", "default-scheduler"])
+def test_no_more_copies_are_made_than_there_are_nodes_for(sim, scheduler):
+    def replicas():
+        return [d["spec"]["replicas"] for d in sim.list("Deployment") if d["metadata"]["name"] != "shop"]
+
+    sim.apply(node("n1"), node("tainted", taints=["other"]), policy(copies=3))
+    roll_out(sim, shop(0, scheduler=scheduler))
+    assert (replicas(), reason(sim)) == ([1], "CopiesMissing")
+    sim.apply(node("n2"), node("n3"), node("n4"))
+    sim.advance(2)
+    assert replicas() == [3]
+
+
+def test_a_copy_goes_with_its_node_and_stays_on_a_cordoned_one(sim):
+    sim.apply(node("n1"), node("n2"), policy(copies=3))
+    roll_out(sim, shop(0))
+    sim.patch("Node/n2", {"spec": {"unschedulable": True}})
+    sim.advance(2)
+    holders = {where: name for name, where in sim.placed().items()}
+    assert holders.keys() == {"n1", "n2"}
+    sim.remove(holders["n2"])
+    sim.advance(2)
+    assert (sim.placed(), sim.pending()) == ({holders["n1"]: "n1"}, {})
+
+
+def test_a_holder_that_finds_no_room_is_not_shown_to_autoscalers(sim):
+    sim.apply(node("n1", pods=1), pod("other", node="n1"), policy())
+    roll_out(sim, shop(0))
+    (name,) = sim.pending()
+    assert condition(sim.get(name), "PodScheduled")["reason"] == "WaitingForIdleRoom"

@@ -11,7 +11,9 @@ from muster.controllers.image_retention.holders import HOLDER, NEEDS
 from muster.controllers.image_retention.keeper import RETAINED, Keeper, Memory
 from muster.controllers.image_retention.kinds import DAEMON_SET, DEPLOYMENT, POLICY, STATEFUL_SET, WORKLOAD
 from muster.framework import (
+    UNSCHEDULABLE,
     AnyKind,
+    Attempt,
     Cluster,
     Controller,
     Event,
@@ -79,6 +81,12 @@ class ImageRetention(Plugin[tuple[Held, ...]], Controller[str]):
         able = nodes.mask(*(node.name for node in nodes if all(map(node.allocatable.get, needs))))
         members = tuple(member.within(able, _CANNOT_RUN_IT) for member in option.members)
         return option._replace(members=members), option
+
+    async def remedy(self, attempt: Attempt) -> bool:
+        """A holder uses nodes that are there anyway. Autoscalers buy none for a pod with another reason."""
+        if HOLDER in attempt.unit.pods[0].shape.labels and attempt.failure.reason == UNSCHEDULABLE:
+            attempt.failure.reason = "WaitingForIdleRoom"
+        return False
 
     def observe(self, event: Event) -> None:
         if type(event) is PodChanged:

@@ -166,9 +166,15 @@ class Keeper:
         }
 
     async def _ensure(self, wanted: Holder, existing: tuple[Kind[App], App] | None) -> None:
-        copies = self._policy.spec.copies
+        copies, manifest = self._policy.spec.copies, wanted.manifest
+        if copies is not None:
+            # A copy that has no node would wait, and an autoscaler would buy it one.
+            nodes = {pod.node for pod in self._pods.bound(self._namespace, wanted.name)}
+            if len(nodes) < copies:
+                copies = min(copies, len(nodes | self._pods.eligible_nodes(wanted.image.reach)))
+            manifest = {**manifest, "spec": {**manifest["spec"], "replicas": copies}}
         if existing is None:
-            call = Call("POST", wanted.kind, self._namespace, body=wanted.manifest)
+            call = Call("POST", wanted.kind, self._namespace, body=manifest)
         elif copies is not None and existing[1].spec.replicas != copies:
             body = {"spec": {"replicas": copies}}
             call = Call("PATCH", wanted.kind, self._namespace, wanted.name, "", body, MERGE_PATCH)
