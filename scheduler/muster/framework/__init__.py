@@ -37,6 +37,7 @@ from muster.framework.topology import (
     admitted_in,
 )
 from muster.framework.units import (
+    FLAVOR_LABELS,
     ONCE_CLEARED,
     TRIED,
     UNSCHEDULABLE,
@@ -62,7 +63,10 @@ from muster.model.group import (
     GROUP_LABEL,
     POD_GROUP,
     Backoff,
+    ChildGroup,
+    Composite,
     DomainAssignment,
+    GangPolicy,
     OpenCommit,
     OpenEviction,
     Phase,
@@ -70,6 +74,7 @@ from muster.model.group import (
     PodGroupSpec,
     PodGroupStatus,
     Role,
+    SchedulingPolicy,
     Slices,
     Topology,
     TopologyAssignment,
@@ -77,7 +82,7 @@ from muster.model.group import (
 )
 from muster.model.job import JOB, Job
 from muster.model.kinds import NAMESPACE, NODE, POD
-from muster.model.node import Node, Taint, Toleration, untolerated
+from muster.model.node import Node, Taint, Toleration, tolerations_in, untolerated
 from muster.model.objects import (
     AnyKind,
     Condition,
@@ -111,6 +116,7 @@ Standing = QueueInfo
 __all__ = [
     "AIM",
     "ATTEMPT_LABEL",
+    "FLAVOR_LABELS",
     "GROUP_LABEL",
     "JOB",
     "JSON_PATCH",
@@ -135,9 +141,11 @@ __all__ = [
     "Call",
     "Cause",
     "Census",
+    "ChildGroup",
     "Clearance",
     "Cluster",
     "Column",
+    "Composite",
     "Condition",
     "Config",
     "Container",
@@ -154,6 +162,7 @@ __all__ = [
     "Failure",
     "Fate",
     "Fields",
+    "GangPolicy",
     "Hold",
     "HoldChanged",
     "Intent",
@@ -212,6 +221,7 @@ __all__ = [
     "Resources",
     "Retry",
     "Role",
+    "SchedulingPolicy",
     "Scope",
     "Scores",
     "Selector",
@@ -251,6 +261,7 @@ __all__ = [
     "timestamp",
     "to_amount",
     "to_amounts",
+    "tolerations_in",
     "untolerated",
     "whole_number",
 ]

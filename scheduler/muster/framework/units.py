@@ -17,6 +17,9 @@ SCHEDULER_ERROR = "SchedulerError"
 ONCE_CLEARED = "once-cleared"
 # In `Option.notes`: the members' placements, fresh from `Cluster.trial`. They need no second search.
 TRIED = "tried"
+# In `Option.notes`: a function from a member's pod to node labels. First come those of the flavors that the
+# option gives it, and then those of each other choice that its queue could ever give it.
+FLAVOR_LABELS = "flavor-labels"
 
 # Amounts of quota, by flavor and resource.
 Usage = dict[tuple[str, str], float]
@@ -214,3 +217,7 @@ class Failure:
     # Set by the quota remedy: what it asks of the quota that is short, and whether that is guaranteed.
     quota: Usage = field(default_factory=dict)
     guaranteed: bool = False
+    # Some of the options that were admitted and found no nodes, best first. Not kept after `UnitTried`.
+    options: Sequence[Option] = ()
+    # Set by a remedy that asks an autoscaler for a suspended job's nodes, so that it needs no pods for that.
+    requested: bool = False

@@ -86,6 +86,27 @@ class Role(Fields, frozen=True):
     topology: Topology = Topology()
 
 
+DisruptionMode = Literal["Single", "All"]
+
+
+class ChildGroup(Fields, frozen=True):
+    name: str
+    # The name of a composite. Empty for the root.
+    parent: str = ""
+    # Of its members, or a composite's children. 0 under the basic policy.
+    min_count: int = 0
+    topology: Topology = Topology()
+    disruption_mode: DisruptionMode = "Single"
+
+
+class Composite(Fields, frozen=True):
+    """A tree of groups. A member names its group in `spec.schedulingGroup`."""
+
+    min_group_count: int = 0
+    groups: tuple[ChildGroup, ...] = ()
+    composites: tuple[ChildGroup, ...] = ()
+
+
 class PodGroupSpec(Fields, frozen=True):
     scheduling_policy: SchedulingPolicy = SchedulingPolicy()
     queue_name: str = ""
@@ -96,6 +117,9 @@ class PodGroupSpec(Fields, frozen=True):
     member_failure_policy: Literal["RestartMember", "RestartGroup", "FailGroup"] = "RestartMember"
     topology: Topology = Topology()
     roles: tuple[Role, ...] = ()
+    disruption_mode: DisruptionMode = "Single"
+    # In place of minCount and roles.
+    composite: Composite | None = None
 
     @property
     def min_count(self) -> int:

@@ -21,6 +21,8 @@ ADMISSION = "muster.dev/admission"
 # On an operator's job, in place of a charge: its own UID.
 ADMITTED = "muster.dev/admitted"
 CHARGE = "muster.dev/charge"
+# On a pod: the tolerations, as JSON, that muster added while it waited, for autoscalers to see.
+FLAVOR_TOLERATIONS = "muster.dev/flavor-tolerations"
 MIN_COUNT = "muster.dev/min-count"
 MOVABLE = "muster.dev/movable"
 NOTES = "muster.dev/notes"
@@ -34,6 +36,11 @@ VOLCANO_TASK = "volcano.sh/task-spec"
 # The levels of Volcano's HyperNodes are these prefixes with a tier's name, or its number.
 VOLCANO_TIER_NAME = "topology.volcano.sh/"
 VOLCANO_TIER = f"{VOLCANO_TIER_NAME}tier-"
+
+# On a node: each keeps one autoscaler from removing it.
+SCALE_DOWN_GUARDS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+# On a node: `SCHEDULER=KEY,KEY`, the install that has set some of those, and which.
+GUARDED = "muster.dev/scale-down-guard"
 
 # Every annotation that the core or a built-in plugin reads, on any kind, begins with one of these.
 _READ = (

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from muster.model.extra import read_extra
+from muster.model.labels import FLAVOR_TOLERATIONS, GUARDED
 from muster.model.objects import Condition, Fields, Object, drop_unread, epoch
 from muster.model.quantity import Amounts, Quantity, to_amounts
 
@@ -39,6 +40,14 @@ def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) ->
     return [taint for taint in taints if not any(toleration.tolerates(taint) for toleration in tolerations)]
 
 
+def tolerations_in(annotations: Mapping[str, str]) -> tuple[Toleration, ...]:
+    """Those that a pod was given for autoscalers. Until it is bound, its shape's spec leaves them out."""
+    try:
+        return msgspec.json.decode(annotations.get(FLAVOR_TOLERATIONS, "[]"), type=tuple[Toleration, ...])
+    except (msgspec.DecodeError, RecursionError):
+        return ()
+
+
 class Image(Fields, frozen=True):
     names: tuple[str, ...] | None = None
     size_bytes: int = 0
@@ -58,6 +67,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     extra: Mapping[str, Any]
     # The resources in `allocatable` that a plugin's `offers` put there.
     offered: frozenset[str] = frozenset()
+    # What its kubelet says that it supports, from Kubernetes 1.35.
+    declared_features: tuple[str, ...] = ()
 
 
 class _Spec(Fields, frozen=True):
@@ -69,6 +80,7 @@ class _Status(Fields, frozen=True):
     allocatable: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _WireNode(Object, frozen=True):
@@ -94,6 +106,10 @@ def decode_node(
 ) -> Node:
     wire = _decode(raw)
     metadata, status = wire.metadata, wire.status
+    if mark := metadata.annotations.pop(GUARDED, None):
+        # muster's own writes change nothing about the node, and must wake nobody.
+        for key in mark.partition("=")[2].split(","):
+            metadata.annotations.pop(key, None)
     if not all_annotations:
         drop_unread(metadata)
     unready = next((c for c in status.conditions if c.type == "Ready" and c.status != "True"), None)
@@ -108,4 +124,5 @@ def decode_node(
         images=tuple(map(_shared_image, status.images)),
         unready_since=(epoch(unready.last_transition_time) or metadata.created) if unready else None,
         extra=read_extra(raw, extra_fields),
+        declared_features=tuple(map(sys.intern, status.declared_features)),
     )

@@ -12,6 +12,8 @@ import msgspec
 from msgspec.structs import astuple, force_setattr, replace
 
 from muster.model.extra import read_extra
+from muster.model.labels import FLAVOR_TOLERATIONS
+from muster.model.node import tolerations_in
 from muster.model.objects import Condition, Fields, Object, OwnerReference, drop_unread
 from muster.model.pod import Claimant, Pod, Shape
 from muster.model.pod_spec import PodSpec, Resources, Volume
@@ -47,6 +49,8 @@ class _Status(Fields, frozen=True):
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[_ClaimStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] | None = None
 
 
 class _WirePod(Object, frozen=True):
@@ -124,6 +128,10 @@ class PodDecoder:
         force_setattr(spec, "node_name", "")
         if spec.volumes:
             force_setattr(spec, "volumes", tuple(filter(_bears_on_placement, spec.volumes)))
+        if FLAVOR_TOLERATIONS in metadata.annotations and not node:
+            # They hold only with their flavor, which gives them again.
+            added = tolerations_in(metadata.annotations)
+            force_setattr(spec, "tolerations", tuple(each for each in spec.tolerations if each not in added))
         if self._all_annotations:
             metadata.annotations.pop(_LAST_APPLIED, None)
         else:
@@ -141,7 +149,7 @@ class PodDecoder:
                 infeasible = condition.reason == "Infeasible"
 
         containers = status.container_statuses + status.init_container_statuses
-        resize = _resize(spec, containers, infeasible) if containers and node else None
+        resize = _resize(spec, status, infeasible) if node and (containers or status.resources) else None
         owner = metadata.controller if metadata.owner_references else None
         earlier = self._known.get(metadata.uid)
         if earlier is not None and not (resize or error) and _unchanged(earlier.shape, wire, owner, extra):
@@ -226,10 +234,15 @@ def _bears_on_placement(volume: Volume) -> bool:
     return volume != Volume(volume.name)
 
 
-def _resize(spec: PodSpec, statuses: tuple[_ContainerStatus, ...], infeasible: bool) -> Resize | None:
+def _resize(spec: PodSpec, status: _Status, infeasible: bool) -> Resize | None:
+    statuses = status.container_statuses + status.init_container_statuses
     held = {
         s.name: (s.resources.requests, s.allocated_resources) for s in statuses if s.resources is not None
     }
+    if status.resources and (own := spec.resources.requests):
+        pod_level = status.resources.requests, status.allocated_resources or {}
+        if infeasible or any(figures and figures != own for figures in pod_level):
+            return Resize(held, infeasible, pod_level)
     if not held:
         return None
     settled = not infeasible and all(

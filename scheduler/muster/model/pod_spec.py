@@ -25,12 +25,22 @@ class Port(Fields, frozen=True):
     protocol: str = "TCP"
 
 
+class RestartRule(Fields, frozen=True):
+    action: str = ""
+
+
+class VolumeMount(Fields, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Fields, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
 
 class PreferredNodeTerm(Fields, frozen=True):
@@ -147,3 +157,4 @@ class PodSpec(Fields, frozen=True):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadRef | None = None
+    host_users: bool | None = None

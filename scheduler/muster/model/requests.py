@@ -10,10 +10,12 @@ _Totals = dict[str, int]
 
 
 class Resize(NamedTuple):
-    """What the kubelet still gives containers whose spec says otherwise."""
+    """What the kubelet still gives a pod and its containers, where the spec says otherwise."""
 
     held: Mapping[str, tuple[Mapping[str, Quantity], ...]]
     infeasible: bool
+    # The same for the pod as a whole, if it has requests of its own.
+    pod_level: tuple[Mapping[str, Quantity], ...] = ()
 
 
 def asked_by(container: Container) -> Mapping[str, Quantity]:
@@ -42,7 +44,8 @@ def pod_requests(spec: PodSpec, resize: Resize | None = None) -> dict[str, int]:
     for resource, count in _parsed(spec.resources.limits).items():
         if _is_pod_level(resource):
             running.setdefault(resource, count)
-    running.update((name, n) for name, n in _parsed(spec.resources.requests).items() if _is_pod_level(name))
+    own = _largest(spec.resources.requests, resize.pod_level if resize else (), resize)
+    running.update((name, count) for name, count in own.items() if _is_pod_level(name))
     _add(running, _parsed(spec.overhead))
     return {name: from_thousandths(name, count) for name, count in sorted(running.items()) if count}
 
@@ -52,10 +55,15 @@ def _is_pod_level(resource: str) -> bool:
 
 
 def _taken_by(container: Container, resize: Resize | None) -> _Totals:
-    if resize is None or container.name not in resize.held:
-        return _parsed(asked_by(container))
-    taken = {} if resize.infeasible else _parsed(asked_by(container))
-    for quantities in resize.held[container.name]:
+    return _largest(asked_by(container), resize.held.get(container.name, ()) if resize else (), resize)
+
+
+def _largest(
+    asked: Mapping[str, Quantity], held: tuple[Mapping[str, Quantity], ...], resize: Resize | None
+) -> _Totals:
+    """A size that the kubelet has found infeasible will never be given."""
+    taken = {} if held and resize and resize.infeasible else _parsed(asked)
+    for quantities in held:
         _raise_to(taken, _parsed(quantities))
     return taken
 
