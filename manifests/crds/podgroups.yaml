@@ -45,6 +45,8 @@ spec:
               x-kubernetes-validations:
                 - rule: "!has(self.roles) || size(self.roles) == 0 || !self.?schedulingPolicy.?basic.hasValue()"
                   message: roles need schedulingPolicy.gang
+                - rule: "!has(self.composite) || (!has(self.roles) && !self.?schedulingPolicy.?basic.hasValue())"
+                  message: composite needs schedulingPolicy.gang, and cannot go with roles
               properties:
                 schedulingPolicy:
                   description: Either gang or basic.
@@ -156,6 +158,59 @@ spec:
                                     properties:
                                       required: {type: string, minLength: 1, maxLength: 317, description: The node label of the slices' level.}
                                       size: {type: integer, format: int32, minimum: 1, description: How many pods a slice has.}
+                disruptionMode:
+                  description: >-
+                    With Single, the default, members above every minimum may be preempted or moved alone.
+                    With All, every member is stopped or none.
+                  type: string
+                  enum: [Single, All]
+                composite:
+                  description: A tree of groups, in place of minCount. muster writes it for a CompositePodGroup.
+                  type: object
+                  properties:
+                    minGroupCount:
+                      description: How many of the root's children must be whole. 0 is the basic policy.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                    groups:
+                      description: The groups of pods. A pod names its own in spec.schedulingGroup.
+                      type: array
+                      maxItems: 1024
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [name]
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string, minLength: 1, maxLength: 253, description: The name of the Kubernetes PodGroup.}
+                          parent: {type: string, maxLength: 253, description: "One of composites, or else the root."}
+                          minCount: {type: integer, format: int32, minimum: 0, description: "How many members make it whole. 0 is the basic policy."}
+                          disruptionMode: {type: string, enum: [Single, All], description: "With All, it is preempted whole or not at all."}
+                          topology:
+                            description: A topology for the pods at or below it.
+                            type: object
+                            properties:
+                              required: {type: string, maxLength: 317, description: A node label.}
+                    composites:
+                      description: The groups of groups below the root.
+                      type: array
+                      maxItems: 1024
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [name]
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string, minLength: 1, maxLength: 253, description: The name of the CompositePodGroup.}
+                          parent: {type: string, maxLength: 253, description: "One of composites, or else the root."}
+                          minCount: {type: integer, format: int32, minimum: 0, description: "How many whole children make it whole. 0 is the basic policy."}
+                          disruptionMode: {type: string, enum: [Single, All], description: "With All, it is preempted whole or not at all."}
+                          topology:
+                            description: A topology for the pods at or below it.
+                            type: object
+                            properties:
+                              required: {type: string, maxLength: 317, description: A node label.}
                 queueName:
                   description: The LocalQueue that is charged. It overrides the members' own.
                   type: string

@@ -1,6 +1,7 @@
 """Manifests for the tests of dialects, Workloads and provisioning."""
 
 from tests.support.builders import manifest, pod, template
+from tests.support.usage import is_bookkeeping
 
 MIN_COUNT = "muster.dev/min-count"
 GROUP = "muster.dev/pod-group"
@@ -31,6 +32,24 @@ def volcano(name, namespace="default", **spec):
 def native(version, name, count, **spec):
     spec = {"schedulingPolicy": {"gang": {"minCount": count}}, **spec}
     return manifest(f"scheduling.k8s.io/{version}", "PodGroup", name, namespace="default", spec=spec)
+
+
+def composite(name, count=None, parent=None, **spec):
+    """With no count, its policy is basic."""
+    spec["schedulingPolicy"] = {"gang": {"minGroupCount": count}} if count else {"basic": {}}
+    spec |= {"workloadRef": {"workloadName": "w", "templateName": name}}
+    spec |= {"parentCompositePodGroupName": parent} if parent else {}
+    return manifest("scheduling.k8s.io/v1alpha3", "CompositePodGroup", name, namespace="default", spec=spec)
+
+
+def child(name, parent, count, pods=None, spec=None, **options):
+    """A native PodGroup and its pods, which are named NAME-INDEX."""
+    above = {"parentCompositePodGroupName": parent} if parent else {}
+    members = range(count if pods is None else pods)
+    return [
+        native("v1beta1", name, count, **above, **(spec or {})),
+        *(pod(f"{name}-{i}", schedulingGroup={"podGroupName": name}, **options) for i in members),
+    ]
 
 
 def native_workload(name, **counts):
@@ -88,4 +107,5 @@ def assert_quiet(sim):
     sim.advance(120)
     before = len(sim.calls)
     sim.advance(120)
-    assert [(sent.call.method, sent.call.path) for sent in sim.calls[before:]] == []
+    calls = [(sent.call.method, sent.call.path) for sent in sim.calls[before:] if not is_bookkeeping(sent)]
+    assert not calls, calls

@@ -35,6 +35,7 @@ from muster.framework import (
     UnitTried,
     epoch,
 )
+from muster_plugins.gang.composite import needs_of
 from muster_plugins.gang.dialects import DialectArgs, Dialects
 from muster_plugins.gang.dialects.topology import NONE
 from muster_plugins.gang.group import JOINED, PREFIX, Group
@@ -50,7 +51,6 @@ from muster_plugins.gang.held_room import (
 from muster_plugins.gang.journal import StatusJournal, recover
 from muster_plugins.gang.lifecycle import Lifecycle
 from muster_plugins.gang.metrics import FAILURES, GangMetrics
-from muster_plugins.gang.needs import Needs
 from muster_plugins.gang.positions import Positions
 from muster_plugins.gang.status import Writer
 from muster_plugins.gang.topology import annotated, ranked, requests_of
@@ -74,7 +74,12 @@ class Gang(Plugin[None]):
         super().__init__(name, cluster, args)
         groups: dict[str, Group] = {}
         self._groups = groups
-        self._dialects = dialects = Dialects(cluster, args.dialects, lambda key: self._regroup(PREFIX + key))
+        self._dialects = dialects = Dialects(
+            cluster,
+            args.dialects,
+            lambda key: self._regroup(PREFIX + key),
+            lambda key: cluster.refresh(cluster.members(PREFIX + key).values()),
+        )
         self._metrics = GangMetrics(cluster, groups)
         self._writer = writer = Writer(cluster, self._adopt)
         self._min_resources = room = MinResources(
@@ -133,14 +138,14 @@ class Gang(Plugin[None]):
             spec = group.spec
         if isinstance(spec, Rejection):
             return spec
-        needs, template, dialects = Needs(spec.min_count, spec.roles), pod_set.template, self._dialects
+        needs, template, dialects = needs_of(spec), pod_set.template, self._dialects
         own = dialects.topology_of(template)
         if own != NONE and dialects.by_controller(template):
             # The group is made from these annotations, and each pod set's are its own.
             requests = annotated(pod_set.name, template, own)
         else:
             requests = requests_of(pod_set.group, spec, needs, template, dialects.topology_of)
-        min_count = 1 if dialects.follows_parallelism(template) else needs.least
+        min_count = 1 if dialects.follows_parallelism(template) else needs.least_like(template)
         return pod_set._replace(min_count=min_count, topologies=requests)
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
@@ -203,9 +208,12 @@ class Gang(Plugin[None]):
             members = (m._replace(pod=self.cluster.vary(m.pod, annotations=stamp)) for m in option.members)
             option = option._replace(members=tuple(members))
         sizes = [option]
-        if isinstance(unit.detail, Start) and len(unit.detail.ways) > 1:
-            by_uid = {member.pod.uid: member for member in option.members}
-            sizes = [option._replace(members=tuple(by_uid[uid] for uid in way)) for way in unit.detail.ways]
+        if isinstance(unit.detail, Start) and (len(unit.detail.ways) > 1 or unit.detail.everyone):
+            sizes = [_only(option, way) for way in unit.detail.ways]
+            if unit.detail.everyone and ONCE_CLEARED not in option.notes:
+                larger = _only(option, unit.detail.everyone)
+                if larger.need > sizes[0].need and self.cluster.fits(self, unit, larger):
+                    sizes.insert(0, larger)
         elif len(option.members) > option.need:
             # Quota is asked for all of an option's members, and may have room for only those that must start.
             least = option._replace(members=option.members[: option.need])
@@ -353,3 +361,8 @@ class Gang(Plugin[None]):
         note = f"{status.phase}, attempt {status.attempt}: {status.message}"
         reason = status.reason if setback else status.phase
         self.cluster.record(POD_GROUP, metadata, reason, note, warning=setback)
+
+
+def _only(option: Option, uids: Sequence[str]) -> Option:
+    by_uid = {member.pod.uid: member for member in option.members}
+    return option._replace(members=tuple(by_uid[uid] for uid in uids), need=len(uids))

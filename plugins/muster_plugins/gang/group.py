@@ -14,6 +14,7 @@ from muster.framework import (
     POD_GROUP,
     Cluster,
     Failure,
+    GangPolicy,
     OwnerReference,
     Placement,
     Pod,
@@ -22,10 +23,12 @@ from muster.framework import (
     PodGroupStatus,
     Rejection,
     Role,
+    SchedulingPolicy,
     epoch,
     labels,
     object_key,
 )
+from muster_plugins.gang.composite import as_started, needs_of
 from muster_plugins.gang.dialects.leader_worker_set import LEADER, WORKERS
 from muster_plugins.gang.dialects.markers import DIALECT_LABEL, Dialect
 from muster_plugins.gang.needs import Headcount, Needs
@@ -71,7 +74,7 @@ class Census:
 
     def count_with(self, pods: Collection[Pod]) -> Headcount:
         """What these amount to, with those that have succeeded."""
-        return Headcount(self.needs, self.succeeded, self.succeeded_as).plus(pods)
+        return self.needs.count(self.succeeded, self.succeeded_as).plus(pods)
 
     @property
     def short(self) -> bool:
@@ -116,7 +119,8 @@ class Group:
         self.evicting_pods = _evicting(stored)
         self._succeeded: set[str] = set()
         self._census: Census | None = None
-        self.needs = Needs(self.min_count, self._roles())
+        self._terms = self._held_to()
+        self.needs = needs_of(self._terms)
         self._begin_attempt()
 
     def _begin_attempt(self) -> None:
@@ -206,6 +210,14 @@ class Group:
         wanted = self.spec.min_count
         return min(wanted, self.status.min_count or wanted) if self.started else wanted
 
+    def _held_to(self) -> PodGroupSpec:
+        """The part of the spec that says what it needs, as far as this attempt is held to it."""
+        spec = self.spec
+        if composite := spec.composite:
+            held = as_started(composite, self.status.role_min_counts or {}) if self.started else composite
+            return PodGroupSpec(topology=spec.topology, disruption_mode=spec.disruption_mode, composite=held)
+        return PodGroupSpec(SchedulingPolicy(GangPolicy(self.min_count)), roles=self._roles())
+
     def _roles(self) -> tuple[Role, ...]:
         """Nor must adding a role, or raising its minimum."""
         if not self.started:
@@ -232,8 +244,8 @@ class Group:
             return False
         before = self.status
         self.stored, self.evicting_pods, self._census = stored, _evicting(stored), None
-        if (wanted := (self.min_count, self._roles())) != (self.needs.min_count, self.needs.roles):
-            self.needs = Needs(*wanted)
+        if (terms := self._held_to()) != self._terms:
+            self._terms, self.needs = terms, needs_of(terms)
         reopened = before.start_time and not self.status.start_time
         if reopened or before.attempt not in (0, self.status.attempt):
             self._begin_attempt()

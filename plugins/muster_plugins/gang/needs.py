@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from muster.framework import Pod, Role, Shape, labels
@@ -27,6 +27,18 @@ class Needs:
         """No fewer members can be enough. Roles with a selector may share members with others."""
         apart = sum(role.min_count for role in self.roles if not role.label_selector)
         return max(self.min_count, apart, *(role.min_count for role in self.roles))
+
+    @property
+    def minimums(self) -> dict[str, int]:
+        """By role: what the status keeps of them, to hold an attempt to."""
+        return {role.name: role.min_count for role in self.roles}
+
+    def least_like(self, pod: Pod) -> int:
+        """The fewest pods that the job of this one can start with."""
+        return self.least
+
+    def count(self, members: int, by_key: Mapping[str, int]) -> "Headcount":
+        return Headcount(self, members, by_key)
 
     def keys(self, pod: Pod) -> tuple[str, ...]:
         if not self.roles:
@@ -77,12 +89,14 @@ class Lack(NamedTuple):
     has: int
     needs: int
     role: Role | None = None
+    # For a composite, how many of its children must be whole.
+    groups: int = 0
 
     @property
     def of(self) -> str:
         """What follows "members" in a message."""
         if self.role is None:
-            return ""
+            return f" in {self.groups} whole group(s)" if self.groups else ""
         size = self.role.sub_group_size
         return f" of role {self.role.name}" + (f" in whole subgroups of {size}" if size > 1 else "")
 
@@ -99,10 +113,10 @@ class Headcount:
         for key, count in by_key.items():
             self._change(key, count)
 
-    def plus(self, pods: Collection[Pod]) -> "Headcount":
+    def plus(self, pods: Collection[Pod]) -> Self:
         return self._copy()._add(pods, 1)
 
-    def minus(self, pods: Collection[Pod]) -> "Headcount":
+    def minus(self, pods: Collection[Pod]) -> Self:
         return self._copy()._add(pods, -1)
 
     @property
@@ -175,12 +189,12 @@ class Headcount:
     def _lacks(self, role: Role) -> bool:
         return self._by_role[role.name] < role.min_count
 
-    def _copy(self) -> "Headcount":
+    def _copy(self) -> Self:
         other = copy(self)
         other._by_role, other._by_key = self._by_role.copy(), self._by_key.copy()
         return other
 
-    def _add(self, pods: Collection[Pod], by: int) -> "Headcount":
+    def _add(self, pods: Collection[Pod], by: int) -> Self:
         self._total += by * len(pods)
         for pod in pods if self._needs.roles else ():
             for key in self._needs.keys(pod):
@@ -202,8 +216,12 @@ def _is_divided(role: Role) -> bool:
 
 
 def _smallest_first(pods: Sequence[Pod]) -> list[Pod]:
+    return [pod for _, pod in sorted(zip(sizes_of(pods), pods, strict=True), key=lambda pair: pair[0])]
+
+
+def sizes_of(pods: Sequence[Pod]) -> list[float]:
     """Each resource is measured by the most that any of them asks of it."""
     most: Counter[str] = Counter()
     for pod in pods:
         most |= Counter(pod.shape.requests)
-    return sorted(pods, key=lambda pod: sum(n / most[name] for name, n in pod.shape.requests.items() if n))
+    return [sum(n / most[name] for name, n in pod.shape.requests.items() if n) for pod in pods]

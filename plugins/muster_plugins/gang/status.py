@@ -53,7 +53,7 @@ def entering(group: Group, phase: Phase, reason: str, message: str, **fields: An
         "scheduler": group.cluster.config.scheduler_names[0],
         "observed_generation": group.stored.metadata.generation,
         "min_count": group.min_count,
-        "role_min_counts": {role.name: role.min_count for role in group.needs.roles} or None,
+        "role_min_counts": group.needs.minimums or None,
         "position": None,
         "projected_start": None,
     }

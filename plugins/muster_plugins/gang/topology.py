@@ -16,6 +16,7 @@ from muster.framework import (
     pod_set_of,
     rank_of,
 )
+from muster_plugins.gang.composite import TreeNeeds
 from muster_plugins.gang.dialects.topology import GROUP_NAME, NONE, asked_in
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.needs import Needs
@@ -40,7 +41,14 @@ def requests_of(
 
 def _requests(key: str, spec: PodGroupSpec, needs: Needs, pod: Pod, own: Topology) -> Requests:
     requests = []
-    if spec.topology != NONE:
+    if isinstance(needs, TreeNeeds):
+        for branch in needs.path(pod):
+            if branch.topology != NONE:
+                name = f"{key}/{branch.key}" if branch.key else key
+                requests.append(
+                    TopologyRequest(name, branch.topology, branch.least if branch.declared else 0)
+                )
+    elif spec.topology != NONE:
         late = sum(role.sub_group_size for role in spec.roles if not role.min_count)
         pods = needs.least + late * (spec.min_count == 1) if spec.scheduling_policy.gang else 0
         requests.append(TopologyRequest(key, spec.topology, pods))
@@ -101,7 +109,8 @@ def domain_of(group: Group) -> str | None:
 def assignment(group: Group) -> TopologyAssignment | None:
     """For the status: the domains that its members are in, if it or any of them has asked for some."""
     spec, cluster = group.spec, group.cluster
-    asked = (spec.topology, *(role.topology for role in spec.roles))
+    children = spec.composite.composites + spec.composite.groups if spec.composite else ()
+    asked = (spec.topology, *(role.topology for role in spec.roles), *(each.topology for each in children))
     own = (asked_in(pod.shape.annotations, kueue=True, volcano=True) for pod in group.members.values())
     if (topology := next((each for each in chain(asked, own) if each != NONE), None)) is None:
         return None

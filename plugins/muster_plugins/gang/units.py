@@ -19,6 +19,7 @@ from muster.framework import (
     labels,
     to_amounts,
 )
+from muster_plugins.gang.composite import TreeCount
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.held_room import MinResources, is_placeholder
 from muster_plugins.gang.journal import StatusJournal
@@ -34,12 +35,14 @@ _TRIES = 4
 
 
 class Start(NamedTuple):
-    """The `detail` of the unit that starts a group."""
+    """The `detail` of the unit that starts a group, or a branch of a composite."""
 
     group_uid: str
     topologies: Requests
     # With roles, not just any `need` of the unit's pods will do. These sets of UIDs will.
     ways: tuple[tuple[str, ...], ...]
+    # More than it needs, to be started at once if they fit.
+    everyone: tuple[str, ...] = ()
 
 
 def waiting_unit(cluster: Cluster, key: str, pods: Sequence[Pod], why: Rejection) -> list[Unit]:
@@ -131,8 +134,12 @@ class Composer:
         pods = waiting[: cluster.config.gangs.max_size]
         why = _too_few(group, census, waiting)
         ways = census.count.ways(waiting) if group.needs.roles and not why else []
+        everyone: list[Pod] = []
         if ways:
-            pods, need = list({pod.uid: pod for way in ways for pod in way}.values()), len(ways[0])
+            if isinstance(census.count, TreeCount) and group.spec.topology.required:
+                # The first groups choose the domain for all, so it had better have room for all.
+                everyone = census.count.startable(pods)
+            pods, need = _union([*ways, everyone]), min(map(len, ways))
         placeholders: list[Pod] = []
         # A LeaderWorkerSet's group without a leader may have been scaled away.
         if group.spec.min_resources and group.admitted_at is None and not (why and group.led):
@@ -149,11 +156,10 @@ class Composer:
             behind = Rejection(f"waiting for pod group {group.name} to start", reason="WaitingForGroup")
             yield from waiting_unit(cluster, group.key, left, behind)
         if placeholders or not why:
-            uids = tuple(tuple(pod.uid for pod in way) for way in ways)
             commit = partial(self._commit, group)
             asked = (requests_of(group.key, group.spec, group.needs, pod, self._asked_by) for pod in pods)
             requests = tuple(dict.fromkeys(chain.from_iterable(asked)))
-            detail = Start(group.stored.metadata.uid, requests, uids)
+            detail = Start(group.stored.metadata.uid, requests, tuple(map(_uids, ways)), _uids(everyone))
             members = PodSet("members", pods[0], len(pods), need, requests, group.key)
             standing = self._standing(pods)
             yield Unit(
@@ -165,6 +171,9 @@ class Composer:
         cluster, name = self._cluster, f"pod group {group.name}"
         count = census.count_with(_without(census.placed(cluster), group.dismissed_members()))
         group.broken = count.broken
+        if isinstance(count, TreeCount):
+            yield from self._branches(group, count, waiting)
+            return
         if (lack := census.count.lack) and lack.role:
             # The others would take the room that is kept for a replacement.
             wanted = count.for_roles(waiting)
@@ -181,6 +190,20 @@ class Composer:
                 yield Unit(f"{group.key}/subgroup/{key}", tuple(pods), need, self._standing(pods))
         why = Rejection(f"waiting for the rest of its subgroup in {name}", reason=WAITING_FOR_MEMBERS)
         yield from waiting_unit(cluster, group.key, too_few, why)
+
+    def _branches(self, group: Group, count: TreeCount, waiting: Sequence[Pod]) -> Iterator[Unit]:
+        left: list[Pod] = []
+        for branch, members in count.by_incomplete(waiting).items():
+            pods = _union(ways := count.ways_for(branch, members))
+            left += _without(members, pods)
+            if ways:
+                key, need = f"{group.key}/subgroup/{branch.key}", min(map(len, ways))
+                detail = Start(group.stored.metadata.uid, (), tuple(map(_uids, ways)))
+                yield Unit(key, tuple(pods), need, self._standing(pods), detail=detail)
+        why = Rejection(
+            f"waiting for its part of pod group {group.name} to start", reason=WAITING_FOR_MEMBERS
+        )
+        yield from waiting_unit(self._cluster, group.key, left, why)
 
     def _standing(self, pods: Sequence[Pod]) -> QueueInfo:
         """A gang runs for as long as its longest member does."""
@@ -206,7 +229,8 @@ class Composer:
         if placeholders:
             group.placeholders = []
         if members:
-            problem = await self._journal(group).commit(members, plan.unit.need - len(placeholders))
+            need = max(plan.unit.need, plan.option.need) - len(placeholders)
+            problem = await self._journal(group).commit(members, need)
         else:
             problem = await self._writer.update(group, admitted, _TRIES)
         if placeholders and problem is None:
@@ -214,6 +238,14 @@ class Composer:
         elif placeholders:
             group.placeholders = None
         return problem
+
+
+def _union(ways: Sequence[Sequence[Pod]]) -> list[Pod]:
+    return list({pod.uid: pod for way in ways for pod in way}.values())
+
+
+def _uids(pods: Sequence[Pod]) -> tuple[str, ...]:
+    return tuple(pod.uid for pod in pods)
 
 
 def _without(pods: Sequence[Pod], others: Sequence[Pod]) -> list[Pod]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from muster.framework import Cause, Cluster, Pod, PodGroupStatus, Stop
+from muster_plugins.gang.composite import TreeCount
 from muster_plugins.gang.group import Group
 from muster_plugins.gang.needs import Headcount
 from muster_plugins.gang.status import Writer, stopping
@@ -27,7 +28,10 @@ class Victims:
                 yield from group.census(kept=True).bound
             elif subgroups := group.needs.by_subgroup(pods):
                 left = _left(group, pods)
-                broken = {key for key in subgroups if left.missing(key)}
+                if isinstance(left, TreeCount):
+                    broken = {key for branch in left.falling(pods) for key in branch.leaves}
+                else:
+                    broken = {key for key in subgroups if left.missing(key)}
                 yield from (p for p in group.census(kept=True).bound if group.needs.subgroup(p) in broken)
 
     def stop(self, victims: Iterable[Pod], cause: Cause) -> Iterator[Stop]:
@@ -74,14 +78,19 @@ class Victims:
 
 
 def _breaks(group: Group, victims: list[Pod]) -> bool:
-    """Whether the group cannot go on without these."""
-    if group.led:
+    """Whether the group cannot go on without these, or is not to."""
+    if group.led or group.spec.disruption_mode == "All":
         return True
     if group.spec.min_resources and any(
         pod.shape.labels.get(key) == value for pod in victims for key, value in _HEADS
     ):
         return True
-    return not group.basic and _left(group, victims).lack is not None
+    if group.basic:
+        return False
+    left = _left(group, victims)
+    if isinstance(left, TreeCount) and any(not branch.key for branch in left.falling(victims)):
+        return True
+    return left.lack is not None
 
 
 def _left(group: Group, victims: list[Pod]) -> Headcount:

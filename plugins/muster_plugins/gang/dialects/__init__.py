@@ -24,9 +24,12 @@ from muster.framework import (
     object_key,
 )
 from muster_plugins.gang.dialects.directory import Directory
+from muster_plugins.gang.dialects.hierarchy import Place
 from muster_plugins.gang.dialects.keeper import Keeper
 from muster_plugins.gang.dialects.kinds import (
+    COMPOSITE,
     LEADER_WORKER_SET,
+    NATIVE,
     NATIVE_WORKLOAD,
     POD_GROUP,
     Plain,
@@ -42,8 +45,15 @@ _WAITING_FOR_GROUP = "WaitingForGroup"
 
 
 class Dialects:
-    def __init__(self, cluster: Cluster, args: DialectArgs, regroup: Callable[[str], None]) -> None:
-        """`regroup` is told the `namespace/name` of each PodGroup whose members must be looked at again."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        args: DialectArgs,
+        regroup: Callable[[str], None],
+        reassign: Callable[[str], None],
+    ) -> None:
+        """Each is told a PodGroup's `namespace/name`: if its members must be looked at, or may have left."""
+        self._reassign = reassign
         self._cluster = cluster
         self._args = args
         self._foreign = foreign_groups(args)
@@ -53,7 +63,7 @@ class Dialects:
         if args.min_count or args.kueue:
             self.watches.append(JOB)
         if args.kubernetes:
-            self.watches.append(NATIVE_WORKLOAD)
+            self.watches += NATIVE_WORKLOAD, COMPOSITE
         if args.leader_worker_set:
             self.watches.append(LEADER_WORKER_SET)
         self.observes: list[Topic] = [PodChanged, NAMESPACE, *self.watches]
@@ -61,6 +71,12 @@ class Dialects:
     def group_name(self, pod: Pod) -> str | None:
         """The muster PodGroup in the pod's namespace that it belongs to. It need not exist."""
         marker = read_marker(pod, self._args)
+        if (
+            marker
+            and (roots := self._directory.roots)
+            and (root := roots.get(f"{pod.namespace}/{marker.group}"))
+        ):
+            return root.partition("/")[2]
         return marker.group if marker else None
 
     def follows_parallelism(self, pod: Pod) -> bool:
@@ -121,7 +137,16 @@ class Dialects:
         if kind is POD_GROUP:
             return [metadata.key]
         if kind in self._foreign:
-            return [self._directory.source_changed(self._foreign[kind], metadata.namespace, metadata.name)]
+            key = self._directory.source_changed(self._foreign[kind], metadata.namespace, metadata.name)
+            if kind not in NATIVE:
+                return [key]
+        if kind is COMPOSITE or kind in NATIVE:
+            keys, left = self._directory.place_changed(
+                Place(metadata.namespace, metadata.name, kind is COMPOSITE)
+            )
+            for key in left:
+                self._reassign(key)
+            return keys
         if kind is LEADER_WORKER_SET and old and new and _terms(old) == _terms(new):
             return []
         if kind in (NATIVE_WORKLOAD, LEADER_WORKER_SET):

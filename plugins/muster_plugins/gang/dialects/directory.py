@@ -1,9 +1,18 @@
 """Which groups the pods and foreign objects of the cluster call for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from muster.framework import NAMESPACE, Cluster, Kind, Pod, labels, object_key
-from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, LEADER_WORKER_SET, NATIVE_WORKLOAD, Plain
+from muster_plugins.gang.dialects.hierarchy import Hierarchy, Place
+from muster_plugins.gang.dialects.kinds import (
+    COMPOSITE,
+    FOREIGN_GROUPS,
+    LEADER_WORKER_SET,
+    NATIVE,
+    NATIVE_WORKLOAD,
+    Plain,
+)
 from muster_plugins.gang.dialects.leader_worker_set import from_leader_worker_set
 from muster_plugins.gang.dialects.markers import (
     Dialect,
@@ -30,6 +39,15 @@ class Directory:
         self.sources: dict[str, Origin] = {}
         # For each Kubernetes 1.35 Workload or LeaderWorkerSet that pods name, the groups that they form.
         self.parts: dict[str, set[str]] = {}
+        self.hierarchy = Hierarchy(cluster)
+        # Native groups that are part of a composite have no PodGroup of their own, but the root's.
+        self.roots: dict[str, str] = {}
+        self._leaves: dict[str, set[str]] = {}
+
+    def members_of(self, key: str) -> Members:
+        if key in self._leaves:
+            return Members.merged(self.members[leaf] for leaf in self._leaves[key] if leaf in self.members)
+        return (key not in self.roots and self.members.get(key)) or Members()
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> list[str]:
         if old and new and old.shape is new.shape and _state(old) == _state(new):
@@ -42,7 +60,48 @@ class Directory:
             keys.append(self._add(new, after))
         if old and before:
             keys.append(self._remove(old, before))
-        return keys
+        return [self.roots.get(key, key) for key in keys] if self.roots else keys
+
+    def place_changed(self, place: Place) -> tuple[list[str], list[str]]:
+        """Gives the keys affected, and those among them that have lost members to another."""
+        self.hierarchy.changed(place)
+        affected, left = [], []
+        for each in self.hierarchy.subtree(place):
+            key, root = _key_of(each), None
+            if each.composite:
+                affected += [key] * (key in self._leaves)
+                continue
+            with suppress(Untranslatable):
+                root = self.hierarchy.root_of(each)
+            old, new = self.roots.pop(key, key), _key_of(root) if root else key
+            if old != key:
+                self._leaves[old].remove(key)
+                if not self._leaves[old]:
+                    del self._leaves[old], self.sources[old]
+            if root:
+                self.roots[key] = new
+                self._leaves.setdefault(new, set()).add(key)
+                self.sources[new] = Origin(Dialect.KUBERNETES, root.name, composite=True)
+            affected += old, new
+            left += [old] * (old != new)
+        if place.composite:
+            # It may have no pods below it yet, and still counts among its parent's children.
+            with suppress(Untranslatable):
+                affected += (
+                    key for a, _ in self.hierarchy.ancestors(place) if (key := _key_of(a)) in self._leaves
+                )
+        return list(dict.fromkeys(affected)), list(dict.fromkeys(left))
+
+    def scheduled(self, place: Place, found: dict[Place, bool]) -> bool:
+        """Whether enough of its pods have a node. `found` gets the same for it and all below it."""
+        source = self.hierarchy.find(place)
+        gang = (source[1].spec.get("schedulingPolicy", {}).get("gang") if source else None) or {}
+        if place.composite:
+            count = sum(self.scheduled(child, found) for child in self.hierarchy.children(place))
+        else:
+            count = members.placed if (members := self.members.get(_key_of(place))) else 0
+        found[place] = count >= (gang.get("minGroupCount" if place.composite else "minCount") or 1)
+        return found[place]
 
     def source_changed(self, dialect: Dialect, namespace: str, name: str) -> str:
         key, origin = object_key(namespace, derived_name(name, dialect)), Origin(dialect, name)
@@ -70,12 +129,12 @@ class Directory:
 
         With a template, it is the group that such pods would call for.
         """
-        origin, members = self.origin(key), self.members.get(key) or Members()
+        origin, members = self.origin(key), self.members_of(key)
         if template and (marker := read_marker(template, self._args)):
             origin, members = self.sources.get(key) or marker.origin, Members()
             members.add(template, marker, ours=True)
         namespace = key.partition("/")[0]
-        if origin is None:
+        if origin is None or key in self.roots:
             return None
         if not origin.source:
             if not any(marker.origin for marker in members.live):
@@ -94,9 +153,15 @@ class Directory:
             members.theirs or not self._is_managed(namespace) or source.status.get("phase") in _FOREIGN_ENDS
         ):
             return None
+        place = Place(namespace, origin.source, origin.composite)
         if kind is LEADER_WORKER_SET:
             desired = from_leader_worker_set(self._cluster, source, members)
+        elif kind is COMPOSITE:
+            desired = self.hierarchy.desired(place, members)
         else:
+            if kind in NATIVE:
+                # While an ancestor is missing, nobody knows what this group must start with.
+                self.hierarchy.root_of(place)
             desired = from_source(origin, kind, source, members)
         if (owner := source.metadata.controller) and self._cluster.admitted(owner.uid):
             # The job's admission holds the room, which must not be charged twice.
@@ -135,7 +200,15 @@ class Directory:
         return key
 
 
+def _key_of(place: Place) -> str:
+    return object_key(
+        place.namespace, derived_name(place.name, "composite" if place.composite else Dialect.KUBERNETES)
+    )
+
+
 def source_kinds(origin: Origin) -> tuple[Kind[Plain], ...]:
+    if origin.composite:
+        return (COMPOSITE,)
     if origin.dialect is Dialect.LEADER_WORKER_SET:
         return (LEADER_WORKER_SET,)
     return FOREIGN_GROUPS.get(origin.dialect, ()) if origin.part is None else (NATIVE_WORKLOAD,)

@@ -1,6 +1,7 @@
 """Makes, updates and deletes the PodGroups that dialects call for, and writes foreign statuses."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,10 +20,18 @@ from muster.framework import (
     labels,
 )
 from muster_plugins.gang.dialects.directory import Directory, source_kinds
-from muster_plugins.gang.dialects.kinds import FOREIGN_GROUPS, POD_GROUP, Plain
+from muster_plugins.gang.dialects.hierarchy import Place
+from muster_plugins.gang.dialects.kinds import COMPOSITE, FOREIGN_GROUPS, NATIVE, POD_GROUP, Plain
 from muster_plugins.gang.dialects.markers import DIALECT_LABEL, Dialect
 from muster_plugins.gang.dialects.members import Members
-from muster_plugins.gang.dialects.mirror import ENDED, status_changes, status_patch
+from muster_plugins.gang.dialects.mirror import (
+    ENDED,
+    has_started,
+    is_scheduled,
+    relative_changes,
+    status_changes,
+    status_patch,
+)
 from muster_plugins.gang.dialects.translation import SPEC_FIELDS, DesiredGroup, Untranslatable, overruled
 
 # A group outlives its last pod by this long, so that a rollback or a restart does not reset its backoff.
@@ -31,6 +40,7 @@ _LINGER_SECONDS = 60
 _REWRITE_SECONDS = 30
 _LOOK_AGAIN_SECONDS = 5
 _RECREATE_SECONDS = 1
+_BATCH = 64
 
 
 @dataclass(slots=True)
@@ -43,8 +53,8 @@ class _Memory:
     unwanted_since: float | None = None
     created_for: list[OwnerReference] = field(default_factory=list)
     created_at: float = 0
-    written: tuple[str, dict[str, Any]] | None = None
-    written_at: float = 0
+    # By the UID of a foreign object: the last change to its status, and when that was written.
+    written: dict[str, tuple[dict[str, Any], float]] = field(default_factory=dict)
 
 
 class Keeper(Controller[str]):
@@ -88,7 +98,7 @@ class Keeper(Controller[str]):
 
     async def reconcile(self, key: str) -> None:
         memory = self._memories.setdefault(key, _Memory())
-        members = self._directory.members.get(key) or Members()
+        members = self._directory.members_of(key)
         group = self._groups.get(key)
         try:
             if not self.cluster.serves(POD_GROUP):
@@ -202,16 +212,45 @@ class Keeper(Controller[str]):
     async def _mirror(
         self, key: str, kind: Kind[Plain], source: Plain, group: Plain, members: Members, memory: _Memory
     ) -> None:
-        changes = status_changes(kind, source, group, members)
-        if not changes:
-            return
-        now, write = self.cluster.now(), (source.metadata.uid, changes)
-        if memory.written == write and now < memory.written_at + _REWRITE_SECONDS:
-            self.mark(key, memory.written_at + _REWRITE_SECONDS - now)
+        due = [(kind, source, status_changes(kind, source, group, members))]
+        if kind is COMPOSITE or kind in NATIVE:
+            place = Place(source.metadata.namespace, source.metadata.name, kind is COMPOSITE)
+            due += self._relatives(place, group)
+        due = [each for each in due if each[2]]
+        for start in range(0, len(due), _BATCH):
+            batch = due[start : start + _BATCH]
+            await self.cluster.gather(self._write_status(key, *each, group, memory) for each in batch)
+
+    def _relatives(self, place: Place, group: Plain) -> Iterator[tuple[Kind[Plain], Plain, dict[str, Any]]]:
+        hierarchy, scheduled = self._directory.hierarchy, dict[Place, bool]()
+        if place.composite:
+            self._directory.scheduled(place, scheduled)
+            del scheduled[place]
+        if has_started(group):
+            # These ask for nothing, so one group that starts is enough for them.
+            with suppress(Untranslatable):
+                scheduled |= {above: True for above, it in hierarchy.ancestors(place) if not is_scheduled(it)}
+        for each, done in scheduled.items():
+            if found := hierarchy.find(each):
+                yield *found, relative_changes(*found, group, scheduled=done and has_started(group))
+
+    async def _write_status(
+        self,
+        key: str,
+        kind: Kind[Plain],
+        source: Plain,
+        changes: dict[str, Any],
+        group: Plain,
+        memory: _Memory,
+    ) -> None:
+        now, uid = self.cluster.now(), source.metadata.uid
+        last, written_at = memory.written.get(uid, (None, 0))
+        if last == changes and now < written_at + _REWRITE_SECONDS:
+            self.mark(key, written_at + _REWRITE_SECONDS - now)
             return
         reply = await self.cluster.send(status_patch(kind, source, changes, now))
         if reply.ok:
-            memory.written, memory.written_at = write, now
+            memory.written[uid] = changes, now
         self._check(reply, memory, group.metadata, f"the status of {kind} could not be written")
 
     async def _retire(self, key: str, group: Plain, members: Members, memory: _Memory) -> None:

@@ -25,6 +25,9 @@ LEADER_WORKER_SET = Kind(
 NATIVE_1_36 = _pod_group("scheduling.k8s.io/v1alpha2")
 # A server may show one object in several versions. The first here is used.
 NATIVE = (_pod_group("scheduling.k8s.io/v1beta1"), _pod_group("scheduling.k8s.io/v1alpha3"), NATIVE_1_36)
+COMPOSITE = Kind(
+    "scheduling.k8s.io/v1alpha3", "CompositePodGroup", "compositepodgroups", Plain, optional=True
+)
 
 FOREIGN_GROUPS: dict[Dialect, tuple[Kind[Plain], ...]] = {
     Dialect.COSCHEDULING: (COSCHEDULING,),

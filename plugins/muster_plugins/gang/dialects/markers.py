@@ -58,6 +58,8 @@ class Origin(NamedTuple):
     source: str = ""
     # Which of a Kubernetes 1.35 Workload's `podGroups`, or of a LeaderWorkerSet's groups.
     part: str | None = None
+    # The source is a CompositePodGroup. Pods name only the groups below it.
+    composite: bool = False
 
 
 class Marker(NamedTuple):

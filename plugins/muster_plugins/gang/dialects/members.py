@@ -1,6 +1,7 @@
 """A running summary of one group's pods, so that no change costs a pass over them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TypeVar
 
 from muster.framework import Pod
@@ -20,6 +21,23 @@ class Members:
         self.first_created: dict[Marker, float] = {}
         self.phases: Counter[str] = Counter()
         self.waiting: Counter[str] = Counter()  # by UID; 2 while one version replaces another
+
+    @classmethod
+    def merged(cls, parts: Iterable["Members"]) -> "Members":
+        whole = cls()
+        for part in parts:
+            whole.ours += part.ours
+            whole.theirs += part.theirs
+            whole.live.update(part.live)
+            whole.first_created.update(part.first_created)
+            whole.phases.update(part.phases)
+            whole.waiting.update(part.waiting)
+        return whole
+
+    @property
+    def placed(self) -> int:
+        """How many have a node or have succeeded."""
+        return self.live.total() - self.waiting.total() + self.phases["Succeeded"]
 
     def add(self, pod: Pod, marker: Marker, *, ours: bool) -> None:
         if not ours:

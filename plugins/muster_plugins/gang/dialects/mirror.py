@@ -3,11 +3,32 @@
 from typing import Any
 
 from muster.framework import MERGE_PATCH, AnyKind, Call, timestamp
-from muster_plugins.gang.dialects.kinds import COSCHEDULING, NATIVE, NATIVE_1_36, VOLCANO, Plain
+from muster_plugins.gang.dialects.kinds import COMPOSITE, COSCHEDULING, NATIVE, NATIVE_1_36, VOLCANO, Plain
 from muster_plugins.gang.dialects.members import Members
 
 ENDED = ("Succeeded", "Failed", "Cancelled")
 _STARTED = ("Bound", "Running")
+_CONDITIONS: dict[AnyKind, str] = {
+    NATIVE_1_36: "PodGroupScheduled",
+    COMPOSITE: "CompositePodGroupInitiallyScheduled",
+}
+
+
+def relative_changes(kind: AnyKind, source: Plain, group: Plain, *, scheduled: bool) -> dict[str, Any]:
+    """As `status_changes`, for a group above or below the source. Its message stays the same."""
+    if not scheduled and group.status.get("phase") not in ("WaitingCapacity", *_STARTED):
+        return {}
+    phase, name = "Bound" if scheduled else "WaitingCapacity", group.metadata.name
+    condition = _native_condition(kind, source, name, phase, f"it waits as part of PodGroup {name}")
+    return {"conditions": [condition]} if condition else {}
+
+
+def has_started(group: Plain) -> bool:
+    return group.status.get("phase") in (*_STARTED, "Succeeded")
+
+
+def is_scheduled(source: Plain) -> bool:
+    return _condition(source, _CONDITIONS[COMPOSITE]).get("status") == "True"
 
 
 def status_changes(kind: AnyKind, source: Plain, group: Plain, members: Members) -> dict[str, Any]:
@@ -18,8 +39,10 @@ def status_changes(kind: AnyKind, source: Plain, group: Plain, members: Members)
         wanted = {"phase": _volcano_phase(source, group), **counts}
     elif kind is COSCHEDULING:
         wanted = {"phase": _coscheduling_phase(group), **counts}
-    elif kind in NATIVE and (condition := _native_condition(kind, source, group)):
-        return {"conditions": [condition]}
+    elif kind in NATIVE or kind is COMPOSITE:
+        phase, message = group.status.get("phase", ""), group.status.get("message", "")
+        if condition := _native_condition(kind, source, group.metadata.name, phase, message):
+            return {"conditions": [condition]}
     return {key: value for key, value in wanted.items() if value != source.status.get(key, 0)}
 
 
@@ -60,13 +83,15 @@ def _coscheduling_phase(group: Plain) -> str:
     return "Pending" if phase in (None, "PendingGroup") else "Scheduling"
 
 
-def _native_condition(kind: AnyKind, source: Plain, group: Plain) -> dict[str, Any] | None:
-    name = "PodGroupScheduled" if kind is NATIVE_1_36 else "PodGroupInitiallyScheduled"
-    old, phase = _condition(source, name), group.status.get("phase")
+def _native_condition(
+    kind: AnyKind, source: Plain, group: str, phase: str, message: str
+) -> dict[str, Any] | None:
+    name = _CONDITIONS.get(kind, "PodGroupInitiallyScheduled")
+    old = _condition(source, name)
     if phase in (*_STARTED, "Succeeded"):
-        new = {"status": "True", "reason": "Scheduled", "message": f"bound as PodGroup {group.metadata.name}"}
+        new = {"status": "True", "reason": "Scheduled", "message": f"bound as PodGroup {group}"}
     elif phase == "WaitingCapacity" and (kind is NATIVE_1_36 or old.get("status") != "True"):
-        new = {"status": "False", "reason": "Unschedulable", "message": group.status.get("message", "")}
+        new = {"status": "False", "reason": "Unschedulable", "message": message}
     else:
         return None
     if all(old.get(key, "") == value for key, value in new.items()):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -37,7 +37,15 @@ F = TypeVar("F", bound=Fields)
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # The fields of a PodGroup's spec that are kept in step.
-SPEC_FIELDS = ("schedulingPolicy", "queueName", "minResources", "topology", "roles")
+SPEC_FIELDS = (
+    "schedulingPolicy",
+    "queueName",
+    "minResources",
+    "topology",
+    "roles",
+    "disruptionMode",
+    "composite",
+)
 _MAX_OWNERS = 16
 _ROLE_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
@@ -101,15 +109,34 @@ class _Constraints(Fields, frozen=True):
     topology: tuple[_TopologyKey, ...] = ()
 
 
-class _Native(Fields, frozen=True):
-    scheduling_policy: _Policy = _Policy()
+class _NativeBase(Fields, frozen=True):
     scheduling_constraints: _Constraints = _Constraints()
     priority_class_name: str = ""
-    disruption_mode: str | dict[str, Any] = "Pod"
+    disruption_mode: Literal["Pod", "PodGroup"] | dict[Literal["single", "all"], Any] = "Pod"
+    # Followed in hierarchy.py.
+    parent_composite_pod_group_name: str = ""
     # The server derives the first from the class, and the others only say where the group came from.
     priority: int = 0
     pod_group_template_ref: Any = None
     workload_ref: Any = None
+
+
+class _Native(_NativeBase, frozen=True):
+    scheduling_policy: _Policy = _Policy()
+    # The devices plugin reads these from the source itself.
+    resource_claims: Any = None
+
+
+class _GangOfGroups(Fields, frozen=True):
+    min_group_count: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+
+
+class _CompositePolicy(Fields, frozen=True):
+    gang: _GangOfGroups | None = None
+
+
+class _Composite(_NativeBase, frozen=True):
+    scheduling_policy: _CompositePolicy = _CompositePolicy()
 
 
 class _NativePart(Fields, frozen=True):
@@ -130,7 +157,7 @@ def from_source(origin: Origin, kind: AnyKind, source: Plain, members: Members) 
         elif origin.dialect is Dialect.VOLCANO:
             size = _volcano(source.spec, desired, members)
         elif origin.part is None:
-            size = _native(source.spec, desired, members)
+            size = native(source.spec, desired, members)
         else:
             size = _native_part(source.spec, origin.part, desired)
     except ValueError as error:
@@ -267,19 +294,19 @@ def _subgroup_role(name: str, policy: _SubGroupPolicy) -> dict[str, Any]:
     return role
 
 
-def _native(spec: dict[str, Any], desired: DesiredGroup, members: Members) -> int:
-    native = _read(spec, _Native, desired)
-    if levels := native.scheduling_constraints.topology:
+def native(spec: dict[str, Any], desired: DesiredGroup, members: Members, *, composite: bool = False) -> int:
+    """Returns its minCount or minGroupCount, or 0 under the basic policy. Raises ValueError."""
+    read = _read(spec, _Composite, desired) if composite else _read(spec, _Native, desired)
+    if levels := read.scheduling_constraints.topology:
         desired.spec["topology"] = {"required": levels[0].key}
     if len(levels) > 1:
         desired.notes.append("muster acts only on the first of spec.schedulingConstraints.topology")
-    if native.disruption_mode not in ("Pod", {"single": {}}):
-        desired.notes.append(
-            "muster does not act on spec.disruptionMode: members above minCount are evicted singly"
-        )
-    _check_priority(desired, native.priority_class_name, members)
-    gang = native.scheduling_policy.gang
-    return gang.min_count if gang else 0
+    mode = read.disruption_mode
+    if mode == "PodGroup" if isinstance(mode, str) else mode.get("all") is not None:
+        desired.spec["disruptionMode"] = "All"
+    _check_priority(desired, read.priority_class_name, members)
+    gang = read.scheduling_policy.gang
+    return 0 if gang is None else gang.min_count if isinstance(gang, _Gang) else gang.min_group_count
 
 
 def _native_part(spec: dict[str, Any], name: str, desired: DesiredGroup) -> int:
