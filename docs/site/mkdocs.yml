@@ -50,6 +50,7 @@ nav:
       - quotas.md
       - usage.md
       - reservations.md
+      - autoscalers.md
       - defrag.md
       - bad-nodes.md
       - image-retention.md

@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - gangs.yaml
   - jobs.yaml
+  - nodes.yaml
   - operators.yaml
   - quotas.yaml
   - retention.yaml

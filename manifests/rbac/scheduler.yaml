@@ -29,6 +29,11 @@ rules:
     resources: [events]
     verbs: [create]
 
+  # Guarding held room from scale-down. The policy muster-node-guards allows only those annotations.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+
   # Gangs, in every dialect. Volcano's PodGroup has no status subresource.
   - apiGroups: [muster.dev]
     resources: [podgroups]
@@ -43,8 +48,11 @@ rules:
     resources: [podgroups/status]
     verbs: [patch]
   - apiGroups: [scheduling.k8s.io]
-    resources: [workloads]
+    resources: [compositepodgroups, workloads]
     verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [compositepodgroups/status]
+    verbs: [patch]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, patch]

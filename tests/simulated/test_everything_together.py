@@ -13,7 +13,7 @@ from muster.core.queue import attempt
 from muster.framework import Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
-from tests.support import scenarios
+from tests.support import mixed_groups, scenarios
 from tests.support.builders import GPU, deployment, pod
 from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
@@ -53,6 +53,8 @@ SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 3007
 FIRST_WITH_EVERY_KIND = 10_000
 # Lower seeds lack levels and slices, bad nodes, moves of gangs, users, limits, Reservations and scavengers.
 FIRST_WITH_RACKS_AND_TIME = 100_000
+# These have composite groups, declared features and what autoscalers are shown.
+SEEDS = seeds((*SEEDS, *range(mixed_groups.FIRST_SEED, mixed_groups.FIRST_SEED + 2)))
 STEPS = 24
 
 
@@ -117,6 +119,7 @@ class Run:
         newest = seed >= FIRST_WITH_RACKS_AND_TIME
         if newest:
             config["gangs"] |= GANGS
+        config["plugins"] = {"args": mixed_groups.plugin_args(seed)}
         sim = self.sim = Harness(config, termination=rng.choice(["grace", "grace", "instant"]))
         sim.check_when_settled = False
         self.moves = BadNodesAndMoves(self, seed) if newest else None
@@ -130,6 +133,9 @@ class Run:
         self.users = Users(sim, seed) if newest else None
         self.reserved = Reserved(sim, seed) if newest else None
         self.racks = Racks(sim, seed) if newest else None
+        self.groups = (
+            mixed_groups.GroupsAndAutoscalers(sim, seed) if seed >= mixed_groups.FIRST_SEED else None
+        )
         if self.users:
             self.users.set_up()
         sim.settle()
@@ -138,7 +144,7 @@ class Run:
         self.units += 1
         manifests = work(self.rng, name := f"u{self.units}", self.every_kind)
         if self.racks:
-            manifests = self.racks.instead(name) or manifests
+            manifests = (self.groups and self.groups.instead(name)) or self.racks.instead(name) or manifests
         self.sim.apply(*(self.users.signed(manifests) if self.users else manifests))
         return name
 
@@ -273,6 +279,8 @@ class Run:
         self.check_operated()
         if self.racks:
             self.racks.check()
+        if self.groups:
+            self.groups.check_at_rest()
         for group in self.sim.list("PodGroup.muster.dev"):
             name, status = group["metadata"]["name"], group.get("status", {})
             assert not {"commit", "eviction"} & status.keys(), f"{name} is left open"
@@ -433,5 +441,7 @@ def test_everything_together(seed, monkeypatch):
         run.moves.open_a_zone()
     run.come_to_rest()
     run.check_the_end()
+    if run.groups:
+        run.groups.check_the_end()
     if run.users:
         run.users.check_the_end()

@@ -1,29 +1,34 @@
-"""ProvisioningRequests and the PodTemplates that they point to."""
+"""ProvisioningRequests, the PodTemplates that they point to, and the annotations of their pods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from muster.framework import (
     GROUP_LABEL,
     POD_GROUP,
+    AnyKind,
+    Cluster,
     Condition,
     Fields,
     Kind,
     Metadata,
     Object,
     Pod,
-    format_amount,
     labels,
 )
 
-GROUP_ANNOTATION = GROUP_LABEL
-SCHEDULER_ANNOTATION = labels.SCHEDULER
+Json = dict[str, Any]
+
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 CLASS = "autoscaling.x-k8s.io/provisioning-class-name"
+# On a pod: the request that muster has named in the two above. Without it they are the user's own.
+OURS = "muster.dev/provisioning-request"
+# On a request and its templates: the key of the work that waits. A gang's have the group's name instead.
+WAITER = "muster.dev/requested-for"
+GANG_PREFIX = "podgroup/"
+JOB_PREFIX = "job/"
 MAX_POD_SETS = 32
-# The rest has no bearing on nodes, and may be private.
-_CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy")
 
 
 class _Status(Fields, frozen=True):
@@ -40,67 +45,68 @@ class Request(Object, frozen=True):
         final = ("Failed", "BookingExpired", "CapacityRevoked")
         return next((c for c in self.status.conditions if c.type in final and c.status == "True"), None)
 
+    @property
+    def shortage(self) -> Condition | None:
+        """The autoscaler has found no such nodes, and goes on trying."""
+        wanted = "Provisioned", "False", "CapacityIsNotFound"
+        return next((c for c in self.status.conditions if (c.type, c.status, c.reason) == wanted), None)
+
 
 REQUEST = Kind("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests", Request)
 TEMPLATE = Kind("v1", "PodTemplate", "podtemplates", Object)
 
 
-def request_name(group: Metadata) -> str:
-    return f"{group.name[:50].rstrip('.-')}-{_digest(group.uid)}"
+class Owner(NamedTuple):
+    """A PodGroup, a job or a pod. It gets the events, and takes the request with it when it goes."""
+
+    kind: AnyKind
+    metadata: Metadata
+    # The key of the unit.
+    key: str
+
+    @property
+    def request_name(self) -> str:
+        identity = self.metadata.uid + ("" if self.kind is POD_GROUP else self.key)
+        return f"{self.metadata.name[:50].rstrip('.-')}-{digest(identity)}"
+
+    def manifest(self, kind: AnyKind, name: str, scheduler: str, **fields: Any) -> Json:
+        own = self.metadata
+        owner = {
+            "apiVersion": self.kind.api_version,
+            "kind": self.kind.name,
+            "name": own.name,
+            "uid": own.uid,
+        }
+        whose = {GROUP_LABEL: own.name} if self.kind is POD_GROUP else {WAITER: self.key}
+        metadata = {
+            "name": name,
+            "annotations": {**whose, labels.SCHEDULER: scheduler},
+            "ownerReferences": [owner],
+        }
+        return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
 
 
-def pod_sets(name: str, pods: Sequence[Pod]) -> dict[str, list[Pod]]:
-    """The pods that need the same of a node, by the name of their template."""
-    alike: dict[int, list[Pod]] = {}
-    for pod in pods:
-        alike.setdefault(id(pod.shape.spec), []).append(pod)
-    sets: dict[str, list[Pod]] = {}
-    for members in alike.values():
-        sets.setdefault(f"{name}-{_digest(repr(members[0].shape.spec))}", []).extend(members)
-    return dict(sorted(sets.items()))
+def key_in(metadata: Metadata) -> str:
+    """The unit that a request or template was made for."""
+    notes = metadata.annotations
+    return notes.get(WAITER) or f"{GANG_PREFIX}{metadata.namespace}/{notes.get(GROUP_LABEL)}"
 
 
-def request_spec(
-    sets: Mapping[str, list[Pod]], class_name: str, parameters: dict[str, str]
-) -> dict[str, Any]:
-    entries = [{"podTemplateRef": {"name": name}, "count": len(pods)} for name, pods in sets.items()]
+def request_spec(counts: Mapping[str, int], class_name: str, parameters: dict[str, str]) -> Json:
+    entries = [{"podTemplateRef": {"name": name}, "count": count} for name, count in counts.items()]
     spec = {"provisioningClassName": class_name, "podSets": entries}
     return {**spec, "parameters": parameters} if parameters else spec
 
 
-def template_of(pod: Mapping[str, Any]) -> dict[str, Any]:
-    spec = {key: value for key, value in pod["spec"].items() if key != "ephemeralContainers"}
-    for key in spec.keys() & {"containers", "initContainers"}:
-        spec[key] = [
-            {field: each[field] for field in _CONTAINER_FIELDS if field in each} for each in spec[key]
-        ]
-    return {"metadata": {"labels": pod["metadata"].get("labels", {})}, "spec": spec}
+def consumes_ours(cluster: Cluster, pod: Pod) -> bool:
+    notes = pod.shape.annotations
+    if CONSUMES not in notes or notes[CONSUMES] == notes.get(OURS):
+        return CONSUMES in notes
+    # An earlier release did not mark what it wrote.
+    key = cluster.group_of(pod.uid)
+    group = cluster.objects(POD_GROUP).get(key.removeprefix(GANG_PREFIX))
+    return group is not None and notes[CONSUMES] == Owner(POD_GROUP, group.metadata, key).request_name
 
 
-def template_for_room(room: Pod, like: Mapping[str, Any] | None) -> dict[str, Any]:
-    """For an imagined pod. No pod is ever made from it, so the image is only a name."""
-    amounts = {
-        key: format_amount(key, amount) for key, amount in room.shape.requests.items() if key != "pods"
-    }
-    container = {"name": "room", "image": "none", "resources": {"requests": amounts, "limits": amounts}}
-    rules: dict[str, Any] = like["spec"] if like else {"tolerations": [{"operator": "Exists"}]}
-    kept: dict[str, Any] = {key: rules[key] for key in ("nodeSelector", "tolerations") if key in rules}
-    if affinity := rules.get("affinity", {}).get("nodeAffinity"):
-        kept["affinity"] = {"nodeAffinity": affinity}
-    return {"spec": {**kept, "containers": [container]}}
-
-
-def manifest(kind: Kind[Any], name: str, group: Metadata, scheduler: str, **fields: Any) -> dict[str, Any]:
-    owner = {
-        "apiVersion": POD_GROUP.api_version,
-        "kind": POD_GROUP.name,
-        "name": group.name,
-        "uid": group.uid,
-    }
-    annotations = {GROUP_ANNOTATION: group.name, SCHEDULER_ANNOTATION: scheduler}
-    metadata = {"name": name, "annotations": annotations, "ownerReferences": [owner]}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
-
-
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()[:8]

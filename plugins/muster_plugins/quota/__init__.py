@@ -37,6 +37,7 @@ from muster.framework import (
     Waiting,
     labels,
     object_key,
+    tolerations_in,
 )
 from muster_plugins.quota.admission import UNREACHABLE, WAITING, Admission
 from muster_plugins.quota.catalog import DEFAULT_QUEUE, NOT_FOUND, Catalog
@@ -190,7 +191,7 @@ class Quota(Plugin[Any]):
         pod = pods.get(planned.uid)
         if pod is None:
             return None
-        present = pod.shape.spec.tolerations
+        present = pod.shape.spec.tolerations + tolerations_in(pod.shape.annotations)
         missing = [wanted for wanted in planned.shape.spec.tolerations if wanted not in present]
         if not missing:
             return None

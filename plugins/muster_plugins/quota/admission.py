@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.framework import (
+    FLAVOR_LABELS,
     ONCE_CLEARED,
     POD_GROUP,
     Cluster,
@@ -259,7 +260,7 @@ class Admission:
         return Option(
             tuple(self._flavors.stamped(option.members, _timed(stamp, queue, unit))),
             option.need,
-            {self._name: "Nominal"},
+            {self._name: "Nominal", FLAVOR_LABELS: self._flavors.node_labels},
         )
 
     def kept(self, queue: Queue, holds: Sequence[Hold], pair: Pair, borrows: bool) -> tuple[float, float]:
@@ -347,7 +348,11 @@ class Admission:
             position = {member.pod.uid: index for index, member in enumerate(option.members)}
             members.sort(key=lambda member: position[member.pod.uid])
         note = "Nominal" if queue.within_quota(assignment.request) else "Borrowing"
-        return Option(tuple(members), option.need, {**option.notes, self._name: note})
+        return Option(
+            tuple(members),
+            option.need,
+            {**option.notes, self._name: note, FLAVOR_LABELS: self._flavors.node_labels},
+        )
 
     def _shortage(
         self, queue: Queue, unit: Unit, sets: Sequence[Alike], need: int, short: Usage

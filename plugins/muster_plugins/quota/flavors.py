@@ -1,7 +1,7 @@
 """Which flavors a kind of pod may have in a queue, and what each choice makes of the pod."""
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from itertools import filterfalse
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from itertools import filterfalse, islice, product
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -11,6 +11,7 @@ from muster.framework import (
     Cluster,
     Mask,
     Member,
+    Pod,
     PodSpec,
     QueueInfo,
     Rejection,
@@ -21,12 +22,13 @@ from muster.framework import (
 )
 from muster.framework import labels as keys
 from muster_plugins.quota.catalog import Catalog, Queue
-from muster_plugins.quota.devices import Devices, Fractions, devices_of
+from muster_plugins.quota.devices import Devices, Fractions, MissingClaim, devices_of
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import FlavorSpec
 from muster_plugins.quota.sharing import Part, without
-from muster_plugins.quota.stamp import PODS, Stamp
+from muster_plugins.quota.stamp import PODS, Stamp, stamp_of
 
+_MAX_COMBINATIONS = 16
 _NO_DEVICES = Devices({}, {}, False)
 
 
@@ -175,6 +177,26 @@ class Flavors:
             result.append(Member(replace(pod, shape=shape), mask, outside))
         return result
 
+    def node_labels(self, pod: Pod) -> list[dict[str, str]]:
+        """For a member that has just been stamped: see `FLAVOR_LABELS`."""
+        stamp = stamp_of(pod.shape)
+        queue = self._catalog.forest.queues.get(stamp.cluster_queue) if stamp else None
+        if stamp is None or queue is None or not set(stamp.flavors.values()) <= self._catalog.flavors.keys():
+            return [{}]
+        try:
+            groups = [[choice.flavor for choice in group] for group in self.options(queue, pod.shape).groups]
+        except MissingClaim:
+            groups = []
+        choices = list(islice(product(*groups), _MAX_COMBINATIONS + 1))
+        # Past the limit, any node might do.
+        others = map(self._labels, choices) if len(choices) <= _MAX_COMBINATIONS else [{}]
+        found = [self._labels(stamp.flavors.values())]
+        found.extend(each for each in others if each not in found)
+        return found
+
+    def _labels(self, flavors: Iterable[str]) -> dict[str, str]:
+        return {key: value for name in flavors for key, value in self.spec(name).node_labels.items()}
+
     def spec(self, flavor: str) -> FlavorSpec:
         return self._catalog.flavors[flavor].spec
 
@@ -227,7 +249,7 @@ class Flavors:
             self._masks.clear()
         if flavors not in self._masks:
             bound = [name for name in flavors if self.spec(name).node_labels]
-            labels = {key: value for name in bound for key, value in self.spec(name).node_labels.items()}
+            labels = self._labels(bound)
             outside = Rejection(f"node(s) were not of flavor {' and '.join(bound)}")
             self._masks[flavors] = (nodes.matching(Selector.of(labels)), outside) if bound else None
         return self._masks[flavors]

@@ -220,7 +220,7 @@ class Cycle:
     def _report(self, entry: Entry, failure: Failure, after: float = 0) -> None:
         self._emit(UnitTried, UnitTried(entry.unit, failure))
         # Kept for as long as the unit waits, which a mask as long as the node table should not be.
-        failure.helpable = None
+        failure.helpable, failure.options = None, ()
         entry.failure = failure
         if entry.unit.waits is None:
             self._conditions.show(

@@ -80,3 +80,33 @@ def test_a_pod_being_resized_takes_the_most_that_it_may_hold(
     old = pod("old", spec, node="n1") | {"status": {"containerStatuses": [status], "conditions": conditions}}
     sim.apply(node("n1", 8), old)
     assert sim.cluster.copies(imagine(sim, pod("p", 1))).sum() == 8 - taken
+
+
+@pytest.mark.parametrize(
+    ("spec", "allocated", "actual", "reason", "taken"),
+    [
+        (2, 2, 14, None, 14),
+        (2, 14, 2, None, 14),
+        (14, 2, 2, "Deferred", 14),
+        (14, 2, 2, "Infeasible", 2),
+        (2, 2, 2, None, 2),
+    ],
+)
+def test_a_pod_level_resize_takes_the_most_that_it_may_hold(sim, spec, allocated, actual, reason, taken):
+    resized = pod("resized", None, node="n1", resources={"requests": {"cpu": str(spec)}})
+    sim.apply(node("n1", 16), resized)
+    sim.settle()
+    conditions = [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else []
+    held = {"resources": {"requests": {"cpu": str(actual)}}, "allocatedResources": {"cpu": str(allocated)}}
+    sim.patch("resized", {"status": {**held, "conditions": conditions}})
+    sim.apply(pod("fits", 16 - taken))
+    sim.settle()
+    sim.apply(pod("next", 1))
+    sim.settle()
+    assert list(sim.pending()) == ["next"]
+
+    one = {"requests": {"cpu": "1"}}
+    done = {"resources": one, "allocatedResources": one["requests"], "conditions": []}
+    sim.patch("resized", {"spec": {"resources": one}, "status": done}, strategic=False)
+    sim.advance(2)
+    assert sim.pending() == {}

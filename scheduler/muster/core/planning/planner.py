@@ -162,6 +162,7 @@ class Planner:
                 refusals=diagnosis.refusals,
                 helpable=findings.helpable,
                 unadmitted=unadmitted,
+                options=tuple(findings.missed.values()),
             )
             if diagnosis.veto:
                 failure.reason = diagnosis.veto.reason
@@ -185,6 +186,9 @@ class Planner:
                 placements = search.run(option)
                 if placements is not None:
                     return Plan(unit, option, tuple(placements))
+                if findings.explain and option.members and len(findings.missed) < _MAX_OPTIONS:
+                    first, last = option.members[0].pod, option.members[-1].pod
+                    findings.missed.setdefault((option.need, first.shape, last.shape), option)
                 if search.exhausted and findings.out_of_budget:
                     break
             findings.blockers |= self._refusing

@@ -31,6 +31,8 @@ class Findings(msgspec.Struct):
     kinds: set[tuple[Ask, ...]] = msgspec.field(default_factory=set)
     # What `admit` hooks refused, by plugin name, in order.
     unadmitted: dict[tuple[str, Rejection], None] = msgspec.field(default_factory=dict)
+    # Admitted options that found no nodes: one for each size and first and last kind of member.
+    missed: dict[object, Option] = msgspec.field(default_factory=dict)
     out_of_budget: bool = False
     helpable: Mask | None = None
     # The closest miss.
