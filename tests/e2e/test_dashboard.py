@@ -116,6 +116,14 @@ async def test_an_open_job_stays_fresh_and_old_data_cannot_be_missed(sim, page):
         await expect(warning).to_be_hidden()
         await expect(page.locator("main")).to_have_css("filter", "none")
 
+    await page.unroute_all(behavior="ignoreErrors")
+    sim.restart(leading=False)
+    sim.settle()
+    async with served(sim.core) as url:
+        await page.goto(f"{url}#/jobs")
+        await expect(warning).to_contain_text("This replica is a standby")
+        await expect(page.locator("#jobs")).to_contain_text("Running")
+
 
 async def test_what_users_write_stays_text_in_the_page_and_in_its_links(sim, page):
     odd = f"{MARKUP} a/b?c=d&e#f%zz"

@@ -1,6 +1,6 @@
 """What the pages of one job and of one node say of pods and of held room."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from muster.core.engine import Engine
@@ -35,9 +35,10 @@ def pod_row(pod: Pod) -> Json:
 
 def hold_row(hold: Hold, placements: Sequence[Placement]) -> Json:
     """For those of its placements, or else for the quota that it holds."""
-    requests = Counter[str]()
+    requests = defaultdict[str, float](int)
     for placement in placements:
-        requests.update(placement.pod.shape.requests)
+        for resource, asked in placement.pod.shape.requests.items():
+            requests[resource] += asked
     for (_, resource), amount in hold.quota.items():
         requests[resource] += amount
     nodes = sorted({placement.node for placement in placements})

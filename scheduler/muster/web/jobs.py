@@ -8,6 +8,7 @@ from typing import get_args
 
 from msgspec.structs import astuple
 
+from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.core.engine import Engine
 from muster.diagnosis.job_rows import Listed, job_rows, namespaces
 from muster.framework import Hold
@@ -70,7 +71,7 @@ class Jobs:
 
     def holder(self, hold: Hold) -> Listed | None:
         # The owner of a hold on quota is a unit's key with one more part.
-        keys = hold.owner, hold.claim_key, hold.owner.rpartition("/")[0]
+        keys = hold.owner, hold.claim_key.removeprefix(KEY_PREFIX), hold.owner.rpartition("/")[0]
         return next(filter(None, map(self.by_key.get, keys)), None)
 
     def summary(self) -> Json:

@@ -11,6 +11,7 @@ from muster.web.query import Json, NotFound, Query
 from muster.web.reservations import reservations
 from muster.web.turns import Steps
 from muster_plugins.defrag.movable import is_resident
+from muster_plugins.quota.stamp import stamp_of
 
 # Stands for the GPUs of DRA drivers, among a node's resources.
 _CLAIMED = "dra/gpu"
@@ -76,5 +77,5 @@ def _hold(engine: Engine, jobs: Mapping[str, Jobs], owner: str, placements: list
         "job": reference(job),
         # For work that has no row, such as a Deployment in its rollout.
         "owner": f"{controller.kind} {pod.namespace}/{controller.name}" if controller else pod.key,
-        "clusterQueue": job.row.cluster_queue if job else engine.cluster.standing(pod).lane,
+        "clusterQueue": charge.cluster_queue if (charge := stamp_of(pod.shape)) else "",
     }

@@ -2,7 +2,6 @@
 
 import asyncio
 from array import array
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 
 from muster.core.engine import Engine
@@ -42,14 +41,12 @@ class Samples:
         self._series: dict[str, dict[str, array[float]]] = {}
 
     def take(self) -> Steps[None]:
-        report, taken = quota_report(self._engine), dict[str, Counter[str]]()
+        report, taken = quota_report(self._engine), dict[str, dict[str, float]]()
         for queue in list(report.tenants()) if report else ():
             if report and isinstance(queue, Queue):
-                used = taken[queue.name] = Counter(
-                    dict.fromkeys((resource for _, resource in queue.quota), 0)
-                )
+                used = taken[queue.name] = dict.fromkeys((resource for _, resource in queue.quota), 0.0)
                 for (_, resource), amount in report.account(queue.name).running.items():
-                    used[resource] += amount
+                    used[resource] = used.get(resource, 0) + amount
                 used[""] = sum(report.pending(queue.name).values())
                 yield
         _push(self._times, self._engine.timers.now())
@@ -93,7 +90,10 @@ class Days:
         dates = [day_of(now, -back) for back in reversed(range(_DAYS))]
         account = self._engine.cluster.objects(ACCOUNT).get(self._scheduler)
         still_open = await turns.run(_by_queue(account.days if account else {}))
-        self._closed = {date: self._closed[date] for date in dates if date in self._closed}
+        # A day may come into the account after it was found to have no record.
+        self._closed = {
+            date: self._closed[date] for date in (self._closed.keys() & dates) - still_open.keys()
+        }
         missing = [date for date in dates[:-1] if date not in still_open and date not in self._closed]
         if missing and self._send and self._reading is None and now >= self._next_read:
             self._reading = asyncio.create_task(self._read(self._send, missing, turns))

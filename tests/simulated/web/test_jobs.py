@@ -3,7 +3,7 @@
 import pytest
 
 from muster.web.query import NotFound
-from tests.support import jobs
+from tests.support import jobs, operators
 from tests.support.builders import node, pod
 from tests.support.groups import gang
 from tests.support.live_page import ask, job_page
@@ -76,6 +76,20 @@ async def test_a_preemption_is_in_the_history_of_its_job_and_no_other(sim, annot
         "Submitted",
     ]
     assert [(await ask(sim, "preemptions", q=q))["total"] for q in ("n1", "n2")] == [1, 0]
+
+
+async def test_room_held_for_an_operator_s_job_and_quota_held_for_a_waiter_name_their_jobs(make_sim):
+    sim = make_sim(controllers=False)
+    run(sim, node("n1", 9), *jobs.queue(cpu=4), operators.mpi_job("mpi", labels={"muster.dev/queue": "q"}))
+    (hold,) = (await ask(sim, "node", name="n1"))["holds"]
+    assert (hold["purpose"], hold["job"]["kind"], hold["clusterQueue"]) == ("job", "MPIJob", "q")
+
+    sim = make_sim()
+    run(sim, node("n1", 9), flavor(), *tenant("a", 4), by("ann", "first", cpu=2, activeDeadlineSeconds=600))
+    run(sim, by("ann", "big", cpu=4), seconds=70)
+    run(sim, by("bob", "short", activeDeadlineSeconds=60))
+    holds = (await job_page(sim, "Pod", "big"))["holds"]
+    assert {(each["nodeCount"], each["requests"]["cpu"]) for each in holds} == {(0, 4000)}
 
 
 async def test_a_large_gang_s_pods_are_paged_and_searched(sim):
