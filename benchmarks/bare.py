@@ -10,7 +10,7 @@ import msgspec
 
 from benchmarks.scenarios import Manifest
 from muster.app import PluginClass, build_engine
-from muster.model.calls import Call, Reply
+from muster.model.calls import MERGE_PATCH, Call, Reply
 from muster.model.config import Config
 from muster.model.kinds import POD
 from muster.model.objects import AnyKind, timestamp
@@ -115,6 +115,9 @@ class BareCore:
         elif call.subresource == "status":
             status = call.body["status"]
             stored["status"] = status if call.method == "PUT" else _merged(stored.get("status"), status)
+            self._timed(self.engine.resolve, call, Reply(200, self.changed(call.kind, stored)))
+        elif call.method == "PATCH" and call.content_type == MERGE_PATCH:
+            stored |= _merged(stored, call.body)
             self._timed(self.engine.resolve, call, Reply(200, self.changed(call.kind, stored)))
         elif call.method == "GET":
             self._timed(self.engine.resolve, call, Reply(200, _encode(stored)))

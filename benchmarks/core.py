@@ -82,7 +82,7 @@ def quotas() -> Figures:
 
 def unused_plugins() -> Figures:
     """Pods with no claims, with the volumes and devices plugins and without."""
-    lean = Config(plugins=PluginsConfig(disabled=("volumes", "devices")))
+    lean = Config(plugins=PluginsConfig(disabled=("volumes", "devices", "shared-devices")))
     return _by_turns(_started(nodes(5000)), _started(nodes(5000), config=lean), small_pod, 40, 500)
 
 

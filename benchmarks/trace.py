@@ -17,12 +17,12 @@ PODS_THAT_FIT = 6800
 
 def load(folder: Path, count: int = PODS_THAT_FIT) -> tuple[list[Manifest], list[Manifest]]:
     """The nodes, and the first `count` pods in order of arrival."""
-    nodes = [node(row["sn"], *_size(row), int(row["gpu"])) for row in _rows(folder / NODES)]
-    pods = [pod(row["name"], *_size(row), int(row["num_gpu"])) for row in _rows(folder / PODS)[:count]]
+    nodes = [node(row["sn"], *_size(row), int(row["gpu"])) for row in rows(folder / NODES)]
+    pods = [pod(row["name"], *_size(row), int(row["num_gpu"])) for row in rows(folder / PODS)[:count]]
     return nodes, pods
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
+def rows(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 

@@ -39,6 +39,8 @@ def test_every_imported_package_is_declared(providers, folder):
         requirements = list(PROJECT["dependencies"])
         if development or path.is_relative_to(REPOSITORY / "scheduler/muster/sandbox"):
             requirements += PROJECT["optional-dependencies"]["sandbox"]
+        if development or path == REPOSITORY / "plugins/muster_plugins/devices/environment.py":
+            requirements += PROJECT["optional-dependencies"]["cel"]
         if development:
             requirements += PROJECT["optional-dependencies"]["dev"]
         declared = set(map(canonical, requirements))

@@ -45,6 +45,7 @@ from muster_plugins.devices.extended_claims import ExtendedClaims, key_for
 from muster_plugins.devices.groups import GROUPS
 from muster_plugins.devices.hints import Hints
 from muster_plugins.devices.in_use import UNLIMITED
+from muster_plugins.devices.packing import Packing
 from muster_plugins.devices.readiness import await_binding
 from muster_plugins.devices.remedies import Remedies
 from muster_plugins.devices.results import Grant, allocation
@@ -80,6 +81,7 @@ class Devices(Plugin[Demand]):
         )
         self._extended_claims = ExtendedClaims(cluster, self._writer)
         self._remedies = Remedies(self, self._account, claims, self._writer)
+        self._packing = Packing(cluster, self._supply, claims)
         self._serial = count()
 
     def demand(self, shape: Shape) -> Demand | None:
@@ -128,10 +130,11 @@ class Devices(Plugin[Demand]):
     def score(self, demand: Demand, nodes: Mask) -> Scores | None:
         if not demand.entries:
             return None  # the score of `resources` packs extended resources, however they are served
+        packed = self._packing.covers
         scored = [
-            (wants.outlook.score(nodes if some is None else nodes & some), some)
+            (outlook.score(nodes if some is None else nodes & some, fullness=not packed(outlook)), some)
             for wants, some in self._claims.variants(demand)
-            if not isinstance(wants, Rejection) and wants.outlook
+            if not isinstance(wants, Rejection) and (outlook := wants.outlook)
         ]
         return _merged(scored, 0)
 
@@ -139,7 +142,7 @@ class Devices(Plugin[Demand]):
         wants = self._claims.wants_on(demand, node)
         if isinstance(wants, Rejection):
             return wants
-        picks = wants.outlook.allocate(node) if wants.outlook else []
+        picks = wants.outlook.allocate(node, self._packing.order(wants.outlook)) if wants.outlook else []
         if isinstance(picks, Rejection):
             return picks
         made = []

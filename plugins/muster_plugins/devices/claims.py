@@ -184,7 +184,7 @@ class Claims:
         extension = None
         if served:
             asked = demand.extended, served
-            extension = _kept(self._extensions, asked, _KEPT_SPECS, lambda key: self.extended.claim(*key))
+            extension = kept(self._extensions, asked, _KEPT_SPECS, lambda key: self.extended.claim(*key))
             needs = self.needs(extension.spec)
             if isinstance(needs, str):
                 return Rejection(f"{', '.join(sorted(served))}: {needs}", reason=UNUSABLE)
@@ -193,13 +193,13 @@ class Claims:
 
     def needs(self, spec: Json) -> Needs | str:
         """Or why no node could serve such a claim."""
-        return _kept(self._needs, msgspec.json.encode(spec), _KEPT_SPECS, self._read)
+        return kept(self._needs, msgspec.json.encode(spec), _KEPT_SPECS, self._read)
 
     def outlook(self, claims: tuple[Needs, ...]) -> Outlook | None:
         """None if they ask for no device."""
         if not any(needs.requests for needs in claims):
             return None
-        return _kept(self._outlooks, claims, _KEPT_OUTLOOKS, self._outlook)
+        return kept(self._outlooks, claims, _KEPT_OUTLOOKS, self._outlook)
 
     def fault(self, claim: Claim, grant: Grant) -> str:
         """Why no further pod may use the claim's devices, if so."""
@@ -239,7 +239,7 @@ class Claims:
         return Outlook(claims, stocks, self._supply, self.account.in_use)
 
 
-def _kept(cache: dict[K, V], key: K, limit: int, make: Callable[[K], V]) -> V:
+def kept(cache: dict[K, V], key: K, limit: int, make: Callable[[K], V]) -> V:
     """The least recently used value makes way."""
     value = cache[key] = cache.pop(key, None) or make(key)
     if len(cache) > limit:

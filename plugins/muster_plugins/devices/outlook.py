@@ -104,10 +104,13 @@ class Outlook:
         counts: Counts | None = np.minimum.reduce(bounds) if bounds else None
         return counts
 
-    def score(self, feasible: Mask) -> Scores:
+    def score(self, feasible: Mask, *, fullness: bool) -> Scores:
         """The earliest alternatives outweigh all else. Then fuller nodes, which keeps others whole."""
-        free = sum(self.stocks[option.wish].tally().copies for option in self.requests[0])
-        scores: Scores = 20 / np.maximum(free, 1)
+        if fullness:
+            free = sum(self.stocks[option.wish].tally().copies for option in self.requests[0])
+            scores: Scores = 20 / np.maximum(free, 1)
+        else:
+            scores = np.zeros(len(feasible))
         if self._has_choices and feasible.any():
             ranks = self._ranks.values
             scores += np.where(ranks == ranks[feasible].min(), 80, 10 / np.maximum(ranks, 1))
