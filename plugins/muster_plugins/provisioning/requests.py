@@ -15,6 +15,7 @@ from muster.framework import (
     Call,
     Cluster,
     Controller,
+    Failure,
     Kind,
     Metadata,
     Object,
@@ -210,8 +211,13 @@ class Requests(Controller[str]):
         self._asking.add(key)
         if cluster.now() >= waiter.tried_at + _RECHECK_SECONDS:
             waiter.tried_at = cluster.now()
-            cluster.wake(key)
-            return 1
+            outcome = cluster.place(waiter.unit)
+            ways = self._ways(waiter.unit, outcome.options) if isinstance(outcome, Failure) else []
+            if not ways:
+                # Its pods must be told the new reason too.
+                cluster.wake(key)
+                return _RECHECK_SECONDS
+            waiter.ways = ways
         choices = [pod_sets(name, way) for way in waiter.ways or ()]
         specs = [self._spec(sets) for sets in choices]
         request = cluster.objects(REQUEST).get(object_key(owner.metadata.namespace, name))

@@ -158,8 +158,10 @@ def test_a_suspended_job_is_asked_for_and_never_revealed(asking, kind):
     (request,) = asking.list(REQUEST)
     assert request["metadata"]["ownerReferences"][0]["kind"] == kind
     asking.restart()
+    asking.advance(5)
+    attempts = asking.attempts
     asking.advance(200)
-    assert asking.list(REQUEST) == [request]
+    assert (asking.list(REQUEST), asking.attempts) == ([request], attempts)
     asking.apply(node_in("spot", "n1"))
     asking.advance(15)
     assert (len(asking.placed()), asking.list(REQUEST), asking.list("PodTemplate")) == (2, [], [])
