@@ -5,7 +5,7 @@ devices. It is apart from `devices` so that such pods pass through none of that 
 """
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -26,7 +26,7 @@ from muster.framework import (
     object_key,
 )
 from muster_plugins.devices.allocator import Order
-from muster_plugins.devices.api import CLAIM, TEMPLATE
+from muster_plugins.devices.api import CLAIM, SLICE, TEMPLATE
 from muster_plugins.devices.claims import Claims, Demand
 from muster_plugins.devices.gaps import Ask, Gaps, Want
 from muster_plugins.devices.in_use import Offer
@@ -56,7 +56,13 @@ class Room(Ledger):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.cpu, self.memory = cluster.nodes.column(np.float64), cluster.nodes.column(np.float64)
+        self._skipped: set[int] = set()
         self.changed = set(np.flatnonzero(cluster.nodes.present).tolist())
+        # Set for good once any device can be shared. Until then pods pay nothing for the plugin.
+        self.needed = False
+
+    def counts(self, shape: Shape) -> bool:
+        return self.needed
 
     def add(self, placement: Placement) -> None:
         self.changed.add(placement.row)
@@ -64,16 +70,22 @@ class Room(Ledger):
     def remove(self, placement: Placement) -> None:
         self.changed.add(placement.row)
 
-    def recount(self) -> set[int]:
-        """Returns the rows that had changed."""
+    def recount(self, wanted: Container[str]) -> set[int]:
+        """Returns the rows that had changed. Only those of the wanted nodes are brought up to date."""
         rows, self.changed = self.changed, set()
         for row in rows:
-            self.cpu.values[row], self.memory.values[row] = self._free(row)
+            node = self.cluster.nodes.at(row)
+            if node and node.name in wanted:
+                self.cpu.values[row], self.memory.values[row] = self._free(row)
+                self._skipped.discard(row)
+            else:
+                self._skipped.add(row)
         return rows
 
     def totals(self) -> object:
+        stale = self.changed | self._skipped
         return {
-            row: self._free(row) if row in self.changed else (self.cpu.values[row], self.memory.values[row])
+            row: self._free(row) if row in stale else (self.cpu.values[row], self.memory.values[row])
             for row in np.flatnonzero(self.cluster.nodes.present).tolist()
         }
 
@@ -142,9 +154,10 @@ class Packing:
             losses = found if losses is None or nodes is None else np.where(nodes, found, losses)
         if losses is None:
             return None
-        least = losses.min(where=feasible, initial=np.inf)
-        scores: Scores = 100 * _HALF_POINTS / np.maximum(losses + (_HALF_POINTS - least), _HALF_POINTS)
-        return scores
+        best = losses.argmin()
+        least = losses[best] if feasible[best] else losses[feasible].min(initial=np.inf)
+        scores: Scores = losses + (_HALF_POINTS - least)
+        return np.divide(100 * _HALF_POINTS, np.maximum(scores, _HALF_POINTS, out=scores), out=scores)
 
     def _least_loss_first(self, offers: list[Offer]) -> list[Offer]:
         def cost(offer: Offer) -> tuple[bool, float]:
@@ -174,10 +187,10 @@ class Packing:
 
     def _recount(self) -> bool:
         supply, stale = self.supply, False
-        rows = self.room.recount()
         if self._time != supply.time:
-            rows.update(np.flatnonzero(supply.own_changed.values > self._time).tolist())
+            self.room.changed.update(np.flatnonzero(supply.own_changed.values > self._time).tolist())
             self._time = supply.time
+        rows = self.room.recount(supply.local)
         if self._revisions != (supply.revision, supply.nodes.revision):
             self._revisions = supply.revision, supply.nodes.revision
             nodes = (supply.nodes.at(row) for row in rows)
@@ -235,6 +248,7 @@ class SharedDevices(Plugin[Wanted]):
     position = 355
     # Enough to outweigh the fit of CPU and memory, and too little for what a pod itself prefers.
     weight = 0.4
+    watches = (SLICE,)
     wakes_on = ()
 
     def __init__(self, name: str, cluster: Cluster, args: Any) -> None:
@@ -244,10 +258,11 @@ class SharedDevices(Plugin[Wanted]):
         )
         if self._packing:
             self.ledger = self._packing.room
-            self.observes = PodChanged, NodeChanged
+            self.observes = PodChanged, NodeChanged, SLICE
 
     def demand(self, shape: Shape) -> Wanted | None:
-        return self._packing.wanted(shape) if self._packing else None
+        packing = self._packing
+        return packing.wanted(shape) if packing and packing.room.needed else None
 
     def score(self, demand: Wanted, nodes: Mask) -> Scores | None:
         packing = self._packing
@@ -261,3 +276,6 @@ class SharedDevices(Plugin[Wanted]):
                 packing.arrived.append(event.new.uid)
         elif type(event) is NodeChanged and (node := event.new or event.old):
             packing.room.changed.add(self.cluster.nodes.row(node.name))
+        elif packing.supply.shareable and not packing.room.needed:
+            packing.room.needed = True
+            self.cluster.refresh_demands()

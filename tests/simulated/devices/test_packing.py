@@ -58,6 +58,15 @@ def test_a_new_leader_learns_from_the_pods_that_are_there(sim):
     assert place(sim, "new", dra.share("30")) == [devices[1]]
 
 
+def test_pods_that_ran_before_any_device_was_shared_still_count(sim):
+    dra.run(sim, dra.device_class(), node("tight", 64), node("roomy", 64))
+    dra.run(sim, pod("early", cpu=48, nodeName="tight"), pod("alike", cpu=14, nodeSelector={"pool": "none"}))
+    dra.run(sim, *(machine(name, 4)[1] for name in ("tight", "roomy")))
+    seen(sim, dra.share("50"), cpu=2)
+    dra.run(sim, pod("plain", cpu=14))
+    assert sim.get("Pod/plain")["spec"]["nodeName"] == "roomy"
+
+
 def test_work_of_long_ago_is_forgotten(make_sim, monkeypatch):
     monkeypatch.setattr(packing, "WINDOW", 10)
     sim = make_sim()
@@ -118,7 +127,7 @@ def test_kept_losses_equal_fresh_ones_as_pods_nodes_and_devices_come_and_go(sim,
         room = packing.Room(gaps._claims._cluster)
         fresh = Gaps(gaps._driver, gaps._supply, gaps._claims, room.cpu, room.memory)
         fresh._models, fresh.mix = gaps._models, gaps.mix
-        fresh.recount(room.recount())
+        fresh.recount(room.recount(gaps._supply.local))
         assert kept[nodes.present] == pytest.approx(kept_losses(fresh, ask)[nodes.present], abs=1e-3)
         checked.append(ask)
         return kept
