@@ -98,7 +98,7 @@ class Scavengers(Plugin[Needs]):
                     attempt, option, VictimPolicy({_NO_QUEUE: _LOWEST_PRIORITY})
                 )
                 if isinstance(found, PreemptionPlan) and attempt.current:
-                    disruption.preempt(attempt, found, lambda victim: _cause(unit, victim))
+                    disruption.preempt(attempt, found, lambda victim: _cause(self.cluster, unit, victim))
                     return True
         # Also while none runs: they may take room as it frees, so that no filter ever sees enough.
         attempt.note(self, Rejection("", subject=needs))
@@ -163,8 +163,8 @@ def _is_marked(pod: Pod) -> bool:
     return labels.SCAVENGER in pod.shape.annotations or labels.SCAVENGER in pod.shape.labels
 
 
-def _cause(unit: Unit, victim: Pod) -> Cause:
+def _cause(cluster: Cluster, unit: Unit, victim: Pod) -> Cause:
     """Another tenant's pods are not named."""
     first = unit.pods[0]
-    whom = first.key if first.namespace == victim.namespace else "other work"
+    whom = cluster.name_of(unit) if first.namespace == victim.namespace else "other work"
     return Cause("Scavenger", f"Preempted, as a scavenger, to make room for {whom}")

@@ -35,7 +35,9 @@ def test_a_job_with_an_old_dry_run_evicts_before_later_work_of_its_queue(make_si
     run(sim, *work("job", "first", 1, 2, "a", priority=10), *work("pods", "later", 1, 2, "a"), seconds=200)
     run(sim, *tenants(a=2, b=2), seconds=1)
     notes = [event["note"] for event in sim.events(reason="Preempted")]
-    assert notes == ["Preempted to make room for default/first-0 in ClusterQueue a"]
+    assert [note.partition(",")[0] for note in notes] == [
+        "Preempted to make room for Job default/first in ClusterQueue a"
+    ]
 
 
 def test_a_revealed_job_is_still_planned_with_its_claims(make_sim):

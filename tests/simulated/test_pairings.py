@@ -208,7 +208,7 @@ def test_only_work_that_would_delay_a_waiter_for_quota_is_kept_back(make_sim):
     settled(sim, *(quotas.queued(f"for-{n}", "q", gpu=1, activeDeadlineSeconds=n) for n in (100, 2000)))
     assert sim.get("urgent")["spec"].get("nodeName")
     assert set(sim.pending()) == {"large", "for-2000"}
-    assert values.condition(sim.get("for-2000"), "PodScheduled")["reason"] == "WaitingForQuota"
+    assert values.condition(sim.get("for-2000"), "PodScheduled")["reason"] == "HeldForOthers"
     sim.remove("large")
     sim.settle()
     assert sim.pending() == {}

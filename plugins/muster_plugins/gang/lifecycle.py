@@ -15,6 +15,7 @@ from muster.framework import (
     PodGroupStatus,
     Retry,
     backoff,
+    is_new_reason,
 )
 from muster_plugins.gang.group import Census, Group
 from muster_plugins.gang.health import START_TIMEOUT, Health
@@ -116,7 +117,8 @@ class Lifecycle(Controller[str]):
         if not old.phase and new.reason == WAITING_FOR_MEMBERS:
             due = group.written_at + _GRACE_SECONDS
         elif _gist(old) == _gist(new) and new.phase in _WAITING:
-            return not group.pace.allows(lambda: self.mark(group.key), new_reason=new.reason != old.reason)
+            news = is_new_reason(old.reason, new.reason)
+            return not group.pace.allows(lambda: self.mark(group.key), new_reason=news)
         elif _gist(old) == _gist(new) and new.reason == old.reason:
             pause = backoff(group.quiet_writes + 1, _QUIET_SECONDS, _QUIETEST_SECONDS)
             due = group.written_at + pause

@@ -22,7 +22,6 @@ from muster.framework import (
     Pod,
     Rejection,
     Settings,
-    Unit,
     VictimPolicy,
 )
 from muster_plugins.preemption.aversions import Aversions, Repelling
@@ -79,7 +78,10 @@ class Preemption(Plugin[PreemptionDemand]):
                 if isinstance(found, Rejection):
                     objection = f"Preemption would make room, but {found.message}."
                 elif found is not None:
-                    disruption.preempt(attempt, found, Cause("Priority", f"Preempted by {_name(unit)}"))
+                    message = (
+                        f"Preempted by {self.cluster.name_of(unit)}, which has the higher priority {priority}"
+                    )
+                    disruption.preempt(attempt, found, Cause("Priority", message))
                     return True
             if any(aversions):
                 demand = demand._replace(aversions=aversions)
@@ -143,8 +145,3 @@ class Preemption(Plugin[PreemptionDemand]):
                         room.subtract({**placement.pod.shape.requests, Occupancy.PODS: 1})
                 served += alike.fitting(_NEEDS, room.__getitem__)
         return served
-
-
-def _name(unit: Unit) -> str:
-    others = f" and {len(unit.pods) - 1} more" if len(unit.pods) > 1 else ""
-    return f"pod {unit.pods[0].key}{others}, of priority {unit.standing.priority}"

@@ -39,9 +39,9 @@ from muster.framework import (
     object_key,
     tolerations_in,
 )
-from muster_plugins.quota.admission import UNREACHABLE, WAITING, Admission
+from muster_plugins.quota.admission import Admission
 from muster_plugins.quota.catalog import DEFAULT_QUEUE, NOT_FOUND, Catalog
-from muster_plugins.quota.devices import CLAIM, CLASS, SLICE, TEMPLATE
+from muster_plugins.quota.devices import CLAIM, CLASS, SLICE, TEMPLATE, MissingClaim
 from muster_plugins.quota.drain import Drain
 from muster_plugins.quota.flavors import Flavors
 from muster_plugins.quota.ledger import QuotaLedger, user_in
@@ -54,6 +54,7 @@ from muster_plugins.quota.report import Report
 from muster_plugins.quota.retries import Retries
 from muster_plugins.quota.run_times import RunTimes
 from muster_plugins.quota.sharing import Waiters, parts_of
+from muster_plugins.quota.shortages import HELD, UNREACHABLE, WAITING, Shortages
 from muster_plugins.quota.stamp import holds_images, stamp_of
 from muster_plugins.quota.status import Statuses
 from muster_plugins.quota.subjects import Setup, UserShortage, helped, matters
@@ -100,7 +101,7 @@ class Quota(Plugin[Any]):
             HoldChanged,
         )
         self.observes = (*kinds, CLAIM, NAMESPACE, ACCOUNT, PlacementChanged, UnitChanged, UnitTried)
-        self.observes += (CLASS, SLICE, NodeChanged)
+        self.observes += (CLASS, SLICE, NodeChanged, HoldChanged)
         self._with_status = kinds.cluster_queue, kinds.local_queue, kinds.cohort
         self.ledger = ledger = QuotaLedger(cluster)
         self._require_queue = cluster.config.quotas.require_queue
@@ -114,11 +115,14 @@ class Quota(Plugin[Any]):
         self._bookkeeper = Bookkeeper(cluster, catalog, meter, self._budgets)
         self._limits = WorkLimits(catalog, ledger, self._flavors, self._budgets)
         self._run_times = RunTimes(cluster)
-        self._admission = Admission(name, cluster, catalog, self._flavors, self._limits, ledger)
+        self._shortages = Shortages(cluster, ledger, self._flavors.agree)
+        self._admission = Admission(
+            name, cluster, catalog, self._flavors, self._limits, ledger, self._shortages
+        )
         self._order = Order(cluster, catalog, self._flavors, self._admission)
         self._reclaim = Reclaim(self, catalog, ledger, self._admission, args.preemption_strategies)
         self._retries = Retries(cluster, catalog, ledger, self._admission, self._order)
-        self._waiters = Waiters(cluster, (WAITING, UNREACHABLE, USER_LIMIT), self._flavors.fractions)
+        self._waiters = Waiters(cluster, (WAITING, HELD, UNREACHABLE, USER_LIMIT), self._flavors.fractions)
         self._drain = Drain(cluster, catalog)
         self._uncharged = UnchargedPods(cluster, catalog, self._flavors)
         self.report = Report(catalog, ledger, cluster)
@@ -161,6 +165,19 @@ class Quota(Plugin[Any]):
             preempts = source.spec.preemption.within_cluster_queue != NEVER
             return standing._replace(past_usage=PastUsage(self._fair_share, Payer(*user[:3]), user, preempts))
         return standing
+
+    def claimed(self, pod: Pod) -> Iterable[tuple[str, str, float]]:
+        stamp = stamp_of(pod.shape)
+        try:
+            devices = self._flavors.claimed(pod.shape, stamp.flavors if stamp else {})
+        except MissingClaim:
+            return
+        own = dict(devices.total)
+        for name, amounts in devices.claims.items():
+            for resource, amount in amounts.items():
+                own[resource] -= amount
+                yield name, resource, amount
+        yield from ((pod.uid, resource, amount) for resource, amount in own.items())
 
     def share(self, unit: Unit) -> Share | None:
         return self._order.of(unit) if self._catalog.cluster_queues else None
@@ -247,6 +264,9 @@ class Quota(Plugin[Any]):
                 self._waiters.devices_changed()
         elif type(event) is ObjectChanged and event.kind in (CLASS, SLICE):
             self._waiters.devices_changed()
+        elif type(event) is HoldChanged:
+            if event.old and not (event.new and event.new.purpose == event.old.purpose):
+                self._shortages.hold_ended(event.old)
         elif type(event) is ObjectChanged and event.kind is ACCOUNT:
             if event.new:
                 self._bookkeeper.account_changed(event.new)
@@ -272,6 +292,7 @@ class Quota(Plugin[Any]):
             self._wake_head(lane)
 
     def _tried(self, unit: Unit, failure: Failure) -> None:
+        self._shortages.tried(unit, failure)
         over = self._admission.over_a_limit
         if is_over_a_limit(failure) != (unit.key in over):
             over ^= {unit.key}
@@ -291,6 +312,7 @@ class Quota(Plugin[Any]):
             self._wake_head(old.standing.lane)
             if new is None:
                 self._reclaim.forget(old.key)
+                self._shortages.forget(old.key)
 
     def _placement_changed(self, event: PlacementChanged) -> None:
         for placement in (event.old, event.new):

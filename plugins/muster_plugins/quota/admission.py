@@ -18,30 +18,27 @@ from muster.framework import (
     Pod,
     Rejection,
     Unit,
-    format_amount,
     labels,
 )
 from muster_plugins.quota.assignments import Alike, Assignment, Assignments, Room
 from muster_plugins.quota.catalog import CLOSED, NOT_FOUND, STOPPED, Catalog, Problem, Queue
-from muster_plugins.quota.devices import GRAINS, MissingClaim
+from muster_plugins.quota.devices import MissingClaim
 from muster_plugins.quota.flavors import FlavorOptions, Flavors
 from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
 from muster_plugins.quota.sharing import claim_names
+from muster_plugins.quota.shortages import HELD, UNREACHABLE, WAITING, Shortages
 from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.subjects import Claims, Setup, Shortage
 from muster_plugins.quota.work_limits import WorkLimits
 
-WAITING = "WaitingForQuota"
-UNREACHABLE = "QuotaUnreachable"
 WITHHELD = Rejection("it would rather preempt than take another flavor", True, WAITING, Setup("", ""))
 # The key of `Terms` in an option's notes.
 TERMS = "quota-terms"
 _MOVE = "move"
 _GANG = "podgroup/"
 _SIBLINGS_ASKED = 64
-_MAX_NAMED = 6
 
 
 class Terms(NamedTuple):
@@ -60,6 +57,7 @@ class Admission:
         flavors: Flavors,
         limits: WorkLimits,
         ledger: QuotaLedger,
+        shortages: Shortages,
     ) -> None:
         self._name = name
         self._cluster = cluster
@@ -67,6 +65,7 @@ class Admission:
         self._flavors = flavors
         self._limits = limits
         self._ledger = ledger
+        self._shortages = shortages
         # Units that would rather preempt than take a later flavor, but found no victims.
         self.resigned: set[str] = set()
         # Units that were last refused for one of their queue's limits.
@@ -229,7 +228,7 @@ class Admission:
                 break
             yield offer(assignment)
         if fitting.short:
-            yield self._shortage(queue, unit, sets, option.need, fitting.short)
+            yield self._shortages.refusal(queue, unit, sets, option.need, fitting.short, told=terms is None)
 
     def _is_new(self, unit: Unit) -> bool:
         hold = self._cluster.holds.get(unit.key)
@@ -292,12 +291,9 @@ class Admission:
                 if not own:
                     message = f"it would borrow {pair[1]} in flavor {pair[0]}"
                     message += " that its lender has long been waiting for"
-                subject = Shortage(queue.name, ((pair, amount),), None, self._exempt(unit))
-                return Rejection(message, reason=WAITING, subject=subject)
+                subject = Shortage(queue.name, ((pair, amount),), None, self._shortages.exempt(unit))
+                return Rejection(message, reason=HELD, subject=subject)
         return None
-
-    def _exempt(self, unit: Unit) -> bool:
-        return unit.admission is not None or unit.key in self._cluster.holds
 
     def _may_withhold(self, queue: Queue, unit: Unit) -> bool:
         """Whether the unit's flavors may have been cut short, for a remedy to try preemption first."""
@@ -354,31 +350,6 @@ class Admission:
             {**option.notes, self._name: note, FLAVOR_LABELS: self._flavors.node_labels},
         )
 
-    def _shortage(
-        self, queue: Queue, unit: Unit, sets: Sequence[Alike], need: int, short: Usage
-    ) -> Rejection:
-        """The message leaves out what is free now, or every change would rewrite every waiter's condition."""
-        demand = need, tuple((pod_set.offered.key, len(pod_set.members)) for pod_set in sets)
-        ever = self.assignments(sets, need, queue.ceiling)
-        if next(iter(ever), None) is None:
-            limits = "; ".join(
-                f"{_amount(pair, amount)} (at most {format_amount(pair[1], queue.ceiling(pair))})"
-                for pair, amount in islice(ever.short.items(), _MAX_NAMED)
-            )
-            message = f"it needs more than ClusterQueue {queue.name} can ever have: {limits}"
-            subject = Setup(unit.pods[0].namespace, unit.standing.queue, demand)
-            return Rejection(message, reason=UNREACHABLE, subject=subject)
-        wanted = "; ".join(_amount(pair, amount) for pair, amount in islice(short.items(), _MAX_NAMED))
-        # Which members are left out of an elastic gang may change, so any freed quota is worth a try.
-        elastic = len(sets) > 1 and need < sum(len(pod_set.members) for pod_set in sets)
-        amounts = tuple((pair, 1 / GRAINS if elastic else amount) for pair, amount in short.items())
-        return Rejection(
-            f"ClusterQueue {queue.name} has too little unused quota for {wanted}",
-            preemption_helps=True,
-            reason=WAITING,
-            subject=Shortage(queue.name, amounts, demand, self._exempt(unit)),
-        )
-
     def _is_gang(self, key: str) -> bool:
         group = self._cluster.objects(POD_GROUP).get(key.removeprefix(_GANG))
         return group is not None and group.spec.scheduling_policy.gang is not None
@@ -417,11 +388,6 @@ def _timed(stamp: Stamp, queue: Queue, unit: Unit) -> Stamp:
 def _precedes(sets: Sequence[Alike], one: Assignment, other: Assignment) -> bool:
     groups = [[choice.flavor for choice in group] for pod_set in sets for group in pod_set.offered.groups]
     return list(map(list.index, groups, one.flavors)) < list(map(list.index, groups, other.flavors))
-
-
-def _amount(pair: Pair, amount: float) -> str:
-    flavor, resource = pair
-    return f"{format_amount(resource, amount)} {resource} in flavor {flavor}"
 
 
 def _refusal(problem: Problem, subject: Setup) -> Rejection:

@@ -142,8 +142,12 @@ class Flavors:
 
     def with_devices(self, stamp: Stamp, shape: Shape) -> Stamp:
         """Raises MissingClaim."""
-        devices = self._devices(shape, stamp.flavors, lambda resource: stamp.flavors.get(resource, ""))
+        devices = self.claimed(shape, stamp.flavors)
         return replace(stamp, devices=devices.total, claims=devices.claims)
+
+    def claimed(self, shape: Shape, flavors: Mapping[str, str]) -> Devices:
+        """In these flavors, by resource. Raises MissingClaim."""
+        return self._devices(shape, flavors, lambda resource: flavors.get(resource, ""))
 
     def stamped(self, members: Sequence[Member], stamp: Stamp) -> list[Member]:
         """The members with the stamp and the flavors' tolerations, and kept to the flavors' nodes."""

@@ -1,7 +1,8 @@
 """What each queue uses, counted from the stamps on placed and held pods."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from muster.framework import Cluster, Ledger, Placement, Pod, Shape, labels, object_key
@@ -53,6 +54,9 @@ class Account:
         return {pair: self.running.get(pair, 0) + self.held.get(pair, 0) for pair in self.running | self.held}
 
 
+_EMPTY = Account()
+
+
 class QuotaLedger(Ledger):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -87,6 +91,28 @@ class QuotaLedger(Ledger):
         self._charge(stamp.cluster_queue, account, placement, -1)
         if not account.placements:
             del self.accounts[stamp.cluster_queue]
+
+    @contextmanager
+    def without(self, placements: Iterable[Placement]) -> Iterator[None]:
+        """For a rough question to the tree: far cheaper than a what-if, but a shared claim counts in full."""
+        alike = Counter(
+            each.pod.shape
+            for each in placements
+            if (stamp := stamp_of(each.pod.shape))
+            and each in self.accounts.get(stamp.cluster_queue, _EMPTY).placements
+        )
+
+        def charge(sign: int) -> None:
+            for shape, count in alike.items():
+                stamp, usage = charge_of(shape)
+                if tenant := self._tenants.get(stamp.cluster_queue):
+                    _charge_tenant(tenant, usage, sign * count, held=False)
+
+        charge(-1)
+        try:
+            yield
+        finally:
+            charge(1)
 
     def of_user(self, cluster_queue: str, user: str) -> UserAccount:
         account = self.accounts.get(cluster_queue)

@@ -23,6 +23,14 @@ RECLAMATION = "InCohortReclamation"
 WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
 FAIR_SHARING = "InCohortFairSharing"
 UNQUEUED = "NoQueue"
+# What a victim is told of its preemptor, after "which".
+WHY = {
+    OWN: "is ahead of it in line",
+    RECLAMATION: "takes back quota that it lent",
+    WHILE_BORROWING: "borrows too, at a higher priority",
+    FAIR_SHARING: "has less than its fair share",
+    UNQUEUED: "goes before work that has no queue",
+}
 
 
 class QuotaPolicy(VictimPolicy):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from muster.framework import Attempt, Cause, Option, Plugin, Pod, PreemptionPlan, Rejection, Unit
+from muster.framework import Attempt, Cause, Cluster, Option, Plugin, Pod, PreemptionPlan, Rejection, Unit
 from muster_plugins.quota.admission import TERMS, WITHHELD, Admission, Terms
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import Usage
 from muster_plugins.quota.objects import NEVER
-from muster_plugins.quota.policy import NO_QUEUE, QuotaPolicy, Strategy
+from muster_plugins.quota.policy import NO_QUEUE, WHY, QuotaPolicy, Strategy
 from muster_plugins.quota.subjects import Victims
 
 Requests = list[tuple[Option, Usage]]
@@ -100,7 +100,7 @@ class Reclaim:
                         policy.lanes = {lane: n for lane, n in policy.lanes.items() if lane != queue.name}
                         found = await cluster.disruption.make_room(attempt, option, policy)
                 if isinstance(found, PreemptionPlan) and attempt.current:
-                    cluster.disruption.preempt(attempt, found, _causes(unit, queue, policy))
+                    cluster.disruption.preempt(attempt, found, _causes(cluster, unit, queue, policy))
                     return True
         if blocked is None:
             self._blocked_since.pop(unit.key, None)
@@ -167,13 +167,13 @@ class Reclaim:
         return now >= due
 
 
-def _causes(unit: Unit, queue: Queue, policy: QuotaPolicy) -> Callable[[Pod], Cause]:
+def _causes(cluster: Cluster, unit: Unit, queue: Queue, policy: QuotaPolicy) -> Callable[[Pod], Cause]:
     """Another tenant's pods are not named: only the queue is."""
 
     def cause(victim: Pod) -> Cause:
-        first = unit.pods[0]
-        whom = f"{first.key} in " if victim.namespace == first.namespace else ""
-        message = f"Preempted to make room for {whom}ClusterQueue {queue.name}"
-        return Cause(policy.reason(victim), message, policy.force)
+        whom = cluster.name_of(unit) if victim.namespace == unit.pods[0].namespace else "work"
+        reason = policy.reason(victim)
+        message = f"Preempted to make room for {whom} in ClusterQueue {queue.name}, which {WHY[reason]}"
+        return Cause(reason, message, policy.force)
 
     return cause

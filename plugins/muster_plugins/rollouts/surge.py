@@ -8,7 +8,7 @@ from muster_plugins.rollouts.deployments import PATIENCE_SECONDS, Deployments
 from muster_plugins.rollouts.kept_room import KEEP_SECONDS
 from muster_plugins.rollouts.revisions import Revisions
 
-_WAITING_FOR_QUOTA = "WaitingForQuota"
+_WITHOUT_QUOTA = ("WaitingForQuota", "HeldForOthers")
 
 
 class Surge:
@@ -28,7 +28,7 @@ class Surge:
             if under_way := any(disruption.leaving(each.pod) for each in revisions.placed(revisions.older)):
                 self._note(attempt, "It waits for the older pod whose place it takes.")
             return under_way
-        refusals = (each for _, each in attempt.failure.unadmitted if each.reason == _WAITING_FOR_QUOTA)
+        refusals = (each for _, each in attempt.failure.unadmitted if each.reason in _WITHOUT_QUOTA)
         if (
             pod.uid not in deployments.entitled.get(revisions.uid, ())
             or pod.shape.spec.preemption_policy == "Never"

@@ -1,6 +1,8 @@
 """Which tree a request is about."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import chain
 from typing import NamedTuple
 
 from muster.framework import Cluster, Pod, labels
@@ -10,6 +12,7 @@ from muster_plugins.topology.tree import HOSTNAME, Tree
 
 # Any label can be named as a level, so the trees of bare labels are not kept without limit.
 _KEPT_TREES = 32
+_WELL_KNOWN = HOSTNAME, "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 
 
 class Invalid(Exception):
@@ -73,6 +76,15 @@ class Network:
         return _in(self._tree(tuple(dict.fromkeys(names)) or (HOSTNAME,)), names, "")._replace(
             warning=warning
         )
+
+    def check_known(self, name: str) -> None:
+        """For a required label that no node has. If it is a known level, such nodes may yet be bought."""
+        known = {*_WELL_KNOWN, *chain.from_iterable(self._levels.values())}
+        if name not in known:
+            near = "".join(
+                f"; did you mean {each!r}?" for each in get_close_matches(name, sorted(known), 1, 0.8)
+            )
+            raise Invalid(f"no node has the label {name}, and no Topology has it as a level{near}")
 
     def _tree(self, key: tuple[str, ...] | None) -> Tree:
         nodes, tree = self._cluster.nodes, self._trees.pop(key, None)

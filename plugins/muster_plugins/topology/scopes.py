@@ -139,6 +139,8 @@ class Scopes:
             return Scope(None, *_split(seats))
         if lacking := self._lacking(tree, names):
             warning = f"no node has the label {lacking}"
+            if lacking != topology.preferred:
+                self._network.check_known(lacking)
         if warning:
             self.warnings[warning] = None
         own = levels.pop(0) if topology.key else 0

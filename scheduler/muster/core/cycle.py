@@ -7,8 +7,8 @@ from typing import Any
 from muster.core.binding.binder import PodBinder
 from muster.core.binding.conditions import Conditions, pod_message
 from muster.core.holds.timeline import Timeline
+from muster.core.planning.findings import Findings
 from muster.core.planning.planner import Found, Planner
-from muster.core.planning.search import Findings
 from muster.core.queue.attempt import OpenAttempt
 from muster.core.queue.entry import Cause, Entry, State
 from muster.core.queue.intake import Intake
@@ -200,7 +200,7 @@ class Cycle:
                 self._holds.release(unit.key)
             return
         if attempt.notes:
-            failure.message = " ".join([failure.message, *attempt.notes])
+            failure.message = " ".join([failure.message.removesuffix(".") + ".", *attempt.notes])
         if failure.out_of_budget:
             attempt.retry_at(
                 self._now() + self._queue.backoff(entry.attempts, _LONGEST_SEARCH_BACKOFF_SECONDS)

@@ -27,7 +27,7 @@ from muster.framework.placement import Placement
 from muster.framework.units import Failure, Unit
 from muster.model.calls import Call, Reply
 from muster.model.config import DEFAULT_NAMESPACE, Config
-from muster.model.group import Topology, TopologyAssignment
+from muster.model.group import POD_GROUP, Topology, TopologyAssignment
 from muster.model.objects import AnyKind, Kind, Metadata
 from muster.model.pod import Pod
 from muster.model.pod_spec import PodSpec
@@ -113,6 +113,17 @@ class ClusterView:
         slots = self._plugins.with_hook["fractions"]
         answers = (self._plugins.call(slot, slot.plugin.fractions, request) for slot in slots)
         return next((answer for answer in answers if answer is not None), None)
+
+    def claimed(self, pod: Pod) -> Iterable[tuple[str, str, float]]:
+        slots = self._plugins.with_hook["claimed"] if pod.shape.spec.resource_claims else ()
+        return [each for slot in slots for each in self._plugins.call(slot, slot.plugin.claimed, pod)]
+
+    def name_of(self, unit: Unit) -> str:
+        first = unit.pods[0]
+        if job := self.job_of(first):
+            return f"{job.kind} {first.namespace}/{job.name}"
+        kind, _, key = unit.group.partition("/")
+        return f"{POD_GROUP.name} {key}" if kind == POD_GROUP.name.lower() else f"pod {first.key}"
 
     def order(self, unit: Unit) -> tuple[float, ...]:
         return self.line.order(unit).key

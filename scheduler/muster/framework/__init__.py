@@ -107,6 +107,7 @@ from muster.model.quantity import (
     to_amounts,
 )
 from muster.model.ranks import pod_set_of, rank_of, whole_number
+from muster.model.reasons import is_new_reason
 from muster.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Selector
 
 # Other names for the same types.
@@ -253,6 +254,7 @@ __all__ = [
     "backoff",
     "epoch",
     "format_amount",
+    "is_new_reason",
     "labels",
     "object_key",
     "parse_quantity",

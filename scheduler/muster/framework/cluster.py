@@ -195,6 +195,9 @@ class Cluster(Protocol):
     def job_of(self, pod: Pod) -> OwnerReference | None:
         """Its topmost owner that is a Job or an operator's job, as far as the watches have shown."""
 
+    def name_of(self, unit: Unit) -> str:
+        """For people, such as "Job team/train" or "pod team/shell"."""
+
     def pod_set(self, pod_set: PodSet) -> PodSet | Rejection:
         """A job's pod set as the plugins' `pod_set` hooks amend it."""
 
@@ -250,6 +253,9 @@ class Cluster(Protocol):
 
     def fractions(self, request: Mapping[str, Any]) -> Scores | None:
         """What the plugins' `fractions` hooks say."""
+
+    def claimed(self, pod: Pod) -> Iterable[tuple[str, str, float]]:
+        """What the plugins' `claimed` hooks say."""
 
     def reorder(self, lane: str | None = None) -> None:
         """Ask again for the order of this lane's or cohort's head, or of every lane's."""

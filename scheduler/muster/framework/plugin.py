@@ -167,6 +167,10 @@ class Plugin(Generic[D]):
         """
         return None
 
+    def claimed(self, pod: Pod) -> Iterable[tuple[str, str, float]]:
+        """For people to see: a key for each of the pod's claims, a resource, and how many devices."""
+        return ()
+
     def group(self, pod: Pod) -> str | None:
         """The key of the pod's group, unique in the cluster. The first plugin to give one composes it."""
         return None

@@ -17,6 +17,7 @@ from muster.model.calls import STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import POD
 from muster.model.objects import timestamp
 from muster.model.pod import Pod
+from muster.model.reasons import is_new_reason
 
 # The API server sets this reason itself, when it creates a gated pod.
 _GATED = "SchedulingGated"
@@ -100,8 +101,9 @@ class Conditions:
     def _write(self, pod: Pod, notice: _Notice) -> Outgoing | None:
         now = self._timers.now()
         shown = pod.unscheduled
-        same_reason = shown is not None and shown.reason == notice.reason
-        news = notice.reason != _GATED and not (same_reason and shown and shown.message == notice.message)
+        new_reason = shown is None or is_new_reason(shown.reason, notice.reason)
+        same = shown is not None and (shown.reason, shown.message) == (notice.reason, notice.message)
+        news = notice.reason != _GATED and not same
         status: dict[str, Any] = {}
         nominated = self._nominated.get(pod.uid, "")
         if nominated != pod.nominated_node:
@@ -109,7 +111,7 @@ class Conditions:
         elif not news:
             notice.pace.done()
             return None
-        elif not notice.pace.allows(partial(self.review, pod.uid), new_reason=not same_reason):
+        elif not notice.pace.allows(partial(self.review, pod.uid), new_reason=new_reason):
             return None
         if news:
             status["conditions"] = [condition(pod, notice.reason, notice.message, now)]

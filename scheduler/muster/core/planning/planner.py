@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from muster.core.holds.timeline import Timeline
-from muster.core.planning.search import Findings, Search
+from muster.core.planning.findings import Findings
+from muster.core.planning.search import Search
 from muster.core.planning.verdicts import Verdicts
 from muster.core.runtime.faults import Faults, PluginFault
 from muster.core.state.placements import Placements, WhatIf
@@ -166,6 +167,8 @@ class Planner:
             )
             if diagnosis.veto:
                 failure.reason = diagnosis.veto.reason
+            elif cure := _only_cure(findings):
+                failure.reason, failure.message = cure.reason, f"{refused}. Otherwise, {message}"
         if findings.out_of_budget:
             failure.out_of_budget = True
             failure.message += " The search for another arrangement was cut short and will be repeated."
@@ -233,6 +236,18 @@ class Planner:
             counts[rejection.message] += count
         reasons = sorted(f"{count} {message}" for message, count in counts.most_common(_MAX_REASONS) if count)
         return f"0/{len(nodes)} nodes are available: {', '.join(reasons)}."
+
+
+def _only_cure(findings: Findings) -> Rejection | None:
+    """What refused another option, if the one that was admitted has only nodes that will never do.
+
+    So a pod waits for the quota of the flavor that suits it. Where a flavor has no nodes, one may be bought.
+    """
+    assert findings.diagnosis is not None
+    refusers = {plugin for plugin, _ in findings.diagnosis.refusals}
+    if findings.fitted or findings.diagnosis.helpable.any() or "" not in refusers or len(refusers) < 2:
+        return None
+    return next((each for _, each in findings.unadmitted if each.preemption_helps), None)
 
 
 def _held(holds: Sequence[Hold]) -> Iterator[Placement]:

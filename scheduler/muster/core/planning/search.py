@@ -2,44 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import msgspec
 import numpy as np
 
-from muster.core.planning.verdicts import Diagnosis, Verdicts
+from muster.core.planning.findings import Findings, either, joined_diagnosis
+from muster.core.planning.verdicts import Verdicts
 from muster.core.state.placements import Placements
 from muster.core.state.plugin_set import Ask, PluginSet, Profile
 from muster.framework.nodes import Mask
 from muster.framework.placement import NO_CHOICES, Placement
 from muster.framework.units import TRIED, Member, Option, Rejection
-from muster.model.pod import Pod
 
 # Backtracking recurses once for each member, and could not finish for more than this anyway.
 _MAX_BACKTRACKING_MEMBERS = 128
 _MAX_RESTARTS = 256
 _MAX_DIAGNOSED_KINDS = 8
-
-
-class Findings(msgspec.Struct):
-    """What the searches for one unit have learnt, in every branch."""
-
-    # Whether to work out the message of a failure, which costs more than finding it.
-    explain: bool = True
-    blockers: set[Ask] = msgspec.field(default_factory=set)
-    # The reasons that kept members to some of the nodes.
-    confined: set[Rejection | None] = msgspec.field(default_factory=set)
-    # The local filters of each kind of member that was tried.
-    kinds: set[tuple[Ask, ...]] = msgspec.field(default_factory=set)
-    # What `admit` hooks refused, by plugin name, in order.
-    unadmitted: dict[tuple[str, Rejection], None] = msgspec.field(default_factory=dict)
-    # Admitted options that found no nodes: one for each size and first and last kind of member.
-    missed: dict[object, Option] = msgspec.field(default_factory=dict)
-    out_of_budget: bool = False
-    helpable: Mask | None = None
-    # The closest miss.
-    fitted: int = -1
-    need: int = 1
-    stuck: Pod | None = None
-    diagnosis: Diagnosis | None = None
 
 
 class Search:
@@ -121,7 +97,7 @@ class Search:
         room_for = [self._room_for(kind) for kind in kinds]
         bound = sum(min(len(kind), count) for kind, count in zip(kinds, room_for, strict=True))
         if bound < need:
-            if self._findings.explain and bound > self._findings.fitted:
+            if self._findings.explain and self._findings.is_beaten_by(bound):
                 self._greedy(members, need)
             return None
         placements = self._greedy(members, need)
@@ -303,8 +279,14 @@ class Search:
         for row, (ask, rejection) in self._unassigned.items():
             diagnosis.refusals[ask.slot.name, rejection] += 1
             diagnosis.helpable[row] = rejection.preemption_helps
-        if stuck.elsewhere and (others := int(np.count_nonzero(self._within & ~allowed))):
-            diagnosis.refusals["", stuck.elsewhere] += others
+        elsewhere, earlier = stuck.elsewhere, findings.diagnosed
+        joined = None
+        if blame and elsewhere and earlier and findings.diagnosis and not (earlier[0] & allowed).any():
+            joined = joined_diagnosis(findings.diagnosis, diagnosis)
+            if joined:
+                diagnosis, allowed, elsewhere = joined, allowed | earlier[0], either(earlier[1], elsewhere)
+        if elsewhere and (others := int(np.count_nonzero(self._within & ~allowed))):
+            diagnosis.refusals["", elsewhere] += others
         if blame and diagnosis.veto:
             # Earlier filters may have refused every node already, yet the veto is what the pod shows.
             findings.blockers.update(
@@ -312,9 +294,10 @@ class Search:
             )
         helpable = diagnosis.helpable
         findings.helpable = helpable if findings.helpable is None else findings.helpable | helpable
-        if fitted > findings.fitted:
+        if joined or findings.is_beaten_by(fitted, helpable=bool(helpable.any())):
             findings.fitted, findings.need = fitted, need
             findings.stuck, findings.diagnosis = stuck.pod, diagnosis
+            findings.diagnosed = (allowed, elsewhere) if blame and elsewhere else None
 
     def _widen_helpable(self, members: Sequence[Member]) -> None:
         """Evictions may help any kind of member, and may open a domain that was not offered this time."""

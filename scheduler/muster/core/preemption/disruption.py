@@ -8,8 +8,8 @@ from itertools import chain
 from prometheus_client import Counter, Histogram
 
 from muster.core.holds.timeline import Timeline
+from muster.core.planning.findings import Findings
 from muster.core.planning.planner import Planner
-from muster.core.planning.search import Findings
 from muster.core.planning.verdicts import Verdicts
 from muster.core.preemption.budgets import BUDGET, Allowance
 from muster.core.preemption.evictions import Evictions, Obstacle

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sized
 from contextlib import AbstractContextManager
 from typing import Any
 
+from muster.core.planning.findings import Findings
 from muster.core.planning.planner import Planner
-from muster.core.planning.search import Findings
 from muster.core.queue.entry import Entry, State
 from muster.core.state.placements import WhatIf
 from muster.core.state.plugin_set import PluginSet
