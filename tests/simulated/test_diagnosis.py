@@ -43,4 +43,4 @@ def test_a_pod_short_of_quota_is_shown_its_queue(sim):
     )
     assert found["queue"] == "a"
     assert [(row["nominal"], row["used"], row["available"]) for row in found["quota"]] == [("3", "2", "1")]
-    assert found["wakesOn"] == ["quota is freed or raised, or the queue is corrected"]
+    assert found["wakesOn"] == ["work that uses the quota ends, or the quota is raised"]

@@ -10,6 +10,7 @@ from muster.diagnosis.job_rows import job_rows
 from muster.model.job_report import JobReport, JobRow, pack
 from muster.offline import Fate
 from tests.support import condition, operators
+from tests.support import devices as dra
 from tests.support.builders import deployment, job, manifest, node, pod
 from tests.support.groups import gang, pod_group, status
 from tests.support.job_reports import rows
@@ -177,6 +178,11 @@ def test_every_suspended_job_has_a_reason(sim):
     )
     run(sim, *work("job", "remote", queue="a", spec={"managedBy": "example.com/elsewhere"}))
     run(sim, *work("job", "refused", queue="a", priorityClassName="none"))
+    run(
+        sim,
+        operators.pytorch_job("torch", labels={}),
+        operators.ray_job("ray", shutdownAfterJobFinishes=False),
+    )
     sim.patch("Job/paused", {"spec": {"suspend": True}})
     sim.advance(10)
     assert {name: (row.state, row.reason) for name, row in rows(sim).items()} == {
@@ -184,8 +190,19 @@ def test_every_suspended_job_has_a_reason(sim):
         "paused": ("Suspended", "SuspendedByUser"),
         "unlabelled": ("Suspended", "NoQueueLabel"),
         "remote": ("Suspended", "ManagedElsewhere"),
+        "torch": ("Suspended", "NoQueueLabel"),
+        "ray": ("Suspended", "NotSuspendable"),
         "refused": ("Waiting", "CannotStart"),
     }
+    assert rows(sim)["paused"].cluster_queue == "a"
+
+
+def test_gpus_in_claims_count_and_a_shared_claim_counts_once(sim):
+    own, shared = {"resourceClaimTemplateName": "two"}, {"resourceClaimName": "shared"}
+    run(sim, dra.device_class(), dra.template("two", dra.wanted(2)), dra.claim("shared"), *tenants(a=9))
+    run(sim, *work("job", "own", 3, queue="a", resourceClaims=[{"name": "e", **own}]))
+    run(sim, *gang("sharing", 3, resourceClaims=[{"name": "e", **shared}]))
+    assert {name: row.gpus for name, row in rows(sim).items()} == {"own": 6, "sharing": 1}
 
 
 def test_a_user_comes_from_the_job_before_and_after_it_starts(sim):

@@ -15,7 +15,7 @@ from muster.cli._output import output_option, print_json, print_table
 @cluster_options("Where to dry-run a pod. Defaults to the context's namespace.")
 @output_option
 def command(config_file: Path | None, cluster: Cluster, output: str) -> None:
-    """Check the set-up, and show what this cluster supports.
+    """Check the set-up, look for slips in queues and work, and show what this cluster supports.
 
     It changes nothing. The exit code is 1 if a check failed.
     """

@@ -1,6 +1,6 @@
 """`muster explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,15 +65,26 @@ def _print(report: Json) -> None:
     print_line(
         f"{report['kind']} {report['namespace']}/{report['name']}: {state or 'it has no pods'}", bold=True
     )
-    for group in report["groups"]:
+    # What one block has said, the next does not repeat.
+    said: set[object] = set()
+    if job := report["job"]:
+        if (job["kind"], job["name"]) != (report["kind"], report["name"]):
+            print_line()
+            print_line(f"{job['kind']} {job['name']}: {job['state']}", bold=True)
+        _print_facts(_job_facts(job), said)
+    # A suspended job has no pods, and a group that is left from its last run says nothing of this wait.
+    whole = job and report["suspended"]
+    for group in () if whole else report["groups"]:
         print_line()
         print_line(f"Group {group['name']}: {group['phase']}", bold=True)
-        _print_facts(_group_facts(group))
+        _print_facts(_group_facts(group, alone=not job), said)
     for entry in report["waiting"]:
         first, *others = entry["pods"]
-        print_line()
-        print_line(f"{first} and {len(others)} more wait" if others else f"{first} waits", bold=True)
-        _print_facts(_waiting_facts(entry))
+        facts = [fact for fact in _waiting_facts(entry) if fact[1] and fact[1] not in said]
+        if facts and not whole and (others or first != report["name"]):
+            print_line()
+            print_line(f"{first} and {len(others)} more wait" if others else f"{first} waits", bold=True)
+        _print_facts(facts, set())
         for key, columns in (
             ("rules", ("rule", "nodes", "message")),
             ("quota", ("flavor", "resource", "nominal", "used", "available")),
@@ -92,14 +103,28 @@ def _print(report: Json) -> None:
         print_line(note)
 
 
-def _print_facts(facts: Iterator[tuple[str, object]]) -> None:
+def _print_facts(facts: Iterable[tuple[str, object]], said: set[object]) -> None:
     for label, value in facts:
-        if value:
+        if value and value not in said:
+            said.add(value)
             print_line(f"  {label + ':':{_LABEL_WIDTH}}{value}")
 
 
-def _group_facts(group: Json) -> Iterator[tuple[str, object]]:
-    yield "Why", group.get("message") or group.get("reason")
+def _job_facts(job: Json) -> Iterator[tuple[str, object]]:
+    yield "Reason", job["reason"]
+    yield "Why", job["message"]
+    yield "Earlier", job["preempted"]
+    yield "Place in line", _place(job["position"], job["lineLength"], job["clusterQueue"])
+    yield "Starts by", job["projectedStart"]
+
+
+def _group_facts(group: Json, *, alone: bool) -> Iterator[tuple[str, object]]:
+    """A group's status is written less often than its job's row, so it speaks only if there is no row."""
+    if alone:
+        yield "Reason", group.get("reason")
+        yield "Why", group.get("message")
+        yield "Place in line", "position" in group and f"about {group['position']} in its queue"
+        yield "Starts by", group.get("projectedStart")
     if "minCount" in group:
         counts = (
             f"{group[key]} {word}"
@@ -107,28 +132,26 @@ def _group_facts(group: Json) -> Iterator[tuple[str, object]]:
             if key in group
         )
         yield "Members", f"{group['minCount']} needed; {', '.join(counts)}"
-    yield "Place in line", group.get("position")
-    yield "Starts by", group.get("projectedStart")
 
 
 def _waiting_facts(entry: Json) -> Iterator[tuple[str, object]]:
+    why, afresh = entry.get("why"), entry.get("afresh")
     if "fits" in entry:
-        yield (
-            "Why",
-            f"it fits now, on {entry['fits'][0]}: that room is held for others, or muster has not got to it",
+        afresh = (
+            f"it fits now, on {entry['fits'][0]}: that room is held for others, or muster has not got to it"
         )
-    yield "Why", entry.get("why")
-    if entry.get("recorded") != entry.get("why"):
-        yield "muster said", entry.get("recorded")
+    yield "Reason", entry.get("reason")
+    yield "Why", why or afresh
+    # The leader's message may go on to tell of preemption or held room.
+    if why and afresh and not why.startswith(afresh):
+        yield "Tried afresh", afresh
     yield "Shortfall", entry.get("shortfall")
     yield "Nearest miss", entry.get("nearestMiss")
-    if "position" in entry:
-        yield (
-            "Place in line",
-            f"{entry['position']} of {entry['waiting']}"
-            + (f" in {entry['queue']}" if "queue" in entry else ""),
-        )
-    elif "positionInNamespace" in entry:
-        yield "Place in line", f"{entry['positionInNamespace']} among this namespace's waiting pods"
+    yield "Place in line", _place(entry.get("position"), entry.get("waiting"), entry.get("queue"))
     for change in entry.get("wakesOn", ()):
         yield "Wakes when", change
+
+
+def _place(position: int | None, length: int | None, queue: str | None) -> str:
+    where = f"in ClusterQueue {queue}" if queue else "among work with no queue"
+    return f"{position} of {length} {where}" if position else ""

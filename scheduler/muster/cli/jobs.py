@@ -14,7 +14,6 @@ from muster.cli._cluster import Cluster, cluster_options
 from muster.cli._completion import complete_from_jobs
 from muster.cli._output import BadInput, output_option, print_line, print_table, print_warnings
 from muster.model.job_report import JobRow
-from muster.model.objects import timestamp
 
 if TYPE_CHECKING:
     from muster.diagnosis.jobs import Listing
@@ -111,32 +110,9 @@ async def _watch(read: Callable[[], Any], show: Callable[["Listing"], None], *, 
             print_warnings([f"{error}; trying again"])
 
 
-def as_json(row: JobRow) -> dict[str, Any]:
-    return {
-        "namespace": row.namespace,
-        "kind": row.kind,
-        "name": row.name,
-        "queue": row.queue,
-        "clusterQueue": row.cluster_queue,
-        "user": row.user,
-        "state": row.state,
-        "reason": row.reason,
-        "message": row.message,
-        "position": row.position,
-        "lineLength": row.line_length or None,
-        "projectedStart": row.projected_start and timestamp(row.projected_start),
-        "preempted": row.preempted,
-        "gpus": row.gpus if row.gpus % 1 else int(row.gpus),
-        "priority": row.priority,
-        "runningPods": row.running,
-        "waitingPods": row.waiting,
-        "created": timestamp(row.created),
-    }
-
-
 def _print_json(rows: Sequence[JobRow], *, one_line: bool) -> None:
     # The standard library takes five times as long to indent 10,000 rows.
-    text = msgspec.json.encode({"jobs": list(map(as_json, rows))})
+    text = msgspec.json.encode({"jobs": [row.as_json() for row in rows]})
     click.echo(text if one_line else msgspec.json.format(text))
 
 

@@ -107,13 +107,15 @@ def _in_namespace(document: Document, namespace: str | None) -> Document:
 async def _read_cluster(
     client: "Client", kinds: Sequence[AnyKind], unread: list[str]
 ) -> list[dict[str, Any]]:
+    from muster.kube.discovery import Discovery
     from muster.kube.listing import ReadFailed
-    from muster.kube.reading import list_objects
+    from muster.kube.reading import is_worth_reading, list_objects
     from muster.offline.values import id_of, without_nulls
 
-    objects, done = [], set()
+    objects, done, discovery = [], set(), Discovery(client)
+    await discovery.check()
     for kind in kinds:
-        if id_of(kind) in done:
+        if id_of(kind) in done or not is_worth_reading(kind, discovery):
             continue
         plain = Kind(kind.api_version, kind.name, kind.plural, dict, namespaced=kind.namespaced)
         try:
@@ -121,7 +123,7 @@ async def _read_cluster(
         except ReadFailed as failure:
             if failure.status not in (403, 404) or id_of(kind) in ("Pod", "Node"):
                 raise
-            if failure.status == 403 and not kind.optional:
+            if failure.status == 403 and str(kind) not in unread:
                 unread.append(str(kind))
             continue
         done.add(id_of(kind))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from muster.core.engine import Engine
-from muster.core.planning.search import Findings
+from muster.core.planning.findings import Findings
 from muster.core.runtime.faults import PluginFault
 from muster.core.state.plugin_set import Slot
 from muster.diagnosis.quota_tree import quota_tree
@@ -28,7 +28,13 @@ _WAKES = {
     "volumes": "its claims, the volumes or the storage classes change, or a node is added",
     "devices": "its claims change, or a device is freed or published",
     "network-topology": "a Topology or a node's labels change, or a sibling leaves",
-    "quota": "quota is freed or raised, or the queue is corrected",
+    "quota": "the queue, or what the job asks of it, is changed",
+}
+# These say more than the name of the plugin that refused.
+_WAKES_BY_REASON = {
+    "WaitingForQuota": "work that uses the quota ends, or the quota is raised",
+    "UserLimitReached": "other work of this user ends, or the limit is raised",
+    "BudgetSpent": "old usage leaves the budget's period, or the budget is raised",
 }
 _TOPICS: Mapping[object, str] = {NodeChanged: "a node", PlacementChanged: "a placed pod"}
 
@@ -38,7 +44,9 @@ def analyse(engine: Engine, unit: Unit) -> Json:
     if unit.waits is not None:
         return {"reason": unit.waits.reason, "why": unit.waits.message}
     line = engine.cluster.waiting(unit.standing.lane)
-    report: Json = {"position": line.index(unit) + 1, "waiting": len(line), **_quota(engine, unit)}
+    report = _quota(engine, unit)
+    if unit.standing.lane or not unit.standing.queue:
+        report |= {"position": line.index(unit) + 1, "waiting": len(line)}
     findings = Findings()
     try:
         found = engine.planner.find(unit, None, findings)
@@ -52,6 +60,7 @@ def analyse(engine: Engine, unit: Unit) -> Json:
         counts[plugin, rejection.message] = counts.get((plugin, rejection.message), 0) + nodes
     slots = sorted({ask.slot for ask in findings.blockers}, key=engine.plugins.slots.index)
     refusing = {plugin for plugin, _ in (*failure.refusals, *failure.unadmitted)}
+    by_reason = {plugin: _WAKES_BY_REASON.get(each.reason) for plugin, each in failure.unadmitted}
     return {
         **report,
         "reason": failure.reason,
@@ -60,7 +69,8 @@ def analyse(engine: Engine, unit: Unit) -> Json:
             {"rule": rule or "admission", "nodes": n, "message": text} for (rule, text), n in counts.items()
         ],
         **_shortfall(engine, unit, failure),
-        "wakesOn": [_wakes(slot) for slot in slots if slot.name in refusing] or ["a node is added"],
+        "wakesOn": [by_reason.get(slot.name) or _wakes(slot) for slot in slots if slot.name in refusing]
+        or ["a node is added"],
     }
 
 

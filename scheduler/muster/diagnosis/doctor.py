@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from muster.diagnosis.installs import BrokenConfig, config_of, deployments
+from muster.diagnosis.installs import BrokenConfig, config_of, deployments, guess_config
 from muster.diagnosis.job_kinds import faults
 from muster.diagnosis.lookup import Json, try_list
+from muster.diagnosis.slips import Slips
 from muster.diagnosis.suspect_nodes import suspect_nodes
 from muster.kube.client import Client
 from muster.kube.discovery import Discovery
@@ -25,6 +26,7 @@ from muster.sandbox.bundled import bundled
 
 OLDEST_MINOR = 32
 NEWEST_TESTED_MINOR = 34
+_MOST_SLIPS = 20
 _ADMISSION = "admissionregistration.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", dict)
 _REVIEW = Kind(
@@ -59,6 +61,7 @@ class Doctor:
         self._discovery = Discovery(client)
         self._config = config
         self._job_kinds = list(config.job_kinds if config else ())
+        self._configs: list[Config] = []
         # Each install's namespace and first scheduler name.
         self._installs: list[tuple[str, str]] = []
 
@@ -87,7 +90,21 @@ class Doctor:
             *(self._optional(check, *api) for check, api in _OPTIONAL_APIS.items()),
             self._cel(),
             await self._kueue(),
+            *await self._slips(),
         ]
+
+    async def _slips(self) -> list[Finding]:
+        configs = [self._config] if self._config else self._configs or [await guess_config(self._client)]
+        findings = []
+        for check in await Slips(self._client, self._discovery, configs, self._namespace).checks():
+            details = check.slips[:_MOST_SLIPS]
+            if more := len(check.slips) - len(details):
+                details.append(f"and {more} more")
+            if check.unread:
+                details.append(f"not all was checked, as you may not list all {', '.join(check.unread)}")
+            found = [Finding(check.name, "warning", detail) for detail in details]
+            findings += found or [Finding(check.name, "ok", check.sound)]
+        return findings
 
     async def _scheduler(self, deployment: Json) -> Finding:
         metadata, ready = deployment["metadata"], deployment.get("status", {}).get("readyReplicas", 0)
@@ -95,6 +112,7 @@ class Doctor:
             config = await config_of(self._client, deployment)
         except BrokenConfig as error:
             return Finding("scheduler", "failed", str(error))
+        self._configs += [config] if config else []
         self._job_kinds += config.job_kinds if config and not self._config else ()
         self._installs.append((metadata["namespace"], (config or Config()).scheduler_names[0]))
         name = f"{metadata['namespace']}/{metadata['name']}"

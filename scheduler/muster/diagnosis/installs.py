@@ -12,7 +12,7 @@ from muster.inputs.config import parse_config
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.model.calls import Call
-from muster.model.config import Config
+from muster.model.config import Config, QuotasConfig
 from muster.model.objects import Kind
 
 _CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps", dict)
@@ -54,7 +54,10 @@ async def installed_config(
     client: Client, warnings: list[str], schedulers: Set[str] = frozenset()
 ) -> Config | None:
     """That of the install which answers to one of `schedulers`, or else of the first, if any can be read."""
-    configs = await _readable_configs(client, warnings)
+    return config_for(await readable_configs(client, warnings), warnings, schedulers)
+
+
+def config_for(configs: list[Config], warnings: list[str], schedulers: Set[str]) -> Config | None:
     if not configs:
         return None
     chosen, *others = [each for each in configs if schedulers & set(each.scheduler_names)] or configs
@@ -64,7 +67,15 @@ async def installed_config(
     return _without_absent_plugins(chosen, warnings)
 
 
-async def _readable_configs(client: Client, warnings: list[str]) -> list[Config]:
+async def guess_config(client: Client) -> Config:
+    """The defaults, but with Kueue's objects if only it has queues."""
+    ours = await try_list(client, "muster.dev/v1alpha1", "clusterqueues")
+    if not ours and await try_list(client, "kueue.x-k8s.io/v1beta2", "clusterqueues"):
+        return Config(quotas=QuotasConfig(api_group="kueue.x-k8s.io"))
+    return Config()
+
+
+async def readable_configs(client: Client, warnings: list[str]) -> list[Config]:
     installs = await deployments(client)
     configs: list[Config | None] = []
     for each in installs or ():

@@ -24,20 +24,26 @@ async def faults(client: Client, described: JobKind) -> list[str]:
     for version in reply.json()["spec"]["versions"] if reply.ok else ():
         if described.api_version.endswith(f"/{version['name']}"):
             found += _schema_faults(described, version["schema"]["openAPIV3Schema"])
-    others = {
-        (each.watched, one.metadata.key): one
-        for each in described.reads
-        for one in await _all(client, each.watched)
-    }
-    kinds = Kinds([described], lambda kind, key: others.get((kind, key)))
+    kinds = await reader_of(client, described)
     for stored in (await _all(client, described.watched))[-_SAMPLE:]:
         if (job := kinds.read(described.watched, stored)).problem and job.queue:
             return [*found, f"{stored.metadata.key}: {job.problem}"]
     return found
 
 
-async def _all(client: Client, kind: AnyKind) -> list[CustomObject]:
-    return msgspec.convert(await try_list(client, kind.api_version, kind.plural) or [], list[CustomObject])
+async def reader_of(client: Client, described: JobKind, namespace: str = "") -> Kinds:
+    """With the other objects that the kind is read with, such as runtimes, as far as the caller sees them."""
+    others = {
+        (each.watched, one.metadata.key): one
+        for each in described.reads
+        for one in await _all(client, each.watched, namespace if each.namespaced else "")
+    }
+    return Kinds([described], lambda kind, key: others.get((kind, key)))
+
+
+async def _all(client: Client, kind: AnyKind, namespace: str = "") -> list[CustomObject]:
+    found = await try_list(client, kind.api_version, kind.plural, namespace)
+    return msgspec.convert(found or [], list[CustomObject])
 
 
 def _schema_faults(described: JobKind, schema: Json) -> Iterator[str]:

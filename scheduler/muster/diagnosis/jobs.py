@@ -36,6 +36,10 @@ class _Pod(Object, frozen=True):
 _POD = Kind("v1", "Pod", "pods", _Pod)
 
 
+class NoReports(KubeError):
+    """They cannot be read, and the pods and Jobs cannot stand in for them."""
+
+
 class Listing(NamedTuple):
     rows: list[JobRow]
     warnings: list[str]
@@ -64,7 +68,7 @@ async def read_jobs(client: Client, namespace: str) -> Listing:
         if left_out := report.count - len(unpacked):
             warnings.append(f"the last {left_out} jobs in line in {report.metadata.namespace} are left out")
     if reports is None and (pods is None or jobs is None):
-        raise KubeError(warnings[0])
+        raise NoReports(warnings[0])
     rows = _caught_up(rows, reports or [], _Live(pods, jobs))
     return Listing(sorted(rows, key=lambda row: row.order), warnings)
 
@@ -150,7 +154,7 @@ def _glance(live: _Live, names: Collection[str]) -> Iterator[JobRow]:
             )
 
 
-def _rough(kind: str, metadata: Metadata, pods: list[_Pod], queue: str, gpus: int) -> JobRow:
+def _rough(kind: str, metadata: Metadata, pods: list[_Pod], queue: str, gpus: float) -> JobRow:
     running = sum(bool(pod.spec.get("nodeName")) for pod in pods)
     conditions = (each for pod in pods for each in pod.status.conditions)
     shown = next((each for each in conditions if (each.type, each.status) == ("PodScheduled", "False")), None)

@@ -1,5 +1,6 @@
 """Finding objects as kubectl does, and the waiting pods that belong to one."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 import msgspec
@@ -76,15 +77,23 @@ class Lookup:
 
     async def belongs_to(self, manifest: Json, uid: str) -> bool:
         """Whether the object is the one with this UID, or is owned by it through any others."""
+        if manifest["metadata"]["uid"] == uid:
+            return True
+        async for owner in self.owners(manifest):
+            if owner.uid == uid:
+                return True
+        return False
+
+    async def owners(self, manifest: Json) -> AsyncIterator[OwnerReference]:
+        """Nearest first."""
         metadata = msgspec.convert(manifest["metadata"], Metadata)
         owners = metadata.owner_references
         for _ in range(_DEEPEST_OWNER):
-            if metadata.uid == uid or any(owner.uid == uid for owner in owners):
-                return True
+            for owner in owners:
+                yield owner
             owners = tuple(
                 [above for owner in owners for above in await self._owners_of(metadata.namespace, owner)]
             )
-        return False
 
     async def _owners_of(self, namespace: str, owner: OwnerReference) -> tuple[OwnerReference, ...]:
         if owner.uid not in self._owners:

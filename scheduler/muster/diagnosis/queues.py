@@ -5,14 +5,14 @@ from collections import Counter
 
 from muster.app import StartupError, build_engine
 from muster.core.engine import Engine
-from muster.diagnosis.installs import installed_config
-from muster.diagnosis.lookup import Json, try_list
+from muster.diagnosis.installs import guess_config, installed_config
+from muster.diagnosis.lookup import Json
 from muster.diagnosis.quota_tree import quota_tree
 from muster.framework import labels
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import load_snapshot
-from muster.model.config import Config, QuotasConfig
+from muster.model.config import Config
 
 _NEEDED = ("pods", "namespaces", "clusterqueues", "cohorts", "localqueues", "resourceflavors")
 
@@ -20,7 +20,7 @@ _NEEDED = ("pods", "namespaces", "clusterqueues", "cohorts", "localqueues", "res
 async def read_queues(client: Client, config: Config | None, namespace: str | None) -> Json:
     """Has the keys apiGroup, roots and warnings."""
     warnings: list[str] = []
-    config = config or await installed_config(client, warnings) or await _guess_config(client)
+    config = config or await installed_config(client, warnings) or await guess_config(client)
     if "quota" in config.plugins.disabled:
         raise StartupError("the config disables the quota plugin")
     engine = build_engine(config, time.time)
@@ -32,14 +32,6 @@ async def read_queues(client: Client, config: Config | None, namespace: str | No
         for name, count in sorted(_of_other_schedulers(engine, namespace).items())
     )
     return {"apiGroup": config.quotas.api_group, "roots": quota_tree(engine, namespace), "warnings": warnings}
-
-
-async def _guess_config(client: Client) -> Config:
-    """The defaults, but with Kueue's objects if only it has queues."""
-    ours = await try_list(client, "muster.dev/v1alpha1", "clusterqueues")
-    if not ours and await try_list(client, "kueue.x-k8s.io/v1beta2", "clusterqueues"):
-        return Config(quotas=QuotasConfig(api_group="kueue.x-k8s.io"))
-    return Config()
 
 
 def _of_other_schedulers(engine: Engine, namespace: str | None) -> Counter[str]:

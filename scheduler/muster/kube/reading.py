@@ -15,6 +15,7 @@ from muster.kube.errors import CredentialsError, KubeError
 from muster.kube.kubeconfig import default_kubeconfig, in_cluster
 from muster.kube.listing import ReadFailed, list_into, pages
 from muster.model.calls import Call
+from muster.model.job_report import JOB_REPORT
 from muster.model.objects import AnyKind, Kind, Object
 
 T = TypeVar("T")
@@ -57,6 +58,11 @@ async def list_if_served(client: Client, kind: Kind[T], namespace: str) -> list[
     return None
 
 
+def is_worth_reading(kind: AnyKind, discovery: Discovery) -> bool:
+    """For a snapshot. A kind that the server lacks may be refused too, and a report decides nothing."""
+    return kind != JOB_REPORT and discovery.serves(kind) is not False
+
+
 async def load_snapshot(client: Client, core: Core) -> list[AnyKind]:
     """Lists every kind into the core. Returns those that the caller may not list, which are left empty."""
     discovery = Discovery(client)
@@ -64,14 +70,14 @@ async def load_snapshot(client: Client, core: Core) -> list[AnyKind]:
 
     async def is_forbidden(kind: AnyKind) -> bool:
         tries = 0
-        while discovery.serves(kind) is not False:
+        while is_worth_reading(kind, discovery):
             try:
                 await list_into(core, client, kind)
             except ReadFailed as failure:
                 tries += 1
                 if failure.status == 403 or (failure.status == 404 and kind.group):
                     core.set_unserved(kind)
-                    return failure.status == 403 and not kind.optional
+                    return failure.status == 403
                 if failure.status != 410 or tries == _TRIES:
                     raise
             else:

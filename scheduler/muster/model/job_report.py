@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from muster.model.objects import Fields, Kind, Object
+from muster.model.objects import Fields, Kind, Object, timestamp
 from muster.model.quantity import QuantityError, to_amount
 
 State = Literal["Waiting", "Starting", "Running", "Stopping", "Suspended"]
@@ -20,7 +20,7 @@ MAX_ROWS = 50_000
 _MAX_PACKED_BYTES = 900_000
 _MAX_UNPACKED_BYTES = 256 << 20
 _GZIP = 16 + zlib.MAX_WBITS
-_GPU = re.compile(r"[^/]+/(.*gpu|mig-.+)")
+_GPU = re.compile(r"[^/]+/(.*gpu|mig-.+)|.*(gpu|mig).*\.deviceclass\.resource\.k8s\.io/devices")
 
 
 class JobRow(Fields, frozen=True, omit_defaults=True):
@@ -53,6 +53,29 @@ class JobRow(Fields, frozen=True, omit_defaults=True):
         """What has started goes first, and then each queue's line."""
         waits = self.state in ("Waiting", "Suspended")
         return waits, self.cluster_queue, self.position or float("inf"), self.created, self.kind, self.name
+
+    def as_json(self) -> dict[str, Any]:
+        """As commands print it."""
+        return {
+            "namespace": self.namespace,
+            "kind": self.kind,
+            "name": self.name,
+            "queue": self.queue,
+            "clusterQueue": self.cluster_queue,
+            "user": self.user,
+            "state": self.state,
+            "reason": self.reason,
+            "message": self.message,
+            "position": self.position,
+            "lineLength": self.line_length or None,
+            "projectedStart": self.projected_start and timestamp(self.projected_start),
+            "preempted": self.preempted,
+            "gpus": self.gpus if self.gpus % 1 else int(self.gpus),
+            "priority": self.priority,
+            "runningPods": self.running,
+            "waitingPods": self.waiting,
+            "created": timestamp(self.created),
+        }
 
 
 class ReportHeader(Object, frozen=True):
@@ -88,11 +111,11 @@ def pack(rows: Sequence[JobRow]) -> bytes:
     return packed
 
 
-def gpus_in(amounts: Mapping[str, int]) -> int:
+def gpus_in(amounts: Mapping[str, float]) -> float:
     return sum(amount for name, amount in amounts.items() if "/" in name and _GPU.fullmatch(name))
 
 
-def gpus_in_template(template: Mapping[str, Any]) -> int:
+def gpus_in_template(template: Mapping[str, Any]) -> float:
     """Extended resources are always given as limits. A template that makes no sense has none."""
     try:
         containers = template["spec"]["containers"]

@@ -1,6 +1,6 @@
 """The hooks through which jobs take part in scheduling."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -10,6 +10,7 @@ import msgspec
 
 from muster.controllers.jobs.adapter import KEY_PREFIX, pod_metadata
 from muster.controllers.jobs.from_kueue import FromKueue
+from muster.controllers.jobs.key_check import KeyCheck
 from muster.controllers.jobs.kinds import Kinds
 from muster.controllers.jobs.namespaces import LIMIT_RANGE, Exceeded, Namespaces
 from muster.controllers.jobs.offer import SIZE, CannotStart, Offer
@@ -60,8 +61,8 @@ from muster.model.resource_quota import RESOURCE_QUOTA
 _NOT_ADMITTED = Rejection("its Job has not been admitted", reason="WaitingForJob")
 _NAMESPACE, _PRIORITY = attrgetter("namespace"), attrgetter("priority")
 _CANNOT_START = "CannotStart"
-# Beside jobs, the kinds that bear on a JobReport.
-_LISTED = POD_GROUP, WORKLOAD, JOB_REPORT
+# Other plugins watch these.
+_GROUPS = POD_GROUP, WORKLOAD
 
 
 class JobsArgs(Settings, frozen=True):
@@ -81,7 +82,7 @@ class Jobs(Plugin[Exceeded]):
         self.watches = (JOB, *kinds.described, *kinds.readers, *admission, JOB_REPORT)
         self.observes = (
             *self.watches,
-            *_LISTED,
+            *_GROUPS,
             NAMESPACE,
             PlacementChanged,
             PodChanged,
@@ -97,7 +98,9 @@ class Jobs(Plugin[Exceeded]):
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
         self._from_kueue = FromKueue(cluster, kinds)
-        self.rows = Rows(cluster, tracker.jobs, kinds.names)
+        self._listed = ChainMap(tracker.jobs, tracker.unqueued)
+        self._key_check = KeyCheck(cluster)
+        self.rows = Rows(cluster, self._listed, kinds.names)
         self._publisher = Publisher(cluster, self.rows)
 
     async def start(self) -> None:
@@ -114,6 +117,7 @@ class Jobs(Plugin[Exceeded]):
             self._publisher.unit_changed(event)
         elif type(event) is PodChanged:
             self._publisher.pod_changed(event)
+            self._key_check.pod_changed(event)
             if (pod := event.new or event.old) and (pod.shape.owner or (event.old and event.old.shape.owner)):
                 if event.new and self._batch_of(pod):
                     self._tracking.pod_changed(pod)
@@ -129,9 +133,11 @@ class Jobs(Plugin[Exceeded]):
             if event.kind is JOB or event.kind in self.kinds.described:
                 self._from_kueue.job_changed(event)
                 self._tracker.object_changed(event)
-                self._publisher.object_changed(event)
-            elif event.kind in _LISTED:
-                self._publisher.object_changed(event)
+                self._work_changed(event)
+            elif event.kind is JOB_REPORT:
+                self._publisher.report_changed(event)
+            elif event.kind in _GROUPS:
+                self._work_changed(event)
             elif event.kind in self.kinds.readers:
                 changed: Any = event.new or event.old
                 for kind in self.kinds.readers[event.kind]:
@@ -327,6 +333,10 @@ class Jobs(Plugin[Exceeded]):
         if event.new is not None and self._deadlines.covers(pod):
             self._deadlines.mark(pod.uid)
         self._tracker.placement_changed(event, pod)
+
+    def _work_changed(self, event: ObjectChanged[Any]) -> None:
+        self._publisher.object_changed(event)
+        self._key_check.object_changed(event, event.new and self._listed.get(event.new.metadata.uid))
 
     def _namespace_changed(self, event: ObjectChanged[Any]) -> None:
         if event.old and event.new is None:

@@ -74,10 +74,16 @@ class Publisher(Controller[None]):
             self._outdate(namespace, _PLACES_SECONDS)
 
     def object_changed(self, event: ObjectChanged[Any]) -> None:
-        if event.kind is JOB_REPORT:
-            self._report_changed(event)
-        else:
-            self._outdate(self._rows.object_changed(event), _NEWS_SECONDS)
+        self._outdate(self._rows.object_changed(event), _NEWS_SECONDS)
+
+    def report_changed(self, event: ObjectChanged[Any]) -> None:
+        """It may have been deleted, or a write of the last leader's may have landed late."""
+        changed: Any = event.new or event.old
+        namespace = changed.metadata.namespace
+        if changed.metadata.name == self._name:
+            sent = self._sent.pop(namespace, None)
+            if event.new is None or event.new.digest != sent:
+                self._outdate(namespace, _PLACES_SECONDS)
 
     async def reconcile(self, key: None) -> float | None:
         now = self.cluster.now()
@@ -120,24 +126,16 @@ class Publisher(Controller[None]):
             if not self._began:
                 self._begin()
 
-    def _report_changed(self, event: ObjectChanged[Any]) -> None:
-        """It may have been deleted, or a write of the last leader's may have landed late."""
-        changed: Any = event.new or event.old
-        namespace = changed.metadata.namespace
-        if changed.metadata.name == self._name:
-            sent = self._sent.pop(namespace, None)
-            if event.new is None or event.new.digest != sent:
-                self._outdate(namespace, _PLACES_SECONDS)
-
     async def _look(self, namespace: str) -> list[JobRow]:
         rows: list[JobRow] = []
-        for listed in self._rows.of(namespace):
-            rows.append(listed.row)
-            if listed.row.position:
+        for listed in self._rows.steps(namespace):
+            if listed:
+                rows.append(listed.row)
+            if listed and listed.row.position:
                 self._waiting_in.setdefault(listed.row.cluster_queue, set()).add(namespace)
                 if listed.units[0].standing.past_usage:
                     self._outdate(namespace, _USAGE_SECONDS)
-            if len(rows) % _ROWS_PER_TURN == 0:
+            if listed is None or len(rows) % _ROWS_PER_TURN == 0:
                 await self.cluster.sleep(0)
         return sorted(rows, key=lambda row: row.order)
 

@@ -8,7 +8,7 @@ from muster.controllers.jobs.offer import Offers
 from muster.controllers.jobs.routing import is_ours
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size
 from muster.controllers.jobs.tracked import Phase, Tracked
-from muster.framework import JOB, Cluster, Job, Rejection, labels
+from muster.framework import JOB, Cluster, Job, Rejection, is_new_reason, labels
 from muster.model.operator_job import GenericJob
 
 
@@ -49,7 +49,7 @@ class Events:
         pace = tracked.pace = tracked.pace or self._cluster.pace(JOB)
         reason, told = tracked.failure.reason, tracked.told
         if told != (reason, note):
-            if not pace.allows(again, new_reason=not told or told[0] != reason):
+            if not pace.allows(again, new_reason=not told or is_new_reason(told[0], reason)):
                 return
             tracked.told = reason, note
             self._cluster.record(tracked.kind, tracked.job.metadata, "Waiting", note, warning=True)
@@ -73,6 +73,8 @@ class Events:
 def why_idle(tracked: Tracked) -> Rejection:
     """For a suspended job that is not in line."""
     job, kind = tracked.job, tracked.kind.name
+    if not (isinstance(job, Job) or job.suspendable):
+        return Rejection("its operator cannot suspend and resume it as it is", reason="NotSuspendable")
     if tracked.queued:
         return Rejection("the pods of its last run are still stopping", reason="PodsStopping")
     if tracked.phase is Phase.OUT_OF_TIME:

@@ -10,6 +10,7 @@ from muster.controllers.jobs.report import why_idle
 from muster.controllers.jobs.tracked import Phase, Tracked
 from muster.controllers.workloads.objects import ENDED, WORKLOAD, Workload
 from muster.framework import (
+    POD,
     POD_GROUP,
     Cluster,
     Failure,
@@ -29,6 +30,7 @@ _NO_PODS = Rejection("it has no pods yet", reason="NoPods")
 # For more than so many places, it is quicker to number the whole line than to look each one up.
 _FEW_PLACES = 32
 _MAX_MESSAGE = 2048
+_PER_STEP = 2000
 
 
 class Listed(NamedTuple):
@@ -111,16 +113,21 @@ class Rows:
 
     def of(self, namespace: str) -> Iterator[Listed]:
         """Other work may run between two rows."""
+        return filter(None, self.steps(namespace))
+
+    def steps(self, namespace: str) -> Iterator[Listed | None]:
+        """Also gives None now and then before the first row, so that no step takes long."""
+        works: dict[str, _Work] = {}
+        yield from self._gather(namespace, works)
         places = _Places(self._cluster)
         stopped = {each.pod: each.cause.message for each in self._cluster.disruption.recent}
-        for work in self._gather(namespace):
-            yield Listed(
-                self._row(namespace, work, places, stopped), work.uid, work.pods, work.units, work.group
-            )
+        for work in works.values():
+            if work.pods or work.kind != POD.name:  # an image holder has a unit too
+                row = self._row(namespace, work, places, stopped)
+                yield Listed(row, work.uid, work.pods, work.units, work.group)
 
-    def _gather(self, namespace: str) -> list[_Work]:
+    def _gather(self, namespace: str, works: dict[str, _Work]) -> Iterator[None]:
         cluster, objects = self._cluster, self._objects.get(namespace, {})
-        works: dict[str, _Work] = {}
         # By a controller's UID and a group's key. None for pods that each stand alone.
         wholes: dict[tuple[str, str], _Work | None] = {}
 
@@ -131,12 +138,17 @@ class Rows:
                 found = self._whole(pod, group, objects)
                 wholes[key] = found and works.setdefault(found.uid, found)
             whole = wholes[key] or works.get(pod.uid)
-            return whole or works.setdefault(pod.uid, _Work("Pod", pod.name, pod.uid))
+            return whole or works.setdefault(pod.uid, _Work(POD.name, pod.name, pod.uid))
 
-        for uid in self._pods.get(namespace, ()):
-            work_of(cluster.pods[uid], cluster.group_of(uid)).pods.append(cluster.pods[uid])
+        for count, uid in enumerate(list(self._pods.get(namespace, ())), 1):
+            if live := cluster.pods.get(uid):
+                work_of(live, cluster.group_of(uid)).pods.append(live)
+            if count % _PER_STEP == 0:
+                yield None
         units = cluster.line.in_namespace(namespace)
-        for unit in units:
+        for count, unit in enumerate(units, 1):
+            if count % _PER_STEP == 0:
+                yield None
             # A gang may span Jobs. The pods that stand for a group's minResources belong to none.
             pods = [pod for pod in unit.pods if pod.uid in cluster.pods] or unit.pods[:1]
             for work in {id(each): each for each in (work_of(pod, unit.group) for pod in pods)}.values():
@@ -146,11 +158,6 @@ class Rows:
             if uid not in works and self._is_listed_without_pods(stored, groups):
                 group = stored if isinstance(stored, PodGroup) else None
                 works[uid] = _Work(kind, stored.metadata.name, uid, stored.metadata, group)
-        return [
-            work
-            for work in works.values()
-            if work.kind != "Pod" or work.pods  # an image holder has a unit too
-        ]
 
     def _whole(self, pod: Pod, key: str, objects: Mapping[str, tuple[str, Any]]) -> _Work | None:
         """The job, Workload or gang that the pod is part of."""
@@ -198,9 +205,13 @@ class Rows:
         place, unit = min(((places.of(each), each) for each in units), key=_foremost, default=(None, None))
         state, why = self._state(work, tracked, unit, live, running)
         place = place if state == "Waiting" else None
-        sample = next(iter(live or work.pods), None)
-        standing = unit.standing if unit else sample and cluster.standing(sample)
         queue, gpus = self._asked(work, tracked, unit, live)
+        sample = next(iter(live or work.pods), None)
+        if queue and not (sample or unit):
+            # Only the quota plugin knows where the LocalQueue leads.
+            like_its_own = {"namespace": namespace, "uid": f"{work.uid}/row", "labels": {labels.QUEUE: queue}}
+            sample = cluster.imagine({"metadata": like_its_own})
+        standing = unit.standing if unit else sample and cluster.standing(sample)
         user = standing.user if standing else ""
         if not user and work.metadata:
             user = work.metadata.annotations.get(labels.USER, "")
@@ -211,7 +222,7 @@ class Rows:
             state,
             work.metadata.created if work.metadata else min((pod.created for pod in work.pods), default=0),
             user[:253] or namespace,
-            queue=standing.queue if standing else queue,
+            queue=standing.queue if standing else "",
             cluster_queue=standing.lane if standing else "",
             reason=why.reason if why else "",
             message=why.message[:_MAX_MESSAGE] if why else "",
@@ -231,7 +242,7 @@ class Rows:
         self, work: _Work, tracked: Tracked | None, unit: Unit | None, live: list[Pod], running: int
     ) -> tuple[State, Rejection | Failure | None]:
         cluster, status = self._cluster, work.group.status if work.group else None
-        if tracked and tracked.phase in (Phase.PAUSED, Phase.OUT_OF_TIME):
+        if tracked and tracked.idle:
             return "Suspended", why_idle(tracked)
         if unit:
             why = unit.waits or cluster.failure(unit.key) or _recorded(unit.pods[0])
@@ -258,17 +269,17 @@ class Rows:
 
     def _asked(
         self, work: _Work, tracked: Tracked | None, unit: Unit | None, live: list[Pod]
-    ) -> tuple[str, int]:
+    ) -> tuple[str, float]:
         """The LocalQueue that its object names, and its GPUs."""
         if unit and type(unit.detail) is Offer:
-            return "", _gpus(unit.pods)
+            return "", _gpus(self._cluster, unit.pods)
         if tracked and not live:
             templates = tracked.job.templates
             return tracked.job.queue, sum(each.count * gpus_in_template(each.manifest) for each in templates)
         if (workload := self._workload(work)) and not live:
             queue = workload.spec.group.get("queueName") or labels.queue_in(workload.metadata.labels)
             return queue, sum(each.count * gpus_in_template(each.template) for each in workload.spec.pod_sets)
-        return work.group.spec.queue_name if work.group else "", _gpus(live or work.pods)
+        return work.group.spec.queue_name if work.group else "", _gpus(self._cluster, live or work.pods)
 
     def _workload(self, work: _Work) -> Workload | None:
         known = work.kind == WORKLOAD.name and work.metadata
@@ -296,14 +307,18 @@ def _preempted(work: _Work, tracked: Tracked | None, stopped: Mapping[str, str])
     return next((stopped[key] for key in keys if key in stopped), "")
 
 
-def _gpus(pods: Iterable[Pod]) -> int:
-    total = 0
+def _gpus(cluster: Cluster, pods: Iterable[Pod]) -> float:
+    total = 0.0
+    claimed: dict[tuple[str, str], float] = {}
     for pod in pods:
         shape = pod.shape
         if gpus_in not in shape.derived:
             shape.derived[gpus_in] = gpus_in(shape.requests)
         total += shape.derived[gpus_in]
-    return total
+        if shape.spec.resource_claims:
+            # Pods that share a claim share its devices.
+            claimed |= {(key, name): gpus_in({name: amount}) for key, name, amount in cluster.claimed(pod)}
+    return round(total + sum(claimed.values()), 3)
 
 
 def _discard(index: dict[str, dict[str, Any]], namespace: str, uid: str) -> bool:

@@ -93,6 +93,12 @@ class Tracked:
         return self.phase is Phase.WAITING or self.phase is Phase.REVEALED
 
     @property
+    def idle(self) -> bool:
+        """Whether it is suspended, and muster will not resume it as it is."""
+        cannot = self.phase is Phase.WAITING and not (isinstance(self.job, Job) or self.job.suspendable)
+        return cannot or self.phase is Phase.PAUSED or self.phase is Phase.OUT_OF_TIME
+
+    @property
     def parked(self) -> bool:
         return self.phase is Phase.WAITING or self.phase is Phase.OUT_OF_TIME
 

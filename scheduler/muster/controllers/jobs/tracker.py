@@ -31,6 +31,8 @@ class Tracker:
         self._members = Members(cluster, self._moved)
         # By UID.
         self.jobs: dict[str, Tracked] = {}
+        # Suspended operators' jobs that are meant for muster, but that it cannot queue.
+        self.unqueued: dict[str, Tracked] = {}
         self.lifecycle = Lifecycle(cluster, self.jobs, namespaces, self._returned, regroup, reveal_after)
 
     def job_of(self, pod: Pod) -> Tracked | None:
@@ -103,9 +105,12 @@ class Tracker:
     def _job_changed(self, job: GenericJob) -> None:
         uid = job.metadata.uid
         tracked = self.jobs.get(uid)
-        if not (is_ours(self._cluster, job) and self._may_queue(job)):
+        if not ((ours := is_ours(self._cluster, job)) and self._may_queue(job)):
             self._drop(uid)
+            if ours and job.suspended:
+                self.unqueued[uid] = Tracked(job)
             return
+        self.unqueued.pop(uid, None)
         if tracked is None:
             tracked = self.jobs[uid] = Tracked(job)
             self._adopt(tracked)
@@ -136,6 +141,7 @@ class Tracker:
         )
 
     def _drop(self, uid: str) -> None:
+        self.unqueued.pop(uid, None)
         if (tracked := self.jobs.pop(uid, None)) is not None:
             tracked.end_wait()
             self.lifecycle.offers.join(tracked, "")
