@@ -19,6 +19,7 @@ from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
 from tests.support.groups import ROLE
 from tests.support.leader_worker_sets import KEY, LWS, Controller, add_indexes
+from tests.support.mixed_devices import Devices, without_plugins
 from tests.support.mixed_load import (
     FOREIGN,
     OPERATED,
@@ -55,6 +56,9 @@ FIRST_WITH_EVERY_KIND = 10_000
 FIRST_WITH_RACKS_AND_TIME = 100_000
 # These have composite groups, declared features and what autoscalers are shown.
 SEEDS = seeds((*SEEDS, *range(mixed_groups.FIRST_SEED, mixed_groups.FIRST_SEED + 2)))
+# Lower seeds have only whole devices, and a device plugin on every node.
+FIRST_WITH_SHARED_DEVICES = 500_000
+SEEDS = seeds((*SEEDS, FIRST_WITH_SHARED_DEVICES))
 STEPS = 24
 
 
@@ -129,7 +133,9 @@ class Run:
         self.rolls = self.every_kind and seed % 8 == 1
         sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
         Controller(sim, ready_after=3)
-        sim.apply(*setting(rng))
+        self.machine = without_plugins if seed >= FIRST_WITH_SHARED_DEVICES else machine
+        sim.apply(*setting(rng, self.machine))
+        self.devices = Devices(sim, seed) if seed >= FIRST_WITH_SHARED_DEVICES else None
         self.users = Users(sim, seed) if newest else None
         self.reserved = Reserved(sim, seed) if newest else None
         self.racks = Racks(sim, seed) if newest else None
@@ -145,6 +151,8 @@ class Run:
         manifests = work(self.rng, name := f"u{self.units}", self.every_kind)
         if self.racks:
             manifests = (self.groups and self.groups.instead(name)) or self.racks.instead(name) or manifests
+        if self.devices:
+            manifests = self.devices.dressed(manifests)
         self.sim.apply(*(self.users.signed(manifests) if self.users else manifests))
         return name
 
@@ -168,7 +176,7 @@ class Run:
         # In the same zone, so that everything can still fit.
         self.machines.append(self.made + gone % 2)
         self.made += 2
-        self.sim.apply(*machine(self.machines[-1]))
+        self.sim.apply(*self.machine(self.machines[-1]))
 
     def for_a_while(self, target, patch, undo):
         sim = self.sim
@@ -236,6 +244,8 @@ class Run:
         for _ in range(STEPS):
             if self.moves:
                 self.moves.step()
+            if self.devices:
+                self.devices.step()
             if self.rolls and rng.random() < 0.2:
                 self.update_a_service()
             if self.reserved:
@@ -326,6 +336,8 @@ class Run:
                 assert set(pairs.values()) == {role["subGroupSize"]}, f"{name} runs half a pair: {pairs}"
 
     def check_usage(self):
+        if self.devices:
+            self.devices.check()
         for resource in ("cpu", GPU):
             used, unit = self.judge.used(resource), 1000 if resource == "cpu" else 1
             shown = {queue: usage(self.sim, queue, resource) * unit for queue in TENANTS}

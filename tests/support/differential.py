@@ -43,10 +43,10 @@ async def create_all(cluster, manifests):
         await asyncio.gather(*map(cluster.create, same))
 
 
-async def compare(cluster, probes):
+async def compare(cluster, probes, *flags):
     """Creates the probe pods, and returns kube-scheduler's verdicts and muster's, by `namespace/name`."""
     await create_all(cluster, [_for_reference(probe) for probe in probes])
-    theirs = await reference_verdicts(cluster, {_key(probe) for probe in probes})
+    theirs = await reference_verdicts(cluster, {_key(probe) for probe in probes}, *flags)
     engine = await snapshot(cluster)
     return theirs, {key: muster_verdict(engine, key) for key in theirs}
 
@@ -70,7 +70,7 @@ def muster_verdict(engine, key):
     return Verdict(names, _reasons(failure.message))
 
 
-async def reference_verdicts(cluster, keys):
+async def reference_verdicts(cluster, keys, *flags):
     passed = {}
 
     async def refuse_all(request):
@@ -85,7 +85,7 @@ async def reference_verdicts(cluster, keys):
         said = {_key(pod): condition(pod, "PodScheduled").get("message") for pod in pods}
         return all(said.get(key) for key in keys) and said
 
-    async with _kube_scheduler(cluster, "filter", refuse_all) as child:
+    async with _kube_scheduler(cluster, "filter", refuse_all, *flags) as child:
         said = await eventually(messages, "kube-scheduler to try every probe", timeout=120)
     return {key: Verdict(passed.get(key, frozenset()), _reasons(said[key])) for key in keys}
 

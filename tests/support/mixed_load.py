@@ -29,7 +29,7 @@ def machine(index):
     return [node(name, 6, gpu=2, zone=f"z{index % 2}"), dra.resource_slice(name, 2)]
 
 
-def setting(rng):
+def setting(rng, machine=machine):
     objects = [quotas.flavor(), dra.device_class(), dra.template("one"), storage.storage_class()]
     objects += [priority_class(f"priority-{value}", value) for value in (0, 10, 100)]
     objects += [quotas.cohort("top"), quotas.cohort("left", parent="top")]

@@ -79,7 +79,7 @@ class Devices(Plugin[Demand]):
         self._writer = Writer(
             cluster, self._supply, self._account, lambda key: (d.uid for d in claims.naming(key))
         )
-        self._extended_claims = ExtendedClaims(cluster, self._writer)
+        self._extended_claims = ExtendedClaims(cluster, self._writer, claims.mappings_refused)
         self._remedies = Remedies(self, self._account, claims, self._writer)
         self._packing = Packing(cluster, self._supply, claims)
         self._serial = count()
@@ -201,7 +201,9 @@ class Devices(Plugin[Demand]):
             if shape.spec.resource_claims or (extended and not extended.isdisjoint(shape.requests)):
                 self._account.placement_changed(event)
                 for grant in self._account.grants(placement) if event.new is None else ():
-                    self._review(grant.key)
+                    self._writer.review(grant.key)
+                if event.new is None and extended and not placement.held_for:
+                    self._extended_claims.review(key_for(placement.pod))
         elif type(event) is NodeChanged:
             if event.new and (event.old is None or event.old.labels != event.new.labels):
                 self._supply.touch(event.new.name)

@@ -107,6 +107,10 @@ class Claims:
         self._needs.clear()
         self._extensions.clear()
 
+    def mappings_refused(self) -> None:
+        self.extended.one_request_each = True
+        self._extensions.clear()
+
     def groups(self, demand: Demand) -> dict[str, Group]:
         """By key, the claims that the pod has as a member of its PodGroup."""
         group = find_group(self._cluster, demand.namespace, demand.group) if demand.group else None

@@ -43,6 +43,8 @@ class Extended:
         # By resource: its class, and the class's devices or why they cannot be told.
         self._class_of: dict[str, str] = {}
         self._stocks: dict[str, Stock | str] = {}
+        # Kubernetes 1.34 refuses to give a container several requests for one resource.
+        self.one_request_each = False
         self._served: dict[str, Column] = {}
 
     def concerns(self, shape: Shape) -> bool:
@@ -117,6 +119,8 @@ class Extended:
                     if later.position > ask.position and missing > 0:
                         uses[ask].append(later)
                         missing -= later.number
+                if self.one_request_each and len(uses[ask]) + (missing > 0) > 1:
+                    uses[ask], missing = [], ask.number
                 if missing > 0:
                     short[ask] = missing
             requests += ((ask, ask.number) for ask in lasting)

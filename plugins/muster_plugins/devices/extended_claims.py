@@ -1,10 +1,11 @@
 """Making and removing the claim that stands for a pod's extended resources.
 
-Its name follows from the pod, so a lost reply or a new leader cannot leave two. The pod's status names the
-claim only while it exists, or the kubelet would wait for it on whichever node the pod gets in the end.
+Its name follows from the pod, so a lost reply or a new leader cannot leave two. A waiting pod's status names
+the claim only while it exists, or the kubelet would wait for it on whichever node the pod gets in the end.
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -62,17 +63,21 @@ def _prefix(pod: Pod) -> str:
 
 
 class ExtendedClaims:
-    def __init__(self, cluster: Cluster, writer: Writer) -> None:
+    def __init__(self, cluster: Cluster, writer: Writer, mappings_refused: Callable[[], None]) -> None:
+        self._mappings_refused = mappings_refused
         self._cluster = cluster
         self._writer = writer
         self._claims = cluster.objects(CLAIM)
         self._tidying = cluster.reconciler(self._tidy)
 
     def left_over(self, claim: Claim) -> Pod | None:
-        """Its pod, if that is this scheduler's and is neither bound nor being bound."""
+        """Its pod, if that is this scheduler's and is neither bound nor being bound, or has finished.
+
+        The controller manager of Kubernetes 1.34 leaves a finished pod its claim, and so its devices.
+        """
         cluster, owner = self._cluster, claim.metadata.controller
         pod = cluster.pods.get(owner.uid) if owner and claim.extended else None
-        if pod is None or pod.node or cluster.placement(pod.uid):
+        if pod is None or cluster.placement(pod.uid):
             return None
         return pod if pod.shape.spec.scheduler_name in cluster.config.scheduler_names else None
 
@@ -160,6 +165,8 @@ class ExtendedClaims:
         start = msgspec.convert({"metadata": {**identity, "resourceVersion": known.resource_version}}, _Pod)
         stored = await cluster.update(_POD, start, change)
         if isinstance(stored, Reply):
+            if stored.status == 422 and "requestMappings" in stored.message:
+                self._mappings_refused()
             return f"cannot name resourceclaim {grant.key} in the pod's status: {stored.message}"
         if stored.status.extended_resource_claim_status is None:
             return "the API server drops status.extendedResourceClaimStatus: turn on DRAExtendedResource"
@@ -177,7 +184,7 @@ class ExtendedClaims:
         owner = claim.metadata.controller
         if not (claim.extended and owner and owner.uid == pod.uid):
             return "it belongs to something else"
-        if problem := await self._disown(pod):
+        if not pod.finished and (problem := await self._disown(pod)):
             return problem
 
         def unprotect(stored: Claim) -> Call | None:

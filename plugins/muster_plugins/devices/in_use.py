@@ -11,6 +11,7 @@ from muster_plugins.devices.supply import CounterSet, Device, Supply
 
 # How many shares a device is said to have room for when they consume nothing.
 UNLIMITED = 2**16
+_NOTHING: Mapping[str, int] = {}
 
 
 class Offer(NamedTuple):
@@ -100,7 +101,7 @@ class InUse:
         for counter_set, amounts in () if shared else device.counters:
             if not _within(amounts, self.counters(counter_set)):
                 return 0
-        return copies_in(self.left(device), share)
+        return copies_in(device.capacity, share, self._consumed.get(device.id, _NOTHING))
 
     def tightest(self, offers: list[Offer]) -> list[Offer]:
         """The order that keeps most for others. Devices that make the bind wait come last."""
@@ -195,10 +196,16 @@ class Trial:
                     yield (counter_set, name), amount, left[name]
 
 
-def copies_in(room: Mapping[str, int], share: Amounts | None) -> int:
+def copies_in(
+    capacity: Mapping[str, int], share: Amounts | None, consumed: Mapping[str, int] = _NOTHING
+) -> int:
     if share is None:
         return 1
-    return max(min([UNLIMITED, *(room.get(name, 0) // amount for name, amount in share if amount)]), 0)
+    copies = UNLIMITED
+    for name, amount in share:
+        if amount and (fitting := (capacity.get(name, 0) - consumed.get(name, 0)) // amount) < copies:
+            copies = fitting if fitting > 0 else 0
+    return copies
 
 
 def _within(amounts: Amounts, left: Mapping[str, int]) -> bool:

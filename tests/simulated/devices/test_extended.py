@@ -211,6 +211,17 @@ def test_a_gang_that_fills_its_node_survives_a_crash_after_any_call(sim, calls):
     assert (len(sim.placed()), len(sim.list("ResourceClaim"))) == (3, 3)
 
 
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_finished_pod_loses_its_claim_without_the_controller_managers_help(make_sim, crash):
+    sim = make_sim(claims=False)
+    run(sim, device_class(extendedResourceName=GPU), *machine("n", 1), pod("a", gpu=1), pod("b", gpu=1))
+    if crash:
+        sim.restart()
+    sim.finish("a")
+    sim.advance(15)
+    assert (sim.node_of("b"), sim.list("ResourceClaim")) == ("n", [claim_of(sim, "b")])
+
+
 def test_a_lost_reply_leaves_one_claim(sim):
     fates = iter([Fate.lose_reply()])
     sim.fate = lambda call: next(fates, None) if call.kind.name == "ResourceClaim" else None
