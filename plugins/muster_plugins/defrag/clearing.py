@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from muster.framework import RANKED, Failure, Placement, Plan, Topology, Transaction, Unit
+from muster.framework import RANKED, Failure, Occupancy, Placement, Plan, Topology, Transaction, Unit
 from muster_plugins.defrag.gangs import Gang, Gangs, uid_stem
 from muster_plugins.defrag.opening import SECONDS, Opened
 from muster_plugins.defrag.search import GangMove, Move, Search
@@ -73,11 +73,28 @@ class Clearing:
             return None
         self._deadline = cluster.now() + SECONDS
         movers = self._movers(failure)
+        if self._too_few_places(movers):
+            return None
         free = [m for m in movers if not cluster.disruption.objection([each.pod for each in m.placements])]
         if opened := (yield from self._among(free)):
             return opened
         # Only so as to name a budget that is truly in the way, and to hear when it opens.
         return (yield from self._among(movers)) if len(free) < len(movers) else None
+
+    def _too_few_places(self, movers: Sequence[_Mover]) -> bool:
+        """A pod that is a multiple of the unit's pods takes as many of their places as it leaves."""
+        cluster, unit = self._cluster, self._unit
+        asked = unit.pods[0].shape.requests
+        if not asked or any(pod.shape.requests != asked for pod in unit.pods):
+            return False
+        for shape in {each.pod.shape for mover in movers for each in mover.placements}:
+            times = {shape.requests.get(name, 0) / (amount or 1) for name, amount in asked.items()}
+            if len(times) > 1 or not times.pop().is_integer():
+                return False
+        needs = tuple((name, amount) for name, amount in asked.items() if amount)
+        held = [each for hold in cluster.timeline.usable(unit) for each in hold.placements]
+        room = cluster.running.endings(asked, held).room_at(-math.inf)
+        return bool(needs) and Occupancy.copies(room, needs).sum() < unit.need
 
     def _movers(self, failure: Failure) -> list[_Mover]:
         """Cheapest first. None, unless a gang is among them."""
