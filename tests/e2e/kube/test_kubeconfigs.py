@@ -11,6 +11,7 @@ from muster.kube.credentials import Credentials
 from muster.kube.errors import CredentialsError
 from muster.model.calls import Call
 from muster.model.objects import Kind
+from tests.support.builders import node, pod
 from tests.support.recording import exec_credential, exec_user
 from tests.support.tunnels import tunnel
 
@@ -110,3 +111,13 @@ print(asyncio.run(Credentials.load(sys.argv[1])).login.authorization)
     os.close(terminal)
     spec = json.loads(told.read_text())["spec"]
     assert (spec["interactive"], spec["cluster"]["config"]) == (True, {"audience": "a"})
+
+
+async def test_the_scheduler_watches_and_binds_through_socks(cluster, start_muster):
+    plane = cluster.plane
+    async with tunnel("socks5", int(plane.url.rpartition(":")[2])) as proxy:
+        muster = await start_muster(kubeconfig=edited(plane.write_kubeconfig(), proxy_url=proxy.url))
+        await cluster.add(node("n1"), pod("p"))
+        assert await cluster.wait_bound("p") == "n1"
+        assert proxy.asked
+        await muster.terminate()
