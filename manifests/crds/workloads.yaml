@@ -238,6 +238,12 @@ spec:
                       type: integer
                       format: int32
                       minimum: 1
+                    disruptionMode:
+                      description: >-
+                        With Single, the default, members above every minimum may be preempted or moved alone.
+                        With All, every member is stopped or none.
+                      type: string
+                      enum: [Single, All]
                     memberFailurePolicy:
                       description: >-
                         What happens when a member fails, vanishes or loses its node. RestartMember replaces

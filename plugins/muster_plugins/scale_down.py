@@ -117,6 +117,8 @@ class ScaleDown(Plugin[None], Controller[None]):
                 self._guarded.discard(event.old.metadata.name)
             if event.new and self._is_ours(event.new.annotations):
                 self._guarded.add(event.new.metadata.name)
+            if not (self._guarded or self._held or self.cluster.objects(_RESERVATION)):
+                return
         elif type(event) is NodeChanged and not self.cluster.objects(_RESERVATION):
             return
         self.mark(None, _ROUND_SECONDS)

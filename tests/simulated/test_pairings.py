@@ -235,7 +235,8 @@ def test_turns_at_held_room_end_for_a_gang_in_a_cluster_where_nothing_happens(ma
     settled(sim, workload("w", pod_set("w", 2)))
     sim.advance(20)
     assert sim.cluster.holds
-    sim.advance(100)
+    # Its node's guard against scale-down goes five minutes after the hold.
+    sim.advance(400)
     sim.calls.clear()
     assert not sim.advance(2000, until=lambda: sim.cluster.holds or sim.calls)
 
@@ -245,7 +246,7 @@ def test_turns_at_held_room_end_though_each_hold_takes_the_other_waiters_quota(m
     settled(sim, node("n1", 4), quotas.flavor(), *quotas.tenant("q", 7))
     settled(sim, quotas.queued("endless", "q", 2, restartPolicy="Never"))
     settled(sim, quotas.queued("one", "q", 3), quotas.queued("two", "q", 4))
-    sim.advance(300)
+    sim.advance(600)
     sim.calls.clear()
     assert not sim.advance(500, until=lambda: sim.cluster.holds or not all(map(is_bookkeeping, sim.calls)))
 

@@ -54,7 +54,10 @@ async def test_a_bad_spec_is_refused_by_name_and_a_full_one_is_kept(cluster):
             ROLE | {"labelSelector": {}, "matchLabelKeys": ["part"], "subGroupSize": 2},
         ],
     }
-    for name, spec in {"full": full, "basic": {"schedulingPolicy": {"basic": {}}}}.items():
+    leaf = {"name": "a", "parent": "c", "minCount": 2, "topology": {"required": "rack"}}
+    tree = {"minGroupCount": 1, "groups": [leaf], "composites": [{"name": "c", "disruptionMode": "All"}]}
+    tree = {**GANG, "composite": tree, "disruptionMode": "All"}
+    for name, spec in {"full": full, "tree": tree, "basic": {"schedulingPolicy": {"basic": {}}}}.items():
         assert (await cluster.create(group(name, spec)))["spec"] == spec
 
 

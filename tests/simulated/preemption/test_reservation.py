@@ -118,7 +118,9 @@ def test_time_alone_costs_no_attempts_no_writes_and_no_timer_for_each_pod(make_s
     start(sim, node("n1"), pod("forever", 4, node="n1"), *(job(f"p{i}", 1 + i % 4) for i in range(200)))
     before = sim.attempts, len(sim.calls)
     sim.advance(10_000)
-    assert (sim.attempts, len(sim.calls)) == before
+    # The node on which room was held is guarded against scale-down once, and released.
+    assert [sent.call.path for sent in sim.calls[before[1] :]] == ["/api/v1/nodes/n1"] * 4
+    assert sim.attempts == before[0]
     assert len(sim.core.timers) < 100
     assert sim.next_deadline() > sim.now + 10_000
 

@@ -24,4 +24,7 @@ def test_a_workloads_group_takes_what_a_pod_group_takes():
             return schema
         return {key: rules(value) for key, value in schema.items() if key != "description"}
 
-    assert rules(spec_fields("workloads")["group"]["properties"]) == rules(spec_fields("podgroups"))
+    expected = rules(spec_fields("podgroups"))
+    # It describes Kubernetes' own groups, which a Workload has none of.
+    del expected["composite"]
+    assert rules(spec_fields("workloads")["group"]["properties"]) == expected
