@@ -11,15 +11,19 @@ from muster.sandbox.operators import open_crd
 from tests.support.builders import namespace
 from tests.support.manual import OBJECTS, TENANT_TREES
 
-# Kubernetes' own gangs, which no server that the tests can start has.
-TOO_NEW = "scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1beta1"
+# Kinds that no server which the tests can start has in that version.
+TOO_NEW = (
+    ("scheduling.k8s.io/v1alpha3", "CompositePodGroup"),
+    ("scheduling.k8s.io/v1beta1", "PodGroup"),
+    ("resource.k8s.io/v1", "DeviceTaintRule"),
+)
 
 
 @pytest.mark.needs_1_34
 async def test_every_object_example_is_accepted_by_the_api_server(cluster):
     others = [kind.watched for each in built_in() for kind in (each, *each.reads)]
     await cluster.install_crds(*map(open_crd, others))
-    objects = [(page, each) for page, each in OBJECTS if each["apiVersion"] not in TOO_NEW]
+    objects = [(page, each) for page, each in OBJECTS if (each["apiVersion"], each["kind"]) not in TOO_NEW]
     for page, tree in TENANT_TREES:
         imported = CliRunner().invoke(main, ["import", "-"], input=yaml.safe_dump(tree))
         assert imported.exit_code == 0, f"{page}: {imported.output}"
