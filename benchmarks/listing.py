@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import usage
 from benchmarks.checkout import THIS
 from benchmarks.race import Figures, each
 from benchmarks.scenarios import Manifest
@@ -26,7 +25,10 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 async def run(waiting: int = WAITING) -> Figures:
-    """All wait in one namespace and one queue, which is the worst case: half as pods, and half as Jobs."""
+    """All wait in one namespace and one queue, which is the worst case: half as pods, and half as Jobs.
+
+    The scheduler may still be writing their conditions and events.
+    """
     async with stage(THIS.crds(), _setting()) as api:
         await api.create(_pod("filler"))
         await each(map(_work, range(waiting)), api.create)
@@ -34,7 +36,9 @@ async def run(waiting: int = WAITING) -> Figures:
         viewer = api.plane.write_kubeconfig(token=api.plane.service_account_token("viewer", "team"))
 
         async def all_placed() -> bool:
-            await usage.at_rest(muster.child, seconds=2)
+            await asyncio.sleep(2)
+            if not await api.find("JobReport/team/muster"):
+                return False
             rows = json.loads((await _timed(viewer, "-ojson"))[1])["jobs"]
             return {row["position"] for row in rows if row["reason"] == "WaitingForQuota"} == {
                 *range(1, waiting + 1)
