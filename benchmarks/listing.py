@@ -11,11 +11,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import usage
 from benchmarks.checkout import THIS
 from benchmarks.race import Figures, each
 from benchmarks.scenarios import Manifest
 from benchmarks.stage import stage
-from muster.sandbox.builders import GPU, job, manifest, namespace, node, pod
+from muster.sandbox.builders import GPU, manifest, namespace, node, pod
 from muster.sandbox.bundled import bundled
 from muster.sandbox.waiting import eventually
 
@@ -25,10 +26,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 async def run(waiting: int = WAITING) -> Figures:
-    """All wait in one namespace and one queue, which is the worst case: half as pods, and half as Jobs.
-
-    The scheduler may still be writing their conditions and events.
-    """
+    """Pods that wait in one namespace and one queue, the worst case. A row costs the same for any kind."""
     async with stage(THIS.crds(), _setting()) as api:
         await api.create(_pod("filler"))
         await each(map(_work, range(waiting)), api.create)
@@ -36,9 +34,7 @@ async def run(waiting: int = WAITING) -> Figures:
         viewer = api.plane.write_kubeconfig(token=api.plane.service_account_token("viewer", "team"))
 
         async def all_placed() -> bool:
-            await asyncio.sleep(2)
-            if not await api.find("JobReport/team/muster"):
-                return False
+            await usage.at_rest(muster.child, seconds=2)
             rows = json.loads((await _timed(viewer, "-ojson"))[1])["jobs"]
             return {row["position"] for row in rows if row["reason"] == "WaitingForQuota"} == {
                 *range(1, waiting + 1)
@@ -86,10 +82,7 @@ def _pod(name: str) -> Manifest:
 
 
 def _work(index: int) -> Manifest:
-    name = f"sweep-{index:05}-{index * 2654435761 % 2**32:08x}"
-    if index % 2:
-        return _pod(name)
-    return job(name, 1, _pod(name), namespace="team", labels={THIS.queue_label: "main"}, suspend=True)
+    return _pod(f"sweep-{index:05}-{index * 2654435761 % 2**32:08x}")
 
 
 if __name__ == "__main__":

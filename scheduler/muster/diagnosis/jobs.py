@@ -55,9 +55,7 @@ class _Live(NamedTuple):
 async def read_jobs(client: Client, namespace: str) -> Listing:
     """Of one namespace, or with none of all."""
     warnings: list[str] = []
-    reports, pods, jobs = await asyncio.gather(
-        _reports(client, namespace, warnings), _few(client, _POD, namespace), _few(client, JOB, namespace)
-    )
+    reports = await _reports(client, namespace, warnings)
     rows: list[JobRow] = []
     for report in reports or ():
         try:
@@ -67,6 +65,15 @@ async def read_jobs(client: Client, namespace: str) -> Listing:
         rows += unpacked
         if left_out := report.count - len(unpacked):
             warnings.append(f"the last {left_out} jobs in line in {report.metadata.namespace} are left out")
+    pods, jobs = await asyncio.gather(
+        _few(
+            client,
+            _POD,
+            namespace,
+            sum(row.running + (row.kind == _POD.name and row.waiting) for row in rows),
+        ),
+        _few(client, JOB, namespace, sum(row.kind == JOB.name for row in rows)),
+    )
     if reports is None and (pods is None or jobs is None):
         raise NoReports(warnings[0])
     rows = _caught_up(rows, reports or [], _Live(pods, jobs))
@@ -88,7 +95,9 @@ async def _reports(client: Client, namespace: str, warnings: list[str]) -> list[
         return None
 
 
-async def _few(client: Client, kind: Kind[T], namespace: str) -> list[T] | None:
+async def _few(client: Client, kind: Kind[T], namespace: str, at_least: int) -> list[T] | None:
+    if at_least > PAGE_SIZE:
+        return None
     try:
         page = await read_page(client, kind, {"limit": str(PAGE_SIZE)}, namespace)
     except ReadFailed as failure:
