@@ -125,7 +125,8 @@ class Account(Ledger):
     def claim_changed(self, key: str, old: Claim | None, new: Claim | None) -> list[Grant]:
         """Returns the writes that this version shows to have left nothing behind."""
         written_off = key in self._written_off
-        self.write_off(key, False)
+        if written_off:
+            self.write_off(key, False)
         before = self._allocated.pop(key, None)
         grant = Grant.of(new, new.status.allocation) if new and new.status.allocation is not None else None
         if grant:
@@ -133,7 +134,8 @@ class Account(Ledger):
             self._own(grant, 1)
         if before:
             self._own(before, -1)
-        self.write_off(key, written_off)
+        if written_off:
+            self.write_off(key)
         consumers = set(new.consumers if new else ())
         for uid in consumers:
             self._reserved.setdefault(uid, set()).add(key)
@@ -192,6 +194,8 @@ class Account(Ledger):
     def has_room(self, grant: Grant) -> bool:
         """Whether its devices, which must be published, are free of the other claims on the server."""
         stored, published = self.stored, self._supply.devices
+        if not (grant.shares or any(stored.busy(each) or published[each].counters for each in grant.devices)):
+            return True
         own = [write.grant for write in self.writes.get(grant.key, ())]
         own += [self._allocated[grant.key]] if grant.key in self._allocated else []
         wanted: list[tuple[DeviceId, Amounts | None]] = [(device, None) for device in grant.devices]

@@ -128,6 +128,8 @@ class Claims:
         return [(self.wants(demand, served), mask if len(groups) > 1 else None) for served, mask in groups]
 
     def wants_on(self, demand: Demand, node: Node) -> Wants | Rejection:
+        if not demand.extended:
+            return self.wants(demand)
         return self.wants(demand, node.offered.intersection([ask.resource for ask in demand.extended]))
 
     def wants(self, demand: Demand, served: frozenset[str] = frozenset()) -> Wants | Rejection:

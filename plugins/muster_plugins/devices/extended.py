@@ -51,10 +51,12 @@ class Extended:
         """Implicit names are served once a pod uses them. Otherwise each class would be on every node."""
         found = False
         for resource in shape.requests:
-            if resource.startswith(IMPLICIT) and resource not in self.resources:
+            if resource in self.resources:
+                found = True
+            elif resource.startswith(IMPLICIT):
                 self.resources.add(resource)
                 self._resolve()
-            found = found or resource in self.resources
+                found = True
         return found
 
     def classes_changed(self) -> bool:

@@ -90,6 +90,9 @@ class InUse:
         return left
 
     def admits(self, offer: Offer) -> bool:
+        device, share = offer
+        if share is None and not device.counters:
+            return device.id not in self.whole and device.id not in self.shares
         return self.copies(offer) > 0
 
     def copies(self, offer: Offer) -> int:

@@ -194,6 +194,7 @@ class Engine:
 
     def end_list(self, kind: AnyKind) -> None:
         self.store.end_list(kind.resource)
+        self.cache.update_offers()
 
     def put(self, kind: AnyKind, raw: RawObject) -> None:
         self.store.put(kind, raw)
