@@ -1,10 +1,12 @@
 """Fixtures for tests on a real API server. Nothing starts until a test asks for it."""
 
+import gc
 from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, configuration, settings
 
+from muster.cli.run import tune_garbage_collector
 from muster.sandbox.bundled import bundled
 from muster.sandbox.cluster import Cluster
 from muster.sandbox.control_plane import SYSTEM_NAMESPACE, ControlPlane
@@ -31,6 +33,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "start_muster" in item.fixturenames:
             item.add_marker("end_to_end")
+
+
+def pytest_collection_finish():
+    """Otherwise each collection of garbage walks through all the tests."""
+    tune_garbage_collector()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

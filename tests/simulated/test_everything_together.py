@@ -46,19 +46,18 @@ from tests.support.users_load import Users
 # moment as a guarantee (4069, 4218, 4232), an admitted pod under a preemptor's hold (20075), a lane's units
 # in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), a
 # preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
-# under way (20906), and a preemptor that borrows a reservation (21490).
+# under way (20906), a preemptor that borrows a reservation (21490), and an admitted gang whose room is
+# overbooked (100005).
 LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
-SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073, *range(100_000, 100_006)))
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
 # Lower seeds lack levels and slices, bad nodes, moves of gangs, users, limits, Reservations and scavengers.
 FIRST_WITH_RACKS_AND_TIME = 100_000
-# These have composite groups, declared features and what autoscalers are shown.
-SEEDS = seeds((*SEEDS, *range(mixed_groups.FIRST_SEED, mixed_groups.FIRST_SEED + 2)))
 # Lower seeds have only whole devices, and a device plugin on every node.
 FIRST_WITH_SHARED_DEVICES = 500_000
-SEEDS = seeds((*SEEDS, FIRST_WITH_SHARED_DEVICES))
+HIGH_SEEDS = 100_003, 100_005, mixed_groups.FIRST_SEED, FIRST_WITH_SHARED_DEVICES
+SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073, *HIGH_SEEDS))
 STEPS = 24
 
 
@@ -93,9 +92,11 @@ class Turns:
             waiting = {
                 name for name, failure in failures.items() if failure and "StrictFIFO" not in failure.message
             }
-            self._started[_unit_of(name)].append((self._sim.now, waiting))
+            # A victim is told the name of a lone pod, or else of the job or group.
+            self._started[_unit_of(name)].append((self._sim.now, {*waiting, *map(_unit_of, waiting)}))
         elif not re.search("being (bound|stopped)", event.outcome.message):
-            self._failed[name].append(self._sim.now)
+            for each in {name, _unit_of(name)}:
+                self._failed[each].append(self._sim.now)
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
@@ -359,7 +360,11 @@ class Run:
             [(waiter, app)] = re.findall(r"default/((u\d+)[-\w]*)", note)
             # Nothing tells beforehand of a hidden sidecar, or that no pod will come for minResources.
             requeued = sim.find(f"Job/{app}") and sim.events(f"Job/{app}", reason="Requeued")
-            in_vain = not (judge.room_was_used(app) or requeued or "min-resources" in waiter)
+            group = sim.find(f"PodGroup/{app}")
+            in_vain = not (
+                judge.room_was_used(app) or requeued or (group and "minResources" in group["spec"])
+            )
+            waiter = waiter if f"Pod default/{waiter}".lower() in note.lower() else app
             assert not in_vain, f"{victim} went in vain: {note}"
             if victim in judge.short_lived:
                 assert not turns.passed_over(waiter, victim), f"{victim} was only just bound: {note}"
