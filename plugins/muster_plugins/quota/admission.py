@@ -1,6 +1,6 @@
 """Turns a unit into the options that its queue has quota for, or says why there are none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from muster_plugins.quota.ledger import QuotaLedger
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import MAY_STOP_SEARCH, TRY_NEXT_FLAVOR
 from muster_plugins.quota.sharing import claim_names
-from muster_plugins.quota.shortages import HELD, UNREACHABLE, WAITING, Shortages
+from muster_plugins.quota.shortages import HELD, UNREACHABLE, WAITING, Shortages, demand_of
 from muster_plugins.quota.stamp import Stamp, stamp_of
 from muster_plugins.quota.subjects import Claims, Setup, Shortage
 from muster_plugins.quota.work_limits import WorkLimits
@@ -202,7 +202,9 @@ class Admission:
         holds = timeline.against(unit) if timeline.quota_holds else ()
 
         def offer(assignment: Assignment) -> Option | Rejection:
-            kept = self._withheld(queue, unit, holds, assignment.request) if holds else None
+            kept = holds and self._withheld(
+                queue, unit, holds, assignment.request, demand_of(sets, option.need)
+            )
             return kept or self._option(queue, unit, option, sets, assignment)
 
         borrows_last = queue.spec.flavor_fungibility.when_can_borrow == TRY_NEXT_FLAVOR
@@ -282,8 +284,13 @@ class Admission:
             for pair, amount in (request.items() if holds else ())
         )
 
-    def _withheld(self, queue: Queue, unit: Unit, holds: Sequence[Hold], request: Usage) -> Rejection | None:
-        """Why quota that is unused is not to be had."""
+    def _withheld(
+        self, queue: Queue, unit: Unit, holds: Sequence[Hold], request: Usage, demand: Hashable
+    ) -> Rejection | None:
+        """Why quota that is unused is not to be had.
+
+        The subject is that of a plain shortage, or a backlog would change class whenever quota is freed.
+        """
         for pair, amount in request.items():
             own, lent = self.kept(queue, holds, pair, not queue.within_quota({pair: amount}))
             if (own or lent) and amount + own + lent > queue.available(pair):
@@ -291,7 +298,7 @@ class Admission:
                 if not own:
                     message = f"it would borrow {pair[1]} in flavor {pair[0]}"
                     message += " that its lender has long been waiting for"
-                subject = Shortage(queue.name, ((pair, amount),), None, self._shortages.exempt(unit))
+                subject = Shortage(queue.name, ((pair, amount),), demand, self._shortages.exempt(unit))
                 return Rejection(message, reason=HELD, subject=subject)
         return None
 

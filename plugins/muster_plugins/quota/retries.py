@@ -4,8 +4,9 @@ Freed quota goes down the line and stops when it is used up: waiters are picked 
 what is left after the last. So a departure costs a few attempts however many queues could have borrowed.
 """
 
+import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from itertools import islice
 from operator import attrgetter, itemgetter
@@ -18,6 +19,7 @@ from muster_plugins.quota.ledger import Account, QuotaLedger, usage_of
 from muster_plugins.quota.limits import Pair, Usage
 from muster_plugins.quota.objects import NEVER
 from muster_plugins.quota.order import Order
+from muster_plugins.quota.policy import NO_QUEUE
 from muster_plugins.quota.stamp import stamp_of
 from muster_plugins.quota.subjects import Shortage, Victims
 from muster_plugins.quota.tree import Tenant
@@ -68,12 +70,15 @@ class Retries:
         self._own: dict[str, None] = {}
         self._searches: deque[Victims] = deque()
         self._eased = self._outgrown = False
+        # By queue, the searches that have failed since they were last due.
+        self._failed: dict[str, set[Hashable]] = {}
         self._credit, self._credited_at = float(_SEARCH_BURST), cluster.now()
         self._alarm = cluster.reconciler(_ring)
 
     def placement_changed(self, old: Placement | None, new: Placement | None) -> None:
         if freed := self._queue_of(old):
             self._freed[freed.root] = self._own[freed.name] = None
+            self._failed.pop(freed.name, None)
         taker = self._queue_of(new)
         self._eased |= old is not None
         # Held room cannot be taken back, but the pod that has moved into it can. A newcomer takes only
@@ -253,6 +258,7 @@ class Retries:
                 due = (each for each in subjects if self._outgrown or each.had_candidates)
                 self._searches.extend(sorted(filter(self._may_find, due), key=self._borrows))
                 self._eased = self._outgrown = False
+                self._failed.clear()
                 self._credit -= len(subjects) > _SEARCH_BURST
             elif guarantees_only and self._borrows(self._searches[0]):
                 return None
@@ -279,9 +285,23 @@ class Retries:
                 for request in subject.requests
             )
 
-        likely = ((each, unit) for each in subjects if self._may_find(each) for unit in waiting.untried(each))
+        likely = ((e, unit) for e in subjects if self._may_find(e) for unit in self._unsearched(e, waiting))
         hopeful = (unit for each, unit in likely if not in_vain(each, unit))
         return min(hopeful, key=partial(_place, waiting), default=None)
+
+    def _unsearched(self, subject: Victims, waiting: Waiting[Any]) -> Iterable[Unit]:
+        """Each user has classes of their own, but the same victims unless holds tell users apart."""
+        timeline, untried = self._cluster.timeline, waiting.untried(subject)
+        if not (untried and self._catalog.forest.queues[subject.queue].limits.by_past_usage):
+            return untried
+
+        def search(unit: Unit) -> Hashable:
+            usable = frozenset(each for hold in timeline.usable(unit) for each in hold.placements)
+            return waiting.cause(unit), usable, frozenset(hold.owner for hold in timeline.against(unit))
+
+        failed = self._failed.setdefault(subject.queue, set())
+        failed.update(map(search, waiting.tried(subject)))
+        return (unit for unit in untried if search(unit) not in failed)
 
     def _borrows(self, subject: Victims) -> bool:
         queue = self._catalog.forest.queues.get(subject.queue)
@@ -294,7 +314,8 @@ class Retries:
         if queue is None:
             return False
         if not subject.requests:
-            return True
+            # With no policy to preempt by, only work with no queue can go.
+            return queue.spec.preemption.enabled or self._cluster.running.lowest(NO_QUEUE) < math.inf
         reclaims = queue.spec.preemption.reclaim_within_cohort != NEVER
         # Its queue's held room may be open to it.
         held = account.held if (account := self._ledger.accounts.get(queue.name)) else {}

@@ -1,6 +1,6 @@
 """What a unit is told when its queue cannot give it enough quota now."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
 
 from muster.framework import Cluster, Controller, Failure, Hold, Rejection, Unit, format_amount
@@ -42,7 +42,7 @@ class Shortages(Controller[None]):
         def within(room: Room) -> Assignments:
             return Assignments(sets, need, room, self._agree)
 
-        demand = need, tuple((pod_set.offered.key, len(pod_set.members)) for pod_set in sets)
+        demand = demand_of(sets, need)
         ever = within(queue.ceiling)
         if next(iter(ever), None) is None:
             limits = "; ".join(
@@ -101,6 +101,10 @@ class Shortages(Controller[None]):
                 else:
                     self.cluster.wake(unit_key)
                 await self.cluster.sleep(0)
+
+
+def demand_of(sets: Sequence[Alike], need: int) -> Hashable:
+    return need, tuple((pod_set.offered.key, len(pod_set.members)) for pod_set in sets)
 
 
 def _amount(pair: Pair, amount: float) -> str:

@@ -98,6 +98,12 @@ class Waiting(Protocol[D]):
     def untried(self, demand: D) -> Iterable[Unit]:
         """Of each equivalence class not tried since the plugin's last hint: its first, and its shortest."""
 
+    def tried(self, demand: D) -> Iterable[Unit]:
+        """Of each equivalence class that has failed since the plugin's last hint, its first."""
+
+    def cause(self, unit: Unit) -> Hashable:
+        """Equal for units that failed alike. Past usage alone may keep them in different classes."""
+
     def best_rank(self, demand: D) -> Any:
         """No unit that waits on this demand, tried or not, has a lower rank."""
 

@@ -203,6 +203,15 @@ class Blocked:
         waiting = idle(self.classes.get(demand, ()))
         return [unit for alike in waiting if alike.serial < self.hinted for unit in alike.samples]
 
+    def tried(self, demand: Hashable) -> list[Unit]:
+        waiting = idle(self.classes.get(demand, ()))
+        return [alike.first.unit for alike in waiting if alike.serial >= self.hinted]
+
+    def cause(self, unit: Unit) -> Hashable:
+        alike = self._entries[unit.key].equivalence
+        assert alike is not None
+        return alike.cause._replace(past_usage=None)
+
     def best_rank(self, demand: Hashable) -> Rank:
         return min(alike.first.rank for alike in self.classes[demand])
 
