@@ -10,6 +10,7 @@ import click
 import numpy as np
 
 from benchmarks.days import DAY, GPUS_PER_NODE, HOUR, NODES, Job, Replay, nodes, pods, run_time
+from muster.cli.run import tune_garbage_collector
 from muster.framework import labels
 from muster.offline import Simulation
 from muster.sandbox import Manifest
@@ -72,6 +73,7 @@ def gpu_hours(seed: int, seconds: int, size: int = NODES, *, by_usage: bool = Tr
 @click.option("--by-age", is_flag=True, help="For comparison: the queue does not go by past usage.")
 def main(first: int, runs: int, days: int, size: int, by_age: bool) -> None:
     """Print each user's GPU-hours, how far the most is above the least, and the GPUs' use."""
+    tune_garbage_collector()
     columns = ["Seed", *users(size), "Most above least, %", "GPU use, %"]
     click.echo(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
 

@@ -78,15 +78,21 @@ class Reservation(Plugin[_Lack]):
 
     async def remedy(self, attempt: Attempt) -> bool:
         unit, failure = attempt.unit, attempt.failure
+        lacks_nodes = failure.helpable is not None and failure.helpable.any()
+        if lacks_nodes and self._quota.holds_for(unit):
+            await self.cluster.running.catch_up()
         if not attempt.current:
             return False
         self._nodes.failed(unit, failure)
-        self._quota.failed(unit, failure)
-        if failure.helpable is None or not failure.helpable.any():
+        if lacks_nodes and self._quota.holds_for(unit):
+            self._nodes.take_over(unit)
+        holder = self._nodes.holders.get(unit.key)
+        self._quota.failed(unit, failure, has_nodes=holder is not None)
+        if not (lacks_nodes or holder):
             failure.projected_start = self._quota.projected_start(unit)
             return False
         lack, message = _Lack(unit.standing.lane, Occupancy.needs(unit.pods)), ""
-        if holder := self._nodes.holders.get(unit.key):
+        if holder:
             start = failure.projected_start = holder.forecast.start
             message = HELD + (f", and it should start by {timestamp(start)}." if start else ".")
         elif self._nodes.holders and self._kept_out(attempt, lack.needs):
@@ -128,10 +134,12 @@ class Reservation(Plugin[_Lack]):
             quota.started(event.unit)
         elif type(event) is NodeChanged and (node := event.new or event.old):
             nodes.node_changed(node.name)
+            quota.nodes_changed()
         elif type(event) is HoldChanged:
             nodes.hold_changed(event.old, event.new)
         elif type(event) is ObjectChanged and _version(event.old) != _version(event.new):
             nodes.outdate_all()
+            quota.nodes_changed()
 
     def _unit_changed(self, old: Unit, new: Unit | None) -> None:
         nodes, quota, patience = self._nodes, self._quota, self._patience

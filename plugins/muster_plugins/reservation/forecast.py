@@ -72,9 +72,7 @@ class Forecaster:
     def for_nodes(self, prospect: Prospect) -> Forecast | None:
         """None if it would not fit even with all work ended. Counting proposes, and a what-if decides."""
         cluster, (unit, reach, aside, before, *_) = self._cluster, prospect
-        needs, now, gone = Occupancy.needs(unit.pods), cluster.now(), set(aside)
-        ends = ((hold, end_of(hold, now)) for hold in cluster.holds.values())
-        held = {p: end for hold, end in ends if end is not None for p in hold.placements if p not in gone}
+        needs, now, held = Occupancy.needs(unit.pods), cluster.now(), self._held(aside)
         endings = cluster.running.endings(dict(needs), aside, held)
         openings, domains = Openings(*endings.openings(needs, reach), len(reach)), Domains(cluster, unit)
         own = [placement.row for placement in before.placements] if before else []
@@ -89,9 +87,13 @@ class Forecaster:
             tier, found = cluster.line.tier(unit), None
             for nodes in choices:
                 assert start is not None
-                if found := self._confirm(
-                    unit, nodes, start, self._endings([endings.ended(nodes, start)], held)
-                ):
+                ended = self._endings([endings.ended(nodes, start)], held)
+                found = self._confirm(unit, nodes, start, ended)
+                if not found and before and before.start and unit.standing.lane and not self.has_quota(unit):
+                    found = self._once_repaid(unit, nodes, ended, held, max(start, before.start))
+                    if not found:
+                        return None
+                if found:
                     found = found._replace(counted=(start, choices[0].tobytes()))
                     break
             else:
@@ -116,6 +118,19 @@ class Forecaster:
         if plan is None or any(each.time is None for each in endings):
             return None
         return self._forecast(plan, endings)
+
+    def _once_repaid(
+        self, unit: Unit, nodes: Mask, ended: list[_Ending], held: Mapping[Placement, float], latest: float
+    ) -> Forecast | None:
+        """Backfill may have taken a holder's quota to other nodes. It must be back by the `latest` time."""
+        endings = [e for e in self._of_lane(unit, held) if e.time is not None and e.time <= latest]
+        with self._cluster.what_if() as what_if:
+            for ending in ended:
+                what_if.remove(ending.placement)
+            needed, _ = self._fewest(endings, partial(self.has_quota, unit))
+        both = sorted({*ended, *needed}, key=lambda each: each.time or latest)
+        plan = self._after(_starting(unit, latest), both, nodes)
+        return plan and self._forecast(plan, both, needed[-1] if needed else None)
 
     def _search(
         self, unit: Unit, nodes: list[str], held: Mapping[Placement, float], earliest: float | None
@@ -158,19 +173,36 @@ class Forecaster:
         uids = frozenset(each.placement.pod.uid for each in awaited)
         return Forecast(plan.placements, uids, awaited[-1].ends, awaited[-1].time)
 
-    def for_quota(self, unit: Unit) -> Forecast | None:
-        """None if even all of its tenant's pods that will finish leave too little, or no node to hope for."""
+    def for_quota(self, unit: Unit, before: Forecast | None = None) -> Forecast | None:
+        """None if even all of its tenant's pods that will finish leave too little, or no node to hope for.
+
+        `before` is its last forecast, if neither it nor any node has changed since.
+        """
         if self.has_quota(unit):
             return Forecast()
-        endings = self._endings([self._cluster.running.of(unit.standing.lane)], {}, Ends.IF_STOPPED)
-        needed, enough = self._fewest(endings, partial(self.has_quota, unit))
+        endings = self._of_lane(unit, held := self._held())
+        likely = sum(each.placement.pod.uid in before.awaited for each in endings) if before else 0
+        needed, enough = self._fewest(endings, partial(self.has_quota, unit), likely)
         if not enough:
             return None
-        outcome = self._outcome(unit, needed)
-        if not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable)):
-            return None
+        if not (before and before.awaited):
+            outcome = self._outcome(unit, needed)
+            if not (isinstance(outcome, Plan) or self._ranked(unit, outcome.helpable, list(held))):
+                return None
         awaited = frozenset(each.placement.pod.uid for each in needed)
         return Forecast((), awaited, needed[-1].ends, needed[-1].time)
+
+    def _held(self, aside: Iterable[Placement] = ()) -> dict[Placement, float]:
+        """When the work for which room is held will have ended, where that is known."""
+        now, gone = self._cluster.now(), set(aside)
+        ends = ((hold, end_of(hold, now)) for hold in self._cluster.holds.values())
+        return {p: end for hold, end in ends if end is not None for p in hold.placements if p not in gone}
+
+    def _of_lane(self, unit: Unit, held: Mapping[Placement, float]) -> list[_Ending]:
+        """The work of its queue that will finish, whether that runs or has room held."""
+        lane, holds = unit.standing.lane, self._cluster.holds
+        own = [p for p in held if (standing := holds[p.held_for].standing) and standing.lane == lane]
+        return self._endings([self._cluster.running.of(lane), own], held, Ends.IF_STOPPED)
 
     def _ranked(
         self,
@@ -229,12 +261,17 @@ class Forecaster:
                     )
         return [ending for _, ending in sorted(found, key=lambda each: each[0])[:_MAX_REMOVED]]
 
-    def _fewest(self, endings: list[_Ending], test: Callable[[], T]) -> tuple[list[_Ending], T | None]:
-        """The fewest of the endings, in their order, after which the test passes, and its answer."""
+    def _fewest(
+        self, endings: list[_Ending], test: Callable[[], T], likely: int = 0
+    ) -> tuple[list[_Ending], T | None]:
+        """The fewest of the endings, in their order, after which the test passes, and its answer.
+
+        It gallops up or down from the `likely` number, and then bisects.
+        """
         too_few, needed, gone, found = 0, 0, 0, None
+        count, step = max(likely, 1), 1
         with self._cluster.what_if() as what_if:
             while (needed - too_few > 1) if found else (too_few < len(endings)):
-                count = (too_few + needed) // 2 if found else min(2 * too_few + 1, len(endings))
                 for ending in endings[gone:count]:
                     what_if.remove(ending.placement)
                 for ending in endings[count:gone]:
@@ -244,6 +281,10 @@ class Forecaster:
                     needed, found = count, outcome
                 else:
                     too_few = count
+                count = (
+                    max(needed - step, (too_few + needed) // 2) if found else min(count + step, len(endings))
+                )
+                step *= 2
         return endings[:needed], found
 
 

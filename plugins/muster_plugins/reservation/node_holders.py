@@ -52,11 +52,28 @@ class NodeHolders(Controller[None]):
         return ()
 
     def failed(self, unit: Unit, failure: Failure) -> None:
-        if failure.helpable is None or not failure.helpable.any():
+        holder = self.holders.get(unit.key)
+        if holder and holder.forecast.start and failure.helpable is None and failure.quota:
+            # Backfill takes a holder's quota with its room. A forecast tells whether it is back in time.
+            holder.outdated = True
+            self.mark(None)
+        elif failure.helpable is None or not failure.helpable.any():
             self.unit_changed(unit.key, None)
         elif unit.key not in self.waiters.by_key:
             self.waiters.put(unit)
             self._alarms.when_starving(None, unit)
+
+    def take_over(self, unit: Unit) -> None:
+        """Hold nodes at once for a waiter whose quota was held, or later work would take that meanwhile."""
+        if not self._may_hold(unit):
+            return
+        displaced = None
+        if len(self.holders) >= self._most:
+            displaced = self._to_displace(unit) or self._last_behind(unit)
+            if displaced is None:
+                return
+        self._admit(unit, displaced)
+        self.mark(None)
 
     def unit_changed(self, key: str, new: Unit | None) -> None:
         """`new` is None if it no longer waits for nodes."""
@@ -159,7 +176,7 @@ class NodeHolders(Controller[None]):
         if self._invited and now >= self._paused_until:
             self._invited = False
             while (unit := self._next()) is not None:
-                self._admit(unit)
+                self._admit(unit, self._to_displace(unit) if len(self.holders) >= self._most else None)
                 await cluster.sleep(0)
                 await self._renew()
         times = [*patience.cooldown_ends(_NODES), *map(patience.deadline, self.holders.values())]
@@ -230,8 +247,12 @@ class NodeHolders(Controller[None]):
         tier = self.cluster.line.tier(unit)
         return [each for each in self.holders.values() if _outranks(unit, tier, each.unit, each.tier)]
 
-    def _admit(self, unit: Unit) -> None:
-        displaced = self._to_displace(unit) if len(self.holders) >= self._most else None
+    def _last_behind(self, unit: Unit) -> Holder | None:
+        """Of the holders that differ from it in line only by being younger."""
+        equals = (each for each in reversed(self.holders.values()) if among(each.unit) == among(unit))
+        return next((each for each in equals if each.unit.standing.since > unit.standing.since), None)
+
+    def _admit(self, unit: Unit, displaced: Holder | None) -> None:
         beaten = next(iter(self._beaten(unit)), None)
         if beaten is None:
             turn = self._last_turn = self._last_turn + 1

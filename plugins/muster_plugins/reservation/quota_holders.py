@@ -45,6 +45,8 @@ class QuotaHolders(Controller[Scope]):
         self.waiters: dict[str, _Waiter] = {}
         self._reserved: dict[Scope, Reserved] = {}
         self._awaited: dict[str, set[Scope]] = {}
+        # Those whose holder was found to have nodes to hope for, since it or any node last changed.
+        self._hopeful: set[Scope] = set()
         self._next_forecast = 0.0
 
     def keys(self) -> Iterable[Scope]:
@@ -54,10 +56,15 @@ class QuotaHolders(Controller[Scope]):
         own = self._own(Scope(Held.QUOTA, unit.standing.lane), unit.key)
         return own.forecast.start if own else None
 
-    def failed(self, unit: Unit, failure: Failure) -> None:
+    def holds_for(self, unit: Unit) -> bool:
+        return self._own(Scope(Held.QUOTA, unit.standing.lane), unit.key) is not None
+
+    def failed(self, unit: Unit, failure: Failure, *, has_nodes: bool) -> None:
+        """Nodes that are held for it are charged to its queue already."""
         lane, scopes = unit.standing.lane, list[Scope]()
         if failure.helpable is None and failure.quota:
-            scopes = [Scope(Held.QUOTA, lane), *([Scope(Held.GUARANTEE, lane)] if failure.guaranteed else ())]
+            scopes = [] if has_nodes else [Scope(Held.QUOTA, lane)]
+            scopes += [Scope(Held.GUARANTEE, lane)] if failure.guaranteed else []
         if not scopes and unit.key not in self.waiters:
             return
         waiter = self.waiters.setdefault(unit.key, _Waiter())
@@ -86,8 +93,12 @@ class QuotaHolders(Controller[Scope]):
         for scope in waiter.scopes:
             if reserved := self._own(scope, key):
                 reserved.unit = new
+                self._hopeful.discard(scope)
             if reserved or scope.held is Held.GUARANTEE:
                 self.mark(scope)
+
+    def nodes_changed(self) -> None:
+        self._hopeful.clear()
 
     def pod_ended(self, uid: str) -> None:
         for scope in self._awaited.get(uid, ()):
@@ -134,7 +145,8 @@ class QuotaHolders(Controller[Scope]):
         reserved = Reserved(unit, Forecast(), now)
         if scope.held is Held.QUOTA:
             self._next_forecast = now + INTERVAL_SECONDS
-            forecast = self._forecaster.for_quota(unit)
+            known = before.forecast if before and scope in self._hopeful else None
+            forecast = self._forecaster.for_quota(unit, known)
             if forecast is None:
                 self._patience.cool_down(scope, unit, self._patience.pause)
                 return False
@@ -143,6 +155,7 @@ class QuotaHolders(Controller[Scope]):
             self._end(scope)
         self._forget(scope)
         self._reserved[scope] = reserved
+        self._hopeful.add(scope)
         for uid in reserved.forecast.awaited:
             self._awaited.setdefault(uid, set()).add(scope)
         self.cluster.hold(self._hold(scope, reserved))
@@ -180,6 +193,7 @@ class QuotaHolders(Controller[Scope]):
 
     def _forget(self, scope: Scope) -> Reserved | None:
         reserved = self._reserved.pop(scope, None)
+        self._hopeful.discard(scope)
         for uid in reserved.forecast.awaited if reserved else ():
             self._awaited[uid].discard(scope)
             if not self._awaited[uid]:
