@@ -333,8 +333,10 @@ class Run:
             members = [each for each in marks if each[ROLE] == role["name"]]
             assert len(members) >= role["minCount"], f"{name} runs without its {role['name']}"
             if "subGroupSize" in role:
-                pairs = Counter(each["pair"] for each in members)
-                assert set(pairs.values()) == {role["subGroupSize"]}, f"{name} runs half a pair: {pairs}"
+                # A pair of which one has succeeded and one has failed does not run.
+                running = {m.get("pair") for m, p in zip(marks, pods, strict=True) if values.is_active(p)}
+                pairs = Counter(each["pair"] for each in members if each["pair"] in running)
+                assert set(pairs.values()) <= {role["subGroupSize"]}, f"{name} runs half a pair: {pairs}"
 
     def check_usage(self):
         if self.devices:
