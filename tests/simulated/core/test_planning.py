@@ -167,3 +167,18 @@ def test_a_pod_with_a_hold_of_its_own_may_still_claim_a_seat_that_is_kept_for_it
     sim.remove("runner")
     sim.advance(5)
     assert (sim.placed(), cluster.holds) == ({waiter.name: "n1"}, {})
+
+
+@pytest.mark.parametrize(("rank", "tries"), [(1, 0), (10, 1)])
+def test_the_end_of_a_hold_wakes_only_those_that_it_kept_out(make_sim, rank, tries):
+    sim = make_sim(NO_REMEDIES)
+    sim.apply(node("n1", 4), pod("runner", 3, node="n1"))
+    sim.settle()
+    hold_on(sim, "n1", 2, owner="stays", rank=1)
+    hold_on(sim, "n1", 2, owner="ends", rank=rank)
+    sim.apply(pod("p", 2, priority=5))
+    sim.settle()
+    before = sim.attempts
+    sim.cluster.release("ends")
+    sim.settle()
+    assert sim.attempts - before == tries

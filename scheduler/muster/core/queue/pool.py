@@ -224,7 +224,8 @@ class Pool:
         if type(event) is PlacementChanged:
             if (gone := event.old) is not None:
                 node, holds = self._nodes.get(gone.node), self._holds.on_node.get(gone.node)
-                if holds and (event.new is None or event.new.pod.shape.requests != gone.pod.shape.requests):
+                freed = event.new is None or event.new.pod.shape.requests != gone.pod.shape.requests
+                if holds and freed and not gone.held_for:
                     helped += self._users(holds.values(), want_room)
         elif type(event) is NodeChanged:
             old, node = event.old, event.new
@@ -237,6 +238,7 @@ class Pool:
                 helped += self._users(self._holds.on_node.get(old.name, {}).values(), want_room)
         elif type(event) is HoldChanged:
             helped += self._new_borrowers(event.old, event.new, want_room)
+            helped += self._no_longer_kept_out(event.old, event.new, want_room)
         for slot, refused in blocked.items():
             if topic in slot.wakes_on:
                 if not _is_renewal(event):
@@ -264,6 +266,19 @@ class Pool:
             # A later start may admit a longer one of the class, though its shortest could backfill before.
             if lends(new, unit) and ((later and len(alike.entries) > 1) or not lends(old, unit))
         ]
+
+    def _no_longer_kept_out(
+        self, old: Hold | None, new: Hold | None, classes: Classes
+    ) -> list[EquivalenceClass]:
+        """Users of other holds on the nodes that it left. Its borrowers had counted on its room already."""
+        if old is None:
+            return []
+        left = set(old.placements).difference(new.placements if new else ())
+        nodes = dict.fromkeys(each.node for each in old.placements if each in left)
+        on_node, lends = self._holds.on_node, self._holds.lends
+        beside = {owner: hold for node in nodes for owner, hold in on_node.get(node, {}).items()}
+        users = self._users(beside.values(), classes)
+        return [alike for alike in users if not all(lends(old, unit) for unit in alike.samples)]
 
     def _not_barred(self, classes: list[EquivalenceClass], node: Node) -> list[EquivalenceClass]:
         """A screen that bars the node is itself a blocker, so its own hint tells when that ends."""
