@@ -145,8 +145,10 @@ class Gang(Plugin[None]):
             requests = annotated(pod_set.name, template, own)
         else:
             requests = requests_of(pod_set.group, spec, needs, template, dialects.topology_of)
-        min_count = 1 if dialects.follows_parallelism(template) else needs.least_like(template)
-        return pod_set._replace(min_count=min_count, topologies=requests)
+        like, least = (
+            (1, 1) if dialects.follows_parallelism(template) else (needs.least_like(template), needs.least)
+        )
+        return pod_set._replace(min_count=like, gang_min_count=least, topologies=requests)
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         key = self.group(pod) or (pod.uid.rpartition("/")[0] if is_placeholder(pod) else "")

@@ -120,6 +120,8 @@ class PodSet(NamedTuple):
     topologies: tuple[TopologyRequest, ...] = ()
     # The key of the gang that its pods belong to.
     group: str = ""
+    # The fewest members with which that gang starts, with those of other jobs.
+    gang_min_count: int = 1
 
     @property
     def topology(self) -> Topology:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.builders import GPU, ZONE, node
+from tests.support.dialects import child, composite
 from tests.support.groups import GROUP, pod_group
 from tests.support.quotas import flavor, group, tenant
 from tests.support.scenarios import (
@@ -91,6 +92,61 @@ def test_jobs_that_make_up_one_gang_between_them_start(sim):
     run(sim, node("n1", 4), *tenants(a=4), pod_group("g", 4))
     run(sim, *work("job", "j", 1, 1, "a", **MEMBER), *work("job", "k", 3, 1, "a", **MEMBER), seconds=15)
     assert running(sim) == {"j": 1, "k": 3}
+
+
+def jobs_of_one_gang(form, queue="a", **topology):
+    """Three Jobs, of which the gang needs all four pods."""
+    sizes = {"j": 1, "k": 2, "l": 1}
+    if form == "PodGroup":
+        made, marks = [pod_group("g", 4, **topology)], dict.fromkeys(sizes, MEMBER)
+    else:
+        made = [composite("g", 3), *(child(name, "g", size, 0)[0] for name, size in sizes.items())]
+        marks = {name: {"schedulingGroup": {"podGroupName": name}} for name in sizes}
+    return [*made, *(work("job", name, size, 1, queue, **marks[name])[0] for name, size in sizes.items())]
+
+
+@pytest.mark.parametrize("form", ["PodGroup", "composite"])
+def test_no_job_of_a_gang_evicts_or_is_resumed_until_all_can_be(sim, form):
+    run(
+        sim,
+        node("n1", 4),
+        *tenants(a=3, b=0, c=1),
+        *work("pods", "b", 3, 1, "b"),
+        *work("pods", "c", 1, 1, "c"),
+    )
+    run(sim, *jobs_of_one_gang(form), seconds=600)
+    assert (stopped(sim), sim.events(reason="Admitted")) == ({}, [])
+    finish_all(sim, "b")
+    finish_all(sim, "c")
+    assert running(sim) == {"j": 1, "k": 2, "l": 1}
+
+
+@CRASHES
+@pytest.mark.parametrize("form", ["PodGroup", "composite"])
+def test_the_jobs_of_a_gang_make_room_together(sim, form, crash):
+    run(sim, node("n1", 5), *tenants(a=5, b=0), *work("pods", "b", 5, 1, "b"))
+    run(sim, *jobs_of_one_gang(form), seconds=30, crash=crash)
+    assert (running(sim), stopped(sim)) == ({"b": 1, "j": 1, "k": 2, "l": 1}, {"b": 4})
+
+
+def test_the_jobs_of_a_gang_are_admitted_to_a_zone_that_has_room_for_all(sim):
+    run(sim, node("small", 2, zone="x"), node("large", 8, zone="y"), *tenants(a=4))
+    run(sim, *jobs_of_one_gang("PodGroup", topology={"required": ZONE}), seconds=15)
+    assert list(sim.placed().values()) == ["large"] * 4
+
+
+def test_autoscalers_are_shown_the_pods_of_every_job_of_a_gang(make_sim):
+    sim = make_sim()
+    run(sim, node("n1", 1), *tenants(a=4), *jobs_of_one_gang("PodGroup"), seconds=130)
+    assert len(sim.pending()) == 4
+    run(sim, node("n2", 3), seconds=15)
+    assert running(sim) == {"j": 1, "k": 2, "l": 1}
+
+
+def test_a_job_starts_once_the_bare_pods_that_its_gang_lacked_have_come(sim):
+    run(sim, node("n1", 4), *tenants(a=4), pod_group("g", 3), *work("job", "j", 1, 1, "a", **MEMBER))
+    run(sim, *work("pods", "p", 2, 1, "a", **MEMBER), seconds=15)
+    assert running(sim) == {"j": 1, "p": 2}
 
 
 @CRASHES

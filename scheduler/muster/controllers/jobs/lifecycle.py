@@ -237,16 +237,25 @@ class Lifecycle(Controller[str]):
                 self.room.keep_for_unit(tracked, plan)
             return _problem("suspend", tracked, reply)
         offer: Offer = plan.unit.detail
+        own_room = [each for each in plan.placements if each.pod.uid.startswith(f"{tracked.key}/")]
         granted = {each.pod_set.name: self._granted(each.pod_set, plan) for each in offer.sets}
         record = self._writer.record(tracked, "Admitted").with_sets(tracked.job, granted)
-        charge = plan.placements[0].pod.shape.annotations.get(labels.CHARGE, "")
+        charge = own_room[0].pod.shape.annotations.get(labels.CHARGE, "")
         reply = await self._writer.write(tracked, adapter.resume(tracked.job, record, size, charge))
         if reply.ok and tracked.phase is Phase.ADMITTED:
             tracked.held_for = record.generation
             for each in offer.sets:
                 if own := tracked.sets.get(each.pod_set.name):
                     own.planned = self.templates.resized(each.template, size)
-            self.room.take(tracked, plan.placements)
+            self.room.take(tracked, own_room)
+            if offer.fellows and (
+                fellow := self._jobs.get(offer.fellows[0].template.uid.removeprefix(adapter.KEY_PREFIX))
+            ):
+                # It is the next to ask for all that are left.
+                rest = tuple(
+                    each for each in plan.placements if not each.pod.uid.startswith(f"{tracked.key}/")
+                )
+                self.room.keep_for_unit(fellow, plan._replace(placements=rest))
             self._events.admitted(tracked, size)
             # The watch may have been quicker than the reply.
             for pod in tracked.live_pods(self.cluster):

@@ -1,10 +1,12 @@
 """What a waiting job puts in the queue."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from muster.controllers.jobs import size_range
+from muster.controllers.jobs.fellows import Fellows
 from muster.controllers.jobs.namespaces import Namespaces
 from muster.controllers.jobs.pod_sets import TrackedSet
 from muster.controllers.jobs.routing import comes_to_us
@@ -21,6 +23,7 @@ T = TypeVar("T")
 
 # The key under which an option's notes carry its size.
 SIZE = "jobs"
+_WAITING_FOR_GROUP = "WaitingForGroup"
 
 
 class CannotStart(Exception):
@@ -46,6 +49,8 @@ class Offer:
     sets: tuple[OfferedSet, ...] = field(compare=False)
     sizes: SizeRange = field(compare=False)
     templates: Templates = field(compare=False)
+    # Of the other waiting Jobs that its gang needs, each at its smallest size.
+    fellows: tuple[PodSet, ...] = field(default=(), compare=False)
 
     def by_set(self, step: SizeStep) -> Iterator[tuple[OfferedSet, Pod, int]]:
         """Each pod set has its fewest pods, and the earlier ones get what the step has beyond those."""
@@ -57,6 +62,10 @@ class Offer:
 
     def pods(self, step: SizeStep) -> tuple[Pod, ...]:
         return tuple(each for _, pod, number in self.by_set(step) for each in copies(pod, range(number)))
+
+    @property
+    def fellows_pods(self) -> tuple[Pod, ...]:
+        return tuple(pod for each in self.fellows for pod in copies(each.template, range(each.count)))
 
 
 class Offers:
@@ -70,9 +79,7 @@ class Offers:
         self._cluster = cluster
         self._namespaces = namespaces
         self._templates = templates
-        self._regroup = regroup
-        # By the key of a gang, the Jobs whose pods belong to it.
-        self._in_gang: dict[str, dict[str, Tracked]] = {}
+        self.fellows = Fellows(cluster, regroup)
 
     def template(self, tracked: Tracked, each: TrackedSet, size: Size) -> Template:
         """Raises `CannotStart`."""
@@ -133,9 +140,11 @@ class Offers:
 
     def _fit_gang_and_namespace(self, tracked: Tracked, job: Job, pod_set: PodSet, sizes: SizeRange) -> bool:
         """Narrows a Job's sizes. False if it cannot have all of its pods. Raises `CannotStart`."""
-        self.join(tracked, pod_set.group)
-        if (members := sizes.pods + self._others(tracked, job)) < pod_set.min_count:
-            raise CannotStart(f"its gang needs {pod_set.min_count} members, and with its pods has {members}")
+        self.fellows.join(tracked, pod_set.group)
+        others = self.fellows.members(tracked.gang, waiting=True) - job.pods_at_once
+        needed = max(pod_set.min_count, pod_set.gang_min_count)
+        if tracked.gang and (members := sizes.pods + job.pods_done_with + others) < needed:
+            raise CannotStart(f"its gang needs {needed} members, and with its pods has {members}")
         fewest = max(sizes.fewest, pod_set.min_count)
         sizes.fewest = min(sizes.pods, fewest + -fewest % slice_size(pod_set))
         most = self._namespaces.most_pods(job.metadata.namespace, pod_set.template.shape.spec)
@@ -145,30 +154,37 @@ class Offers:
             return False
         return True
 
-    def join(self, tracked: Tracked, gang: str) -> None:
-        """Its fellow Jobs are composed again, as the gang may now have members enough, or too few."""
-        if gang == tracked.gang:
-            return
-        before, tracked.gang = tracked.gang, gang
-        if before:
-            del self._in_gang[before][tracked.uid]
-        if gang:
-            self._in_gang.setdefault(gang, {})[tracked.uid] = tracked
-        for key in filter(None, (before, gang)):
-            for other in self._in_gang[key].values():
-                self._regroup(other)
-            if not self._in_gang[key]:
-                del self._in_gang[key]
-
-    def _others(self, tracked: Tracked, job: Job) -> int:
-        """At most how many members its gang has beside the pods that it is to run."""
-        if not tracked.gang:
-            return 0
-        jobs = self._in_gang[tracked.gang]
-        members = self._cluster.members(tracked.gang).values()
-        pods = (pod for pod in members if not (pod.shape.owner and pod.shape.owner.uid in jobs))
-        fellows = sum(each.batch.pods_at_once for each in jobs.values() if each.batch and each is not tracked)
-        return job.pods_done_with + fellows + sum(pod.phase != "Failed" for pod in pods)
+    def with_fellows(
+        self, tracked: Tracked, offer: Offer, offer_of: Callable[[Tracked], Offer | None]
+    ) -> Offer | Rejection:
+        """If its gang needs other waiting Jobs too, the oldest of them asks for all, and the others wait."""
+        job, waiting = tracked.batch, self.fellows.waiting(tracked.gang)
+        if job is None or len(waiting) < 2:
+            return offer
+        lacking = offer.sets[0].pod_set.gang_min_count - self.fellows.members(tracked.gang, waiting=False)
+        lacking -= offer.largest.pods
+        fellows: list[PodSet] = []
+        may_preempt, older, hindrance = offer.may_preempt, True, ""
+        for each in waiting:
+            if lacking <= 0:
+                break
+            if each is tracked:
+                older = False
+                continue
+            name, its = each.job.metadata.name, None
+            with suppress(CannotStart):
+                its = offer_of(each)
+            if its is None:
+                hindrance = f"its gang also needs Job {name}, which cannot start yet"
+            elif older:
+                return Rejection(f"it starts with Job {name} of the same gang", reason=_WAITING_FOR_GROUP)
+            else:
+                ((own, pod, number),) = its.by_set(its.smallest)
+                fellows.append(own.pod_set._replace(template=pod, count=number))
+                lacking, may_preempt = lacking - its.largest.pods, may_preempt and its.may_preempt
+        if lacking > 0 and hindrance:
+            return Rejection(hindrance, reason=_WAITING_FOR_GROUP)
+        return replace(offer, fellows=tuple(fellows), may_preempt=may_preempt)
 
     def sizes(self, job: GenericJob, *, resizable: bool) -> tuple[SizeRange, list[str]]:
         """The sizes that the Job accepts, and what is wrong with the annotations that had to be ignored."""

@@ -94,6 +94,7 @@ class Jobs(Plugin[Exceeded]):
             cluster, kinds, self._namespaces, self._regroup, args.reveal_after_seconds
         )
         self._jobs, self._job_of, self._lifecycle = tracker.jobs, tracker.job_of, tracker.lifecycle
+        self._fellows = tracker.lifecycle.offers.fellows
         self._victims = Victims(cluster, tracker.job_of, self._lifecycle)
         self._deadlines = PodDeadlines(cluster)
         self._tracking = Tracking(cluster)
@@ -115,6 +116,8 @@ class Jobs(Plugin[Exceeded]):
             self._placement_changed(event)
         elif type(event) is UnitChanged:
             self._publisher.unit_changed(event)
+            if unit := event.new or event.old:
+                self._fellows.changed(unit.group)
         elif type(event) is PodChanged:
             self._publisher.pod_changed(event)
             self._key_check.pod_changed(event)
@@ -126,7 +129,9 @@ class Jobs(Plugin[Exceeded]):
             if type(event.outcome) is Failure:
                 self._publisher.tried(event.unit, event.outcome)
             if type(event.outcome) is Failure and (tracked := self._waiting(event.unit)):
-                self._lifecycle.tried(tracked, event.outcome)
+                fellows = (self._job_of(each.template) for each in event.unit.detail.fellows)
+                for each in (tracked, *filter(None, fellows)):
+                    self._lifecycle.tried(each, event.outcome)
             elif type(event.outcome) is Failure and event.outcome.reason == SLICE_FULL:
                 self._slice_full(event.unit.pods[0])
         elif type(event) is ObjectChanged:
@@ -169,19 +174,29 @@ class Jobs(Plugin[Exceeded]):
             yield Unit(key, (pod,), 1, cluster.standing(pod), waits=Rejection(str(why), reason=_CANNOT_START))
         else:
             if offer is not None:
-                pods, commit = offer.pods(offer.largest), partial(self._lifecycle.commit, tracked)
-                pod_sets = tuple(each.pod_set for each in offer.sets)
-                # Any of its pods can be preempted, and takes the job with it.
-                standing = min(
-                    map(cluster.standing, {pod.shape: pod for pod in pods}.values()), key=_PRIORITY
-                )
-                yield Unit(
-                    key, pods, offer.smallest.pods, standing, commit=commit, detail=offer, pod_sets=pod_sets
-                )
+                yield self._unit(tracked, offer)
         if waiting:
             failure = tracked.failure if tracked.phase is Phase.REVEALED else None
             waits = Rejection(failure.message, reason=failure.reason) if failure else _NOT_ADMITTED
             yield Unit(f"{key}/pods", tuple(waiting), 1, cluster.standing(waiting[0]), waits=waits)
+
+    def _unit(self, tracked: Tracked, offer: Offer) -> Unit:
+        joint = self._lifecycle.offers.with_fellows(tracked, offer, self._lifecycle.offer)
+        offer, waits = (offer, joint) if isinstance(joint, Rejection) else (joint, None)
+        others = offer.fellows_pods
+        pods = (*offer.pods(offer.largest), *others)
+        # Any of its pods can be preempted, and takes the job with it.
+        standing = min(map(self.cluster.standing, {pod.shape: pod for pod in pods}.values()), key=_PRIORITY)
+        return Unit(
+            tracked.key,
+            pods,
+            offer.smallest.pods + len(others),
+            standing,
+            waits=waits,
+            commit=None if waits else partial(self._lifecycle.commit, tracked),
+            detail=offer,
+            pod_sets=(*(each.pod_set for each in offer.sets), *offer.fellows),
+        )
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         if not (pod.shape.labels or pod.shape.owner):
@@ -282,15 +297,16 @@ class Jobs(Plugin[Exceeded]):
             members += (Member(copy, there, elsewhere) for copy in copies(pod, range(number)))
         refusal = self._namespaces.refusal(unit.pods[0].namespace, wanted)
         notes = {**given.notes, SIZE: offer.sizes.size(step)}
-        return refusal or self._ranked(unit, Option(tuple(members), step.pods, notes))
+        members += map(Member, offer.fellows_pods)
+        return refusal or self._ranked(unit, Option(tuple(members), len(members), notes))
 
     def _ranked(self, unit: Unit, option: Option) -> Option:
         tracked = self._job_of(unit.pods[0])
-        pods = ranked(self.cluster, tracked, unit, option) if tracked else None
+        pods = ranked(self.cluster, tracked, unit, option, self._job_of) if tracked else None
         return option._replace(notes={**option.notes, RANKED: pods}) if pods else option
 
     def _largest(self, unit: Unit, offer: Offer, given: Option) -> SizeStep | None:
-        size = slice_size(unit.pod_sets[0]) if len(unit.pod_sets) == 1 else 1
+        size = slice_size(unit.pod_sets[0]) if len(offer.sets) == 1 else 1
 
         def whole(step: SizeStep) -> SizeStep:
             """In whole slices."""
@@ -370,7 +386,8 @@ class Jobs(Plugin[Exceeded]):
                 self._regroup(tracked)
 
     def _regroup(self, tracked: Tracked) -> None:
-        self.cluster.regroup(self, tracked.key)
+        for each in (tracked, *self._fellows.waiting(tracked.gang)):
+            self.cluster.regroup(self, each.key)
 
 
 def _ending_by(standing: QueueInfo, seconds: int | None, started: float | None) -> QueueInfo:

@@ -1,7 +1,7 @@
 """The ranks and topology requests of a job's pods, of which only the job knows the pod sets."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.controllers.jobs.pod_sets import TrackedSet
@@ -21,9 +21,16 @@ from muster.framework import (
 Requests = tuple[TopologyRequest, ...]
 
 
-def ranked(cluster: Cluster, tracked: Tracked, unit: Unit, option: Option) -> list[RankedPod]:
+def ranked(
+    cluster: Cluster, tracked: Tracked, unit: Unit, option: Option, job_of: Callable[[Pod], Tracked | None]
+) -> list[RankedPod]:
     """Empty if nothing is asked for, or if the pods' gang is to see to it."""
-    by_set = _requests(cluster, tracked, unit)
+
+    def set_of(pod: Pod) -> TrackedSet | None:
+        """A placeholder may be that of another Job of its gang."""
+        return ((pod.uid.startswith(KEY_PREFIX) and job_of(pod)) or tracked).set_of(pod)
+
+    by_set = _requests(cluster, tracked, unit, set_of)
     if not any(by_set.values()):
         return []
     pods = [member.pod for member in option.members]
@@ -31,11 +38,11 @@ def ranked(cluster: Cluster, tracked: Tracked, unit: Unit, option: Option) -> li
         return []
 
     def of(pod: Pod, node: str = "") -> RankedPod:
-        each = tracked.set_of(pod)
+        each = set_of(pod)
         if each is None:
             return RankedPod(pod, (), "", None, node)
-        rank = each.rank_of(pod)
-        return RankedPod(pod, by_set.get(each, ()), each.name, rank, node)
+        role = each.name if each is tracked.sets.get(each.name) else each.key
+        return RankedPod(pod, by_set.get(each, ()), role, each.rank_of(pod), node)
 
     found = [of(pod) for pod in pods]
     if not unit.afresh:
@@ -54,14 +61,14 @@ def slice_size(pod_set: PodSet) -> int:
     return max((each.topology.slices.size for each in pod_set.topologies if each.topology.slices), default=1)
 
 
-def _requests(cluster: Cluster, tracked: Tracked, unit: Unit) -> Mapping[TrackedSet, Requests]:
+def _requests(
+    cluster: Cluster, tracked: Tracked, unit: Unit, set_of: Callable[[Pod], TrackedSet | None]
+) -> Mapping[TrackedSet, Requests]:
     by_set: dict[TrackedSet, Requests] = {}
     if tracked.phase is Phase.ADMITTED:
         by_set = {each: each.topologies(cluster) for each in tracked.sets.values()}
     if unit.pods[0].uid.startswith(KEY_PREFIX):
-        by_set |= {
-            tracked.sets[each.name]: each.topologies for each in unit.pod_sets if each.name in tracked.sets
-        }
+        by_set |= {own: each.topologies for each in unit.pod_sets if (own := set_of(each.template))}
     elif tracked.batch or any(each.key.startswith(unit.group) for own in by_set.values() for each in own):
         return {}
     sizes: Counter[str] = Counter()

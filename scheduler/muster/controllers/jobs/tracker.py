@@ -126,7 +126,7 @@ class Tracker:
             elif tracked.queued:
                 self._regroup(tracked)
         if not (tracked.queued or tracked.running):
-            self.lifecycle.offers.join(tracked, "")
+            self.lifecycle.offers.fellows.join(tracked, "")
         if not tracked.running:
             self.lifecycle.room.trim(tracked)
         self.lifecycle.mark(uid)
@@ -144,7 +144,7 @@ class Tracker:
         self.unqueued.pop(uid, None)
         if (tracked := self.jobs.pop(uid, None)) is not None:
             tracked.end_wait()
-            self.lifecycle.offers.join(tracked, "")
+            self.lifecycle.offers.fellows.join(tracked, "")
             tracked.phase = Phase.ENDED
             for each in tracked.sets.values():
                 each.admission = None
