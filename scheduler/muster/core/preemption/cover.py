@@ -28,6 +28,14 @@ class Victim(NamedTuple):
         return self.placements[0].pod
 
 
+def placements_of(victims: Iterable[Victim]) -> list[Placement]:
+    return [placement for victim in victims for placement in victim.placements]
+
+
+def loss_of(victims: Iterable[Victim]) -> int:
+    return sum(victim.loss for victim in victims)
+
+
 class Want(NamedTuple):
     """Room for more pods of one size."""
 

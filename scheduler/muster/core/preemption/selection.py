@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 from muster.core.preemption.candidates import Candidates
-from muster.core.preemption.cover import Victim
+from muster.core.preemption.cover import Victim, placements_of
 from muster.core.preemption.evictions import Evictions
 from muster.core.state.placements import Placements
 from muster.framework.attempt import Transaction
@@ -34,7 +34,7 @@ class Selection:
 
     @property
     def placements(self) -> list[Placement]:
-        return [placement for victim in self.victims for placement in victim.placements]
+        return placements_of(self.victims)
 
     def enter(self, what_if: Transaction) -> None:
         """Go on in a new transaction."""
