@@ -1,13 +1,12 @@
-"""Hands a namespace back. A pod's scheduler cannot change, so waiting pods are made anew by their owners."""
+"""Hands a namespace back. Its jobs are resumed, or go to Kueue."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Awaitable, Collection, Iterable
 
 from muster.controllers.jobs import adapter
 from muster.controllers.jobs.kinds import Kinds
-from muster.controllers.jobs.record import ROUTED_FROM, Record, record_of
+from muster.controllers.jobs.record import Record, record_of
 from muster.controllers.jobs.routing import ROUTED
 from muster.controllers.jobs.size import Size, current_size, describe_change, original_size, resize_patch
 from muster.controllers.jobs.tracked import Phase, Tracked
@@ -16,64 +15,20 @@ from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.reading import list_if_served, list_objects
 from muster.migration import Json, to_kueue, unenforced
+from muster.migration.pods import Pods
+from muster.migration.steps import Step, StepLog
 from muster.model.calls import MERGE_PATCH, STRATEGIC_PATCH, Call, Reply
 from muster.model.kinds import NAMESPACE
 from muster.model.kueue import Workload
 from muster.model.labels import CHARGE, KUEUE_QUEUE, MANAGED, QUEUE
-from muster.model.objects import Fields, Kind, Object, OwnerReference
+from muster.model.objects import Object
 from muster.model.operator_job import GenericJob, OperatorJob
 
-_RETURN_POLICY = "muster-return-pods"
-_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _MAX_ROUNDS = 10
 # The API server's admission, and muster, learn of the namespace's labels from watches.
 _PAUSE_SECONDS = 1
-_CALLS_IN_FLIGHT = 16
 # How many pauses Kueue may let pass without making a Workload.
 _KUEUE_PAUSES = 10
-
-
-class _PodSpec(Fields, frozen=True):
-    scheduler_name: str = ""
-    node_name: str = ""
-
-
-class _PodStatus(Fields, frozen=True):
-    phase: str = ""
-
-
-class _Pod(Object, frozen=True):
-    spec: _PodSpec = _PodSpec()
-    status: _PodStatus = _PodStatus()
-
-
-class _OwnerSpec(Fields, frozen=True):
-    template: _Pod = _Pod()
-
-
-class _Owner(Object, frozen=True):
-    spec: _OwnerSpec = _OwnerSpec()
-
-
-_POD = Kind("v1", "Pod", "pods", _Pod)
-# Those that are known to replace a deleted pod at no cost.
-_OWNERS = {
-    (version, name): Kind(version, name, f"{name.lower()}s", _Owner)
-    for version, name in (
-        ("apps/v1", "ReplicaSet"),
-        ("apps/v1", "StatefulSet"),
-        ("v1", "ReplicationController"),
-        ("batch/v1", "Job"),
-    )
-}
-
-
-class Step(NamedTuple):
-    object: str
-    # released, suspended, resumed, restored, recreated, relabelled, queued, kept, resubmit,
-    # unenforced or failed.
-    action: str
-    detail: str
 
 
 class Release:
@@ -93,8 +48,8 @@ class Release:
         self._kinds = kinds
         self._resume = resume
         self._dry_run = dry_run
-        self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
-        self._pods_return = True
+        self._log = StepLog(client, dry_run=dry_run)
+        self._pods = Pods(client, namespace, schedulers, self._log)
         self._restored: set[str] = set()
         self._suspended: set[str] = set()
         # These three are by the Job's UID. The Workloads are None where Kueue is not installed.
@@ -103,41 +58,42 @@ class Release:
         self._for_kueue: dict[str, GenericJob] = {}
         # Those that waited, and that now start under no quota.
         self._resumed: dict[str, GenericJob] = {}
-        self._busy = False
-        self._done: list[Step] = []
-        # What is found to be so in one round, and may not be in the next.
-        self._standing: list[Step] = []
-        self.running_pods = 0
+
+    @property
+    def running_pods(self) -> int:
+        return len(self._pods.running)
 
     @property
     def steps(self) -> list[Step]:
         """Also after an error, all that has been done."""
-        return [*self._relabelled.values(), *self._done, *sorted(set(self._standing))]
+        return [*self._relabelled.values(), *self._log.done, *sorted(set(self._log.standing))]
 
     async def run(self) -> None:
         """Raises `KubeError`. It is safe to run again."""
         reply = await self._client.send(Call("GET", NAMESPACE, name=self._namespace))
         labels = _expect(reply, f"read namespace {self._namespace}").decode(Object).metadata.labels
-        self._pods_return = await self._has_return_policy()
+        await self._pods.read_policy()
         if MANAGED in labels:
             await self._hide_from_kueue()
             body = {"metadata": {"labels": {MANAGED: None}}}
             call = Call("PATCH", NAMESPACE, "", self._namespace, "", body, MERGE_PATCH)
-            _expect(await self._write(call), f"label namespace {self._namespace}")
-            self._done.append(Step(f"Namespace/{self._namespace}", "released", f"label {MANAGED} removed"))
+            _expect(await self._log.write(call), f"label namespace {self._namespace}")
+            self._log.done.append(
+                Step(f"Namespace/{self._namespace}", "released", f"label {MANAGED} removed")
+            )
         # Work that was being created, admitted or replaced during one round is caught by the next.
         for _ in range(_MAX_ROUNDS):
-            if self._busy:
+            if self._log.busy:
                 await asyncio.sleep(_PAUSE_SECONDS)
-            self._busy, self._standing = False, []
+            self._log.busy, self._log.standing = False, []
             await self._round()
-            if not self._busy:
+            if not self._log.busy:
                 break
         else:
             cause = (
                 "work for muster keeps appearing or changing; is something else routing it? Run this again"
             )
-            self._standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
+            self._log.standing.append(Step(f"Namespace/{self._namespace}", "failed", cause))
         await self._await_kueue()
         await self._tell_what_is_lost(released=MANAGED in labels)
         if MANAGED in labels and self._workloads is not None:
@@ -162,15 +118,7 @@ class Release:
             ]
         for name in await unenforced.limited_queues(self._client, self._namespace) if released else ():
             lost.append((f"ClusterQueue/{name}", "only muster acts on its spec.limits"))
-        self._done += (Step(title, "unenforced", detail) for title, detail in lost)
-
-    async def _has_return_policy(self) -> bool:
-        for version in ("v1", "v1beta1"):
-            name, plural = "MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings"
-            kind = Kind(f"admissionregistration.k8s.io/{version}", name, plural, Object, namespaced=False)
-            if (await self._client.send(Call("GET", kind, name=_RETURN_POLICY))).status != 404:
-                return True
-        return False
+        self._log.done += (Step(title, "unenforced", detail) for title, detail in lost)
 
     async def _list_jobs(self) -> list[GenericJob]:
         jobs: list[GenericJob] = [*await list_objects(self._client, JOB, self._namespace)]
@@ -216,7 +164,7 @@ class Release:
         """Returns what went wrong. Even a dry run asks the server, since Kueue's webhook may refuse."""
         call = self._patch(job, to_kueue.hide(job))
         call.dry_run = self._dry_run
-        reply = await (self._client.send(call) if self._dry_run else self._write(call))
+        reply = await (self._client.send(call) if self._dry_run else self._log.write(call))
         if reply.ok:
             detail = f"with {QUEUE}, so that Kueue leaves it alone"
             self._relabelled[job.metadata.uid] = Step(_title(job), "relabelled", detail)
@@ -226,7 +174,7 @@ class Release:
 
     async def _hand_to_kueue(self, job: GenericJob) -> None:
         call = self._patch(job, to_kueue.hand_over(job, time.time()))
-        if self._succeeded(_title(job), await self._write(call)):
+        if self._log.succeeded(_title(job), await self._log.write(call)):
             self._relabelled.pop(job.metadata.uid, None)
             self._for_kueue[job.metadata.uid] = job
 
@@ -248,48 +196,35 @@ class Release:
             action, detail = "queued", f"in Kueue, for the LocalQueue {job.queue}"
             if uid in absent:
                 action, detail = "kept", "it stays suspended for Kueue, which has made no Workload for it yet"
-            self._done.append(Step(_title(job), action, detail))
+            self._log.done.append(Step(_title(job), action, detail))
 
     async def _nudge(self, job: GenericJob) -> None:
         call = self._patch(job, to_kueue.nudge(job, time.time()))
-        self._succeeded(_title(job), await self._write(call))
+        self._log.succeeded(_title(job), await self._log.write(call))
 
     def _patch(self, job: GenericJob, body: Json, content_type: str = MERGE_PATCH) -> Call:
         return Call("PATCH", adapter.kind_of(job), self._namespace, job.metadata.name, "", body, content_type)
 
     async def _round(self) -> None:
         jobs = await self._list_jobs()
-        pods = [
-            pod
-            for pod in await list_objects(self._client, _POD, self._namespace)
-            if pod.spec.scheduler_name in self._schedulers
-            and not pod.metadata.deleting
-            and pod.status.phase not in ("Succeeded", "Failed")
-        ]
-        self.running_pods = sum(bool(pod.spec.node_name) for pod in pods)
-        started = {owner.uid for pod in pods if pod.spec.node_name and (owner := pod.metadata.controller)}
+        await self._pods.read()
+        started = {owner.uid for owner in self._pods.running if owner}
         ours = sorted(filter(self._is_ours, jobs), key=lambda job: job.metadata.created)
         await _all(self._job(job, has_running_pods=job.metadata.uid in started) for job in ours)
         # The Job controller deletes these Jobs' pods itself.
         leaving, self._suspended = self._suspended | {j.metadata.uid for j in jobs if j.suspended}, set()
-        waiting: dict[OwnerReference | None, list[_Pod]] = {}
-        for pod in pods:
-            if not pod.spec.node_name:
-                waiting.setdefault(pod.metadata.controller, []).append(pod)
-        await _all(
-            self._pods(owner, each) for owner, each in waiting.items() if not (owner and owner.uid in leaving)
-        )
+        await self._pods.recreate(but=leaving)
 
     async def _job(self, job: GenericJob, *, has_running_pods: bool) -> None:
         phase, obstacle = Tracked(job).phase, ""
         if any(each.spec.get("schedulerName") in self._schedulers for each in job.templates):
-            obstacle = self._obstacle(job.pod_labels if isinstance(job, Job) else {})
+            obstacle = self._pods.obstacle(job.pod_labels if isinstance(job, Job) else {})
         for_kueue = self._workloads is not None and phase is Phase.WAITING and bool(job.queue)
         for_kueue = for_kueue and not (self._resume or obstacle)
         # It was created just before the namespace lost its label, or somebody else removed that.
         if self._is_exposed(job) and not for_kueue:
             if problem := await self._hide(job):
-                self._standing.append(Step(_title(job), "failed", f"Kueue will queue it anew: {problem}"))
+                self._log.standing.append(Step(_title(job), "failed", f"Kueue will queue it anew: {problem}"))
             if problem or not self._dry_run:
                 return
         if isinstance(job, Job):
@@ -305,17 +240,17 @@ class Release:
         elif obstacle or not (self._resume and phase is Phase.WAITING):
             self._leave_suspended(job, phase, obstacle)
         elif not job.stopped and not self._dry_run:
-            self._busy = True
+            self._log.busy = True
         else:
             body = {"metadata": {"resourceVersion": job.metadata.resource_version}, **job.suspension(False)}
-            if self._succeeded(_title(job), await self._write(self._patch(job, body))):
+            if self._log.succeeded(_title(job), await self._log.write(self._patch(job, body))):
                 self._resumed[job.metadata.uid] = job
-                self._done.append(Step(_title(job), "resumed", "it was waiting"))
+                self._log.done.append(Step(_title(job), "resumed", "it was waiting"))
 
     def _leave_suspended(self, job: GenericJob, phase: Phase, obstacle: str) -> None:
         why = "as asked" if phase is Phase.WAITING else "since it was not waiting for muster"
         step = ("resubmit", obstacle) if obstacle else ("kept", f"it stays suspended, {why}")
-        self._standing.append(Step(_title(job), *step))
+        self._log.standing.append(Step(_title(job), *step))
 
     async def _batch_job(
         self, job: Job, phase: Phase, obstacle: str, *, for_kueue: bool, has_running_pods: bool
@@ -335,9 +270,9 @@ class Release:
                 else Size(size.parallelism, size.completions, now.resources)
             )
             if shrunk := describe_change(original_size(job), size):
-                self._standing.append(Step(title, "kept", f"it goes on at its smaller size ({shrunk})"))
+                self._log.standing.append(Step(title, "kept", f"it goes on at its smaller size ({shrunk})"))
         elif job.status.active:
-            self._busy = not self._dry_run
+            self._log.busy = not self._dry_run
             return
         resume = self._resume and phase is Phase.WAITING and not obstacle
         # muster still serves a Job that names it, and may shrink it again.
@@ -353,12 +288,12 @@ class Release:
         body["metadata"]["resourceVersion"] = job.metadata.resource_version
         if resume:
             body["spec"]["suspend"] = False
-        if self._succeeded(title, await self._write(self._patch(job, body, STRATEGIC_PATCH))):
+        if self._log.succeeded(title, await self._log.write(self._patch(job, body, STRATEGIC_PATCH))):
             self._restored.add(uid)
             if resume:
                 self._resumed[uid] = job
             detail = describe_change(now, size) or "it was waiting at its full size"
-            self._done.append(Step(title, "resumed" if resume else "restored", detail))
+            self._log.done.append(Step(title, "resumed" if resume else "restored", detail))
 
     async def _suspend(self, job: GenericJob) -> None:
         """As muster would, so that the next round finds a Job that waits."""
@@ -367,67 +302,9 @@ class Release:
         body["metadata"]["resourceVersion"] = metadata.resource_version
         # Only muster may change a charge.
         body["metadata"]["annotations"].pop(CHARGE)
-        if self._succeeded(title, await self._write(self._patch(job, body))):
+        if self._log.succeeded(title, await self._log.write(self._patch(job, body))):
             self._suspended.add(metadata.uid)
-            self._done.append(Step(title, "suspended", "its pods were there only for autoscalers to see"))
-
-    async def _pods(self, owner: OwnerReference | None, pods: list[_Pod]) -> None:
-        titles = [f"Pod/{pod.metadata.name}" for pod in pods]
-        if owner is None:
-            self._standing += (Step(title, "resubmit", "it waits, and has no controller") for title in titles)
-            return
-        title, kind = f"{owner.kind}/{owner.name}", _OWNERS.get((owner.api_version, owner.kind))
-        if kind is None:
-            detail = f"{len(pods)} pod(s) wait, and deleting them might fail this {owner.kind}"
-            self._standing.append(Step(title, "resubmit", detail))
-            return
-        async with self._slots:
-            reply = await self._client.send(Call("GET", kind, self._namespace, owner.name))
-        if reply.status == 404 or not self._succeeded(title, reply):
-            return
-        template = reply.decode(_Owner).spec.template
-        if template.spec.scheduler_name in self._schedulers and (
-            why := self._obstacle(template.metadata.labels)
-        ):
-            self._standing.append(Step(title, "resubmit", why))
-            return
-        await _all(self._recreate(pod, title) for pod in pods)
-
-    async def _recreate(self, pod: _Pod, owner: str) -> None:
-        metadata = pod.metadata
-        title, unchanged = f"Pod/{metadata.name}", {"resourceVersion": metadata.resource_version}
-        if _JOB_FINALIZER in metadata.finalizers:
-            # The Job controller counts a deleted pod against backoffLimit only if it has this finalizer.
-            others = [name for name in metadata.finalizers if name != _JOB_FINALIZER]
-            body: Json = {"metadata": {**unchanged, "finalizers": others}}
-            call = Call("PATCH", _POD, self._namespace, metadata.name, "", body, MERGE_PATCH)
-            if not self._succeeded(title, await self._write(call)):
-                return
-            # Its Job would not count its success either, so it must go even if it is bound meanwhile.
-            unchanged = {}
-        body = {"preconditions": {"uid": metadata.uid, **unchanged}}
-        call = Call("DELETE", _POD, self._namespace, metadata.name, body=body)
-        if self._succeeded(title, await self._write(call)):
-            self._done.append(Step(title, "recreated", f"by {owner}"))
-
-    def _obstacle(self, template_labels: Mapping[str, str]) -> str:
-        """Why the pods of a template that names muster would come to muster again."""
-        if ROUTED_FROM not in template_labels:
-            return "its template names muster as its scheduler"
-        return "" if self._pods_return else f"it was routed, and the policy {_RETURN_POLICY} is not installed"
-
-    async def _write(self, call: Call) -> Reply:
-        if self._dry_run:
-            return Reply(200)
-        async with self._slots:
-            reply = await self._client.send(call)
-        self._busy |= reply.ok or reply.status in (409, 429) or reply.uncertain
-        return reply
-
-    def _succeeded(self, title: str, reply: Reply) -> bool:
-        if not reply.ok and reply.status not in (404, 409):
-            self._standing.append(Step(title, "failed", reply.message))
-        return reply.ok
+            self._log.done.append(Step(title, "suspended", "its pods were there only for autoscalers to see"))
 
 
 def _title(job: GenericJob) -> str:
