@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from muster.controllers.jobs import size_range
 from muster.controllers.jobs.fellows import Fellows
@@ -15,7 +15,7 @@ from muster.controllers.jobs.size_range import Knob, SizeRange, SizeStep
 from muster.controllers.jobs.template import Template, Templates, copies
 from muster.controllers.jobs.topology import slice_size
 from muster.controllers.jobs.tracked import Tracked
-from muster.framework import Cluster, Job, Pod, PodSet, Rejection, labels
+from muster.framework import Cluster, Job, Pod, PodSet, Rejection, Unit, labels
 from muster.model.operator_job import GenericJob
 from muster.model.pod_admission import Refused
 
@@ -66,6 +66,15 @@ class Offer:
     @property
     def fellows_pods(self) -> tuple[Pod, ...]:
         return tuple(pod for each in self.fellows for pod in copies(each.template, range(each.count)))
+
+    def unit(self, cluster: Cluster, key: str, **fields: Any) -> Unit:
+        others = self.fellows_pods
+        pods, need = (*self.pods(self.largest), *others), self.smallest.pods + len(others)
+        # Any of its pods can be preempted, and takes the job with it.
+        standings = map(cluster.standing, {pod.shape: pod for pod in pods}.values())
+        standing = min(standings, key=lambda each: each.priority)
+        pod_sets = (*(each.pod_set for each in self.sets), *self.fellows)
+        return Unit(key, pods, need, standing, detail=self, pod_sets=pod_sets, **fields)
 
 
 class Offers:

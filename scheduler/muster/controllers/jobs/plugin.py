@@ -59,7 +59,7 @@ from muster.model.job_report import JOB_REPORT
 from muster.model.resource_quota import RESOURCE_QUOTA
 
 _NOT_ADMITTED = Rejection("its Job has not been admitted", reason="WaitingForJob")
-_NAMESPACE, _PRIORITY = attrgetter("namespace"), attrgetter("priority")
+_NAMESPACE = attrgetter("namespace")
 _CANNOT_START = "CannotStart"
 # Other plugins watch these.
 _GROUPS = POD_GROUP, WORKLOAD
@@ -174,29 +174,15 @@ class Jobs(Plugin[Exceeded]):
             yield Unit(key, (pod,), 1, cluster.standing(pod), waits=Rejection(str(why), reason=_CANNOT_START))
         else:
             if offer is not None:
-                yield self._unit(tracked, offer)
+                joint = self._lifecycle.offers.with_fellows(tracked, offer, self._lifecycle.offer)
+                if isinstance(joint, Rejection):
+                    yield offer.unit(cluster, key, waits=joint)
+                else:
+                    yield joint.unit(cluster, key, commit=partial(self._lifecycle.commit, tracked))
         if waiting:
             failure = tracked.failure if tracked.phase is Phase.REVEALED else None
             waits = Rejection(failure.message, reason=failure.reason) if failure else _NOT_ADMITTED
             yield Unit(f"{key}/pods", tuple(waiting), 1, cluster.standing(waiting[0]), waits=waits)
-
-    def _unit(self, tracked: Tracked, offer: Offer) -> Unit:
-        joint = self._lifecycle.offers.with_fellows(tracked, offer, self._lifecycle.offer)
-        offer, waits = (offer, joint) if isinstance(joint, Rejection) else (joint, None)
-        others = offer.fellows_pods
-        pods = (*offer.pods(offer.largest), *others)
-        # Any of its pods can be preempted, and takes the job with it.
-        standing = min(map(self.cluster.standing, {pod.shape: pod for pod in pods}.values()), key=_PRIORITY)
-        return Unit(
-            tracked.key,
-            pods,
-            offer.smallest.pods + len(others),
-            standing,
-            waits=waits,
-            commit=None if waits else partial(self._lifecycle.commit, tracked),
-            detail=offer,
-            pod_sets=(*(each.pod_set for each in offer.sets), *offer.fellows),
-        )
 
     def standing(self, pod: Pod, standing: QueueInfo) -> QueueInfo:
         if not (pod.shape.labels or pod.shape.owner):
