@@ -1,6 +1,7 @@
 """Runs a `muster` command that reads a cluster."""
 
 import asyncio
+import sys
 
 from click.testing import CliRunner
 
@@ -11,6 +12,15 @@ async def run(kubeconfig, *arguments, input=None):
     """In a thread, since the command starts an event loop of its own."""
     arguments = [*arguments, f"--kubeconfig={kubeconfig}"]
     return await asyncio.to_thread(CliRunner().invoke, main, arguments, input=input)
+
+
+async def spawn(*arguments):
+    """In a process of its own. Returns its exit code, its output and its errors."""
+    pipe = asyncio.subprocess.PIPE
+    command = sys.executable, "-m", "muster", *map(str, arguments)
+    process = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe)
+    out, err = await process.communicate()
+    return process.returncode, out.decode(), err.decode()
 
 
 async def as_tenant(cluster):

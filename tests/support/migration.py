@@ -1,11 +1,10 @@
 """Moves the namespace `default` of a real API server to muster, and back."""
 
-import asyncio
 import json
-import sys
 
 from tests.support import REPOSITORY, eventually
 from tests.support.builders import job, pod
+from tests.support.commands import spawn
 
 MANAGED = {"muster.dev/managed": "true"}
 
@@ -40,13 +39,9 @@ async def scheduler_of(cluster, manifest):
 
 async def release(cluster, *arguments, code=0):
     flags = [f"--kubeconfig={cluster.plane.kubeconfig}", "-n", "default", "-o", "json", *arguments]
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "muster", "release", *flags, stdout=pipe, stderr=pipe
-    )
-    out, err = await process.communicate()
-    assert process.returncode == code, (out, err)
-    return err.decode() if code else json.loads(out)["steps"]
+    exited, out, err = await spawn("release", *flags)
+    assert exited == code, (out, err)
+    return err if code else json.loads(out)["steps"]
 
 
 def actions(steps, kind=""):

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
-from msgspec.structs import replace
-
 from muster.framework import Admission, Cluster, Hold, Lending, Placement, Plan, Pod, Unit
 
 KEEP_SECONDS = 60
@@ -44,10 +42,7 @@ class KeptRoom:
         )
 
     def vacant(self, placement: Placement) -> Placement:
-        """The same room, for a pod that is not known yet."""
-        uid = f"{_PURPOSE}/{placement.node}/{next(self._serials)}"
-        pod = replace(placement.pod, uid=uid, node="", deleting=False, started=None)
-        return Placement(pod, placement.node, -1, {})
+        return placement.vacant(f"{_PURPOSE}/{placement.node}/{next(self._serials)}")
 
     def hand_on(self, placements: Sequence[Placement], key: str, controller: str) -> None:
         """Keep some of a hold for another controller, for no longer than before."""

@@ -74,6 +74,7 @@ class Doctor:
         await self._discovery.check()
         installs = await deployments(self._client) or []
         home = installs[0]["metadata"]["namespace"] if installs else "muster-system"
+        has_account = (await self._client.send(Call("GET", _ACCOUNT, home, "muster"))).status != 404
         return [
             _version(version["gitVersion"], minor),
             self._crds(),
@@ -81,8 +82,8 @@ class Doctor:
                 [await self._scheduler(each) for each in installs]
                 or [Finding("scheduler", "warning", "no Deployment of muster is to be seen")]
             ),
-            *await self._permissions(home, installed=bool(installs)),
-            *await self._operators(home),
+            *await self._permissions(home, installed=bool(installs) or has_account),
+            *await self._operators(home, has_account=has_account),
             await self._suspect_nodes(home),
             await self._policies(),
             await self._native_gangs(),
@@ -164,7 +165,7 @@ class Doctor:
 
     async def _permissions(self, home: str, *, installed: bool) -> list[Finding]:
         account = f"system:serviceaccount:{home}:muster"
-        if not installed and (await self._client.send(Call("GET", _ACCOUNT, home, "muster"))).status == 404:
+        if not installed:
             detail = f"there is no ServiceAccount {home}/muster. `muster run --kubeconfig` needs none"
             return [Finding("permissions", "warning", detail)]
         manifests = bundled("rbac")
@@ -180,12 +181,8 @@ class Doctor:
                 for r in rule["resources"]
                 for v in rule["verbs"]
             ]
-            answers = await asyncio.gather(*(self._allowed(account, scope, *each) for each in wanted))
-            if None in answers:
+            if (denied := await self._denied(account, scope, wanted)) is None:
                 return [Finding("permissions", "warning", f"you may not ask what {account} is allowed to do")]
-            denied = [
-                f"{v} {r}{g and '.'}{g}" for (v, g, r), ok in zip(wanted, answers, strict=True) if not ok
-            ]
             if name in _OPTIONAL_ROLES:
                 detail = f"{_OPTIONAL_ROLES[name]} {'cannot' if denied else 'can'} be used"
                 findings.append(Finding(f"role {name}", "absent" if denied else "ok", detail))
@@ -199,9 +196,8 @@ class Doctor:
             ]
         return [Finding("permissions", "ok", f"{account} has all that it needs"), *findings]
 
-    async def _operators(self, home: str) -> list[Finding]:
+    async def _operators(self, home: str, *, has_account: bool) -> list[Finding]:
         account = f"system:serviceaccount:{home}:muster"
-        installed = (await self._client.send(Call("GET", _ACCOUNT, home, "muster"))).status != 404
         findings, absent = [], []
         for each in in_force(self._job_kinds):
             kind, check = each.watched, f"kind {each.kind}"
@@ -218,16 +214,20 @@ class Doctor:
                 problems = await faults(self._client, each)
             except ValueError as error:
                 problems = [str(error)]
-            wanted = list(rights([each])) if installed else []
-            answers = await asyncio.gather(*(self._allowed(account, "", *right) for right in wanted))
-            if denied := [
-                f"{v} {r}.{g}" for (v, g, r), ok in zip(wanted, answers, strict=True) if ok is False
-            ]:
+            if has_account and (denied := await self._denied(account, "", list(rights([each])))):
                 problems.append(f"{account} may not {', '.join(denied)}: see `muster routing`")
             findings.append(
                 Finding(check, "failed" if problems else "ok", "; ".join(problems) or "it can be queued")
             )
         return [*findings, *([Finding("other kinds", "absent", ", ".join(absent))] if absent else [])]
+
+    async def _denied(
+        self, user: str, namespace: str, wanted: list[tuple[str, str, str]]
+    ) -> list[str] | None:
+        """Of these verbs, groups and resources. None if the caller may not ask."""
+        answers = await asyncio.gather(*(self._allowed(user, namespace, *each) for each in wanted))
+        denied = [f"{v} {r}{g and '.'}{g}" for (v, g, r), ok in zip(wanted, answers, strict=True) if not ok]
+        return None if None in answers else denied
 
     async def _allowed(self, user: str, namespace: str, verb: str, group: str, path: str) -> bool | None:
         resource, _, subresource = path.partition("/")

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
-from muster.kube.listing import PAGE_SIZE, ReadFailed, read_page
+from muster.kube.listing import ReadFailed, read_page
 from muster.kube.reading import list_objects
 from muster.model import labels
 from muster.model.config import Config
 from muster.model.job import JOB, Job
 from muster.model.job_report import JOB_REPORT, NOT_TRIED, JobReport, JobRow, gpus_in_template
-from muster.model.objects import Condition, Fields, Kind, Metadata, Object
+from muster.model.objects import PAGE_SIZE, Condition, Fields, Kind, Metadata, Object
 
 T = TypeVar("T")
 

@@ -10,26 +10,16 @@ from muster.core.runtime.port import Core
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.model.calls import Call, Reply
-from muster.model.objects import AnyKind, Fields
+from muster.model.objects import PAGE_SIZE, AnyKind, Page
 
-PAGE_SIZE = 500
 SLICE_SECONDS = 0.004
 """How long any one job may keep the event loop."""
 
 _SLOWEST_PAGE_SECONDS = 60.0
 
 
-class ListMetadata(Fields, frozen=True):
-    resource_version: str = ""
-    next: str = msgspec.field(default="", name="continue")
-
-
-class Page(msgspec.Struct):
-    metadata: ListMetadata
-    items: list[msgspec.Raw] | None = None
-
-
-_decode_page = msgspec.json.Decoder(Page).decode
+RawPage = Page[msgspec.Raw]
+_decode_page = msgspec.json.Decoder(RawPage).decode
 
 
 class ReadFailed(KubeError):
@@ -45,7 +35,7 @@ class ReadFailed(KubeError):
             super().__init__(f"cannot {verb} {kind}: {cause}")
 
 
-async def read_page(client: Client, kind: AnyKind, query: dict[str, str], namespace: str = "") -> Page:
+async def read_page(client: Client, kind: AnyKind, query: dict[str, str], namespace: str = "") -> RawPage:
     """A consistent read: it shows every write that was stored before it was asked for."""
     path = Call("GET", kind, namespace, query=query).path
     # A page of large objects can need longer than any write.
@@ -62,7 +52,7 @@ async def read_page(client: Client, kind: AnyKind, query: dict[str, str], namesp
 
 async def pages(
     client: Client, kind: AnyKind, namespace: str = "", query: dict[str, str] | None = None
-) -> AsyncIterator[Page]:
+) -> AsyncIterator[RawPage]:
     """Every page of one snapshot. Raises `ReadFailed`, with status 410 if the snapshot expired midway."""
     query = {"limit": str(PAGE_SIZE), **(query or {})}
     while True:

@@ -12,9 +12,8 @@ import yaml
 from jmespath.exceptions import JMESPathError
 from jmespath.parser import ParsedResult
 
+from muster.model.labels import ROLE
 from muster.model.objects import Kind, Object, plural_of
-
-ROLE_LABEL = "muster.dev/role"
 
 # JMESPath, on the whole object.
 Expression = Annotated[str, msgspec.Meta(min_length=1, max_length=2048)]
@@ -94,7 +93,7 @@ class JobKind(NamedKind, frozen=True, kw_only=True):
     unless: tuple[str, ...] = ()
     managed_by: tuple[str, ...] = ()
     name_label: str = ""
-    role_label: str = ROLE_LABEL
+    role_label: str = ROLE
     default_role: str = ""
     end_conditions: tuple[str, ...] = ("Complete", "Completed", "Succeeded", "Failed")
     ended: Expression | None = None

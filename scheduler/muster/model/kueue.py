@@ -1,6 +1,6 @@
 """Kueue's Workload: its record of a job that it queues."""
 
-from muster.model.objects import Condition, Fields, Kind, Object
+from muster.model.objects import Condition, Fields, Kind, Object, Page
 
 GROUP = "kueue.x-k8s.io"
 FINALIZER = f"{GROUP}/resource-in-use"
@@ -34,6 +34,7 @@ class Workload(Object, frozen=True):
 
 
 # Newest first.
+WorkloadList = Page[Workload]
 WORKLOADS = tuple(
     Kind(f"{GROUP}/{each}", "Workload", "workloads", Workload) for each in ("v1beta2", "v1beta1")
 )

@@ -78,6 +78,20 @@ class Condition(Fields, frozen=True):
 
 T_co = TypeVar("T_co", covariant=True)
 
+PAGE_SIZE = 500
+
+
+class ListMetadata(Fields, frozen=True):
+    resource_version: str = ""
+    next: str = msgspec.field(default="", name="continue")
+
+
+class Page(Fields, Generic[T_co], frozen=True):
+    """Of a list."""
+
+    metadata: ListMetadata
+    items: list[T_co] | None = None
+
 
 @dataclass(frozen=True, slots=True)
 class Kind(Generic[T_co]):

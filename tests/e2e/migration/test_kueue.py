@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.kueue import Kueue
 from muster.model.job_kind import built_in
+from muster.model.kueue import WORKLOADS
 from muster.sandbox.operators import Operators, open_crd
 from tests.support import REPOSITORY, ApiError, condition, eventually
 from tests.support import operators as shapes
@@ -38,18 +39,6 @@ NOT_MOVED = {
         },
     ]
 }
-ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-BARE_CRD = manifest(
-    "apiextensions.k8s.io/v1",
-    "CustomResourceDefinition",
-    f"workloads.{GROUP}",
-    spec={
-        "group": GROUP,
-        "scope": "Namespaced",
-        "names": {"kind": "Workload", "plural": "workloads"},
-        "versions": [{"name": "v1beta2", "served": True, "storage": True, "schema": ANYTHING}],
-    },
-)
 
 
 def queued(name, pods=1, **options):
@@ -316,7 +305,7 @@ async def test_release_resumes_an_operators_job_that_waits(cluster, kubelets, st
 
 @pytest.mark.parametrize("kueue", ["answers", "is down"])
 async def test_release_says_queued_only_of_what_kueue_has_taken(cluster, kubelets, start_muster, kueue):
-    await cluster.install_crds(BARE_CRD)
+    await cluster.install_crds(open_crd(WORKLOADS[0]))
     await cluster.add(node("n1"), flavor(), *tenant("q", 1))
     await guard_charges(cluster)
     await manage(cluster)

@@ -1,8 +1,6 @@
 """Operators' kinds on a real API server. A stand-in makes their pods."""
 
-import asyncio
 import json
-import sys
 
 import msgspec
 import pytest
@@ -14,6 +12,7 @@ from muster.sandbox.operators import Operators, open_crd
 from tests.support import REPOSITORY, ApiError, eventually, quotas, shared
 from tests.support import operators as shapes
 from tests.support.builders import node
+from tests.support.commands import spawn
 from tests.support.jobs import queue
 from tests.support.live import becomes
 from tests.support.operators import SIMULATION, SIMULATIONS, is_suspended
@@ -36,13 +35,9 @@ def config_file(tmp_path):
 
 async def muster(cluster, *arguments):
     where = [] if arguments[0] == "routing" else [f"--kubeconfig={cluster.plane.kubeconfig}"]
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "muster", *map(str, arguments), *where, stdout=pipe, stderr=pipe
-    )
-    out, err = await process.communicate()
+    _, out, err = await spawn(*arguments, *where)
     assert out, err
-    return out.decode()
+    return out
 
 
 async def finding(cluster, config_file):

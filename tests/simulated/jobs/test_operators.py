@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from muster.cli import main
 from muster.model.job_kind import built_in
+from muster.offline.values import reference_to
 from muster.web.overview import overview
 from tests.support import operators as shapes
 from tests.support import quotas
@@ -53,10 +54,7 @@ def stop_the_operator(sim):
 
 
 def owned_by(owner, made):
-    owner = {key: owner[key] for key in ("apiVersion", "kind")} | {
-        k: owner["metadata"][k] for k in ("name", "uid")
-    }
-    made["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    made["metadata"]["ownerReferences"] = [reference_to(owner)]
     return made
 
 

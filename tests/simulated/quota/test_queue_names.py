@@ -6,6 +6,7 @@ import pytest
 from muster.controllers.jobs.tracked import Tracked
 from muster.framework import Job
 from muster.offline import Fate
+from muster.offline.values import reference_to
 from tests.support import devices
 from tests.support.builders import GPU, deployment, job, manifest, node, pod
 from tests.support.dialects import volcano
@@ -257,10 +258,9 @@ def test_a_pod_that_comes_with_its_node_is_charged_for_a_claim_that_comes_later(
 
 def _owned_pods(owner, count, **options):
     owner["metadata"]["uid"] = "uid-owner"
-    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"name": "w", "uid": "uid-owner"}
     pods = work("pods", "w", count, **options)
     for each in pods:
-        each["metadata"]["ownerReferences"] = [reference | {"controller": True}]
+        each["metadata"]["ownerReferences"] = [reference_to(owner)]
     return pods
 
 

@@ -60,16 +60,20 @@ def pod_metadata(job: GenericJob, template: PodTemplate | None = None) -> Json:
 
 def resume(job: GenericJob, record: Record, size: Size, charge: str | None) -> Json:
     """Stamps and resumes in one write, which also resizes a Job."""
+    annotations = {ADMISSION: record.encode(), **admitted_mark(job, charge)}
     if isinstance(job, Job):
         body = resize_patch(job, size)
-        body["metadata"]["annotations"] |= {ADMISSION: record.encode(), labels.CHARGE: charge}
+        body["metadata"]["annotations"] |= annotations
         body["spec"]["suspend"] = False
         return body
-    mark = job.metadata.uid if record.state == "Admitted" else None
-    return {
-        "metadata": {"annotations": {ADMISSION: record.encode(), labels.ADMITTED: mark}},
-        **job.suspension(False),
-    }
+    return {"metadata": {"annotations": annotations}, **job.suspension(False)}
+
+
+def admitted_mark(job: GenericJob, charge: str | None) -> Json:
+    """What `is_admitted` reads. With no charge, the patch that removes it."""
+    if isinstance(job, Job):
+        return {labels.CHARGE: charge}
+    return {labels.ADMITTED: None if charge is None else job.metadata.uid}
 
 
 def is_admitted(job: GenericJob) -> bool:

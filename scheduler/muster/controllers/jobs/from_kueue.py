@@ -17,7 +17,6 @@ from muster.framework import (
     Call,
     Cluster,
     Controller,
-    Fields,
     Job,
     Kind,
     ObjectChanged,
@@ -25,21 +24,12 @@ from muster.framework import (
     Retry,
     labels,
 )
-from muster.model.kueue import FINALIZER, WORKLOADS, Workload
+from muster.model.kueue import FINALIZER, WORKLOADS, Workload, WorkloadList
 from muster.model.operator_job import GenericJob
 
 # Kueue learns of a move from its own watch, and may make a Workload or resume a job until then.
 _SETTLE_SECONDS, _LAST_LOOK_SECONDS = 2, 15
 _PAGE_SIZE = "500"
-
-
-class _ListMetadata(Fields, frozen=True, rename={"token": "continue"}):
-    token: str = ""
-
-
-class _Page(Fields, frozen=True):
-    metadata: _ListMetadata = _ListMetadata()
-    items: tuple[Workload, ...] | None = None
 
 
 class FromKueue(Controller[str]):
@@ -75,7 +65,7 @@ class FromKueue(Controller[str]):
             if not keys:
                 del self._labelled[namespace]
         if metadata.uid in self._workloads.get(namespace, ()):
-            job = self._read(event.kind, stored)
+            job = self._kinds.read(event.kind, stored)
             if job.ended or job.suspended:
                 self.mark(namespace, 1)
 
@@ -106,14 +96,13 @@ class FromKueue(Controller[str]):
         return [
             job
             for job in (
-                self._read(*each) for each in stored if not self._kinds.is_part(each[0], each[1].metadata)
+                self._kinds.read(*each)
+                for each in stored
+                if not self._kinds.is_part(each[0], each[1].metadata)
             )
             if not (isinstance(job, Job) and job.answers_to_another)
             and (is_ours(cluster, job) or self._predates_move(job))
         ]
-
-    def _read(self, kind: AnyKind, stored: Any) -> GenericJob:
-        return stored if isinstance(stored, Job) else self._kinds.read(kind, stored)
 
     def _predates_move(self, job: GenericJob) -> bool:
         """Nothing tells this of an operator's job, since its templates are not routed."""
@@ -125,12 +114,12 @@ class FromKueue(Controller[str]):
             found: dict[str, Workload] = {}
             query = {"limit": _PAGE_SIZE}
             while (reply := await self.cluster.send(Call("GET", kind, namespace, query=query))).ok:
-                page = reply.decode(_Page)
+                page = reply.decode(WorkloadList)
                 found |= {each.job: each for each in page.items or () if each.job}
-                if not page.metadata.token:
+                if not page.metadata.next:
                     self._kind = kind
                     return found
-                query = {"limit": _PAGE_SIZE, "continue": page.metadata.token}
+                query = {**query, "continue": page.metadata.next}
             if reply.status == 403:
                 for job in [job for job in jobs if self._predates_move(job) and not job.ended]:
                     self._warn(job, reply)
@@ -173,9 +162,7 @@ class FromKueue(Controller[str]):
         since = None if tracked.batch else int(self.cluster.now())
         record = Record(metadata.uid, "Admitted", metadata.generation, resumed_at=since)
         body = adapter.note(record.with_sets(job, sets))
-        body["metadata"]["annotations"] |= (
-            {labels.CHARGE: ""} if tracked.batch else {labels.ADMITTED: metadata.uid}
-        )
+        body["metadata"]["annotations"] |= adapter.admitted_mark(job, "")
         return await self._write(job, body, "Kueue admitted it, and it goes on under muster's quota")
 
     async def _enqueue(self, tracked: Tracked) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import count, filterfalse, islice
 
-from msgspec.structs import replace
-
 from muster.controllers.jobs.pod_sets import TrackedSet
 from muster.controllers.jobs.template import copies
 from muster.controllers.jobs.tracked import Tracked
@@ -45,11 +43,9 @@ class HeldRoom:
             tracked.starts_by = self._cluster.now() + _OPERATOR_HOLD_SECONDS
         if len(self.of(tracked, pod_set)) < pod_set.missing:
             uid = f"{pod_set.key}/next-{next(self._serials)}/{pod_set.rank_of(placement.pod)}"
-            pod = replace(placement.pod, uid=uid, node="", deleting=False, started=None)
             failed = tracked.batch.status.failed if tracked.batch else 0
             pause = backoff(failed + 1, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
-            room = [Placement(pod, placement.node, -1, {})]
-            self._cluster.timeline.extend(self._hold(tracked, room, pause))
+            self._cluster.timeline.extend(self._hold(tracked, [placement.vacant(uid)], pause))
 
     def trim(self, tracked: Tracked) -> None:
         if hold := self._cluster.holds.get(_owner(tracked)):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, overload
 
-from muster.framework import AnyKind, Metadata, object_key
+from muster.framework import AnyKind, Job, Metadata, object_key
 from muster.model.job_kind import CustomObject, JobKind, in_force
-from muster.model.operator_job import Json, OperatorJob
+from muster.model.operator_job import GenericJob, Json, OperatorJob
 
 ENTRY_POINT_GROUP = "muster.job_kinds"
 
@@ -31,7 +31,13 @@ class Kinds:
                 cause = f"no entry point {each.expand!r} is installed in the group {ENTRY_POINT_GROUP}"
                 raise ValueError(f"jobKinds: {each.kind}: expand: {cause}")
 
-    def read(self, kind: AnyKind, stored: CustomObject) -> OperatorJob:
+    @overload
+    def read(self, kind: AnyKind, stored: CustomObject) -> OperatorJob: ...
+    @overload
+    def read(self, kind: AnyKind, stored: Job) -> Job: ...
+    def read(self, kind: AnyKind, stored: CustomObject | Job) -> GenericJob:
+        if isinstance(stored, Job):
+            return stored
         described = self.described[kind]
         return OperatorJob(described, stored, partial(self._expand, described) if described.expand else None)
 

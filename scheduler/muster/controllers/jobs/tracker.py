@@ -92,7 +92,7 @@ class Tracker:
         if self._kinds.is_part(kind, stored.metadata) and (kind is not JOB or stored.suspended):
             self._drop(stored.metadata.uid)
         else:
-            self._job_changed(stored if kind is JOB else self._kinds.read(kind, stored))
+            self._job_changed(self._kinds.read(kind, stored))
 
     def _returned(self, job: GenericJob) -> None:
         tracked = self.jobs.get(job.metadata.uid)

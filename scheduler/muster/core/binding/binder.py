@@ -23,18 +23,12 @@ from muster.framework.placement import Placement
 from muster.framework.units import SCHEDULER_ERROR, Plan
 from muster.model.calls import STRATEGIC_PATCH, Call, Rank
 from muster.model.kinds import POD
-from muster.model.objects import timestamp
+from muster.model.objects import PAGE_SIZE, Page, timestamp
 from muster.model.pod import Pod
 
 _TRIES = 3
-_PAGE = 500
 _BOUND = BindResult(Fate.BOUND)
 _GONE = "the pod was deleted, or bound by someone else"
-
-
-class _Page(msgspec.Struct):
-    items: list[msgspec.Raw] | None = None
-    metadata: dict[str, object] = {}
 
 
 class PodBinder:
@@ -172,16 +166,16 @@ class PodBinder:
 
     async def stored(self, namespace: str) -> list[Pod] | None:
         pods: list[Pod] = []
-        query = {"limit": str(_PAGE)}
+        query = {"limit": str(PAGE_SIZE)}
         while (reply := await insist(self._tasks, Call("GET", POD, namespace, query=query))).ok:
             try:
-                page = reply.decode(_Page)
+                page = reply.decode(Page[msgspec.Raw])
                 pods += map(self._store.decoder.decode, page.items or ())
             except ValueError:
                 break
-            if not page.metadata.get("continue"):
+            if not page.metadata.next:
                 return pods
-            query = {**query, "continue": str(page.metadata["continue"])}
+            query = {**query, "continue": page.metadata.next}
         return None
 
     def binding(self, placement: Placement, pod: Pod, *, dry_run: bool = False) -> Call:

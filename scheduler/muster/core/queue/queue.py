@@ -167,8 +167,9 @@ class Queue:
             turn = rival if early else turn
             popped = Popped(turn.entry, early, turn.for_another)
             # Its lane's lighter users and higher priorities go first from either queue.
-            other = (self._active if early else self._backoff).head(turn.entry.unit.standing.lane)
-            if rivalled and other and _claim(other) < _claim(turn.entry):
+            others = self._active if early else self._backoff
+            other = others.head(turn.entry.unit.standing.lane) if rivalled else None
+            if other and _claim(other) < _claim(turn.entry):
                 popped = Popped(other, not early)
         self._unlink(popped.entry)
         popped.entry.state = State.IN_FLIGHT
