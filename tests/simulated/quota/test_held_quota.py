@@ -78,7 +78,12 @@ def test_a_holder_keeps_its_nodes_while_backfill_has_its_quota(waiting):
     finish(sim, "n2", 2)
     [before] = sim.cluster.holds.values()
     sim.apply(*(by("old", f"short-{n}", activeDeadlineSeconds=600) for n in range(4)))
+    failure = sim.cluster.failure(before.owner)
     sim.advance(30)
+    # Work that ends in time is no reason to try the holder again.
+    assert sim.cluster.failure(before.owner) is failure
+    sim.cluster.wake(before.owner)
+    sim.advance(15)
     [after] = sim.cluster.holds.values()
     assert (running(sim), after.start) == ({"old": 4, "short": 4}, before.start)
     assert "Room is held for it" in sim.pending()["big"]

@@ -190,6 +190,12 @@ class Timeline:
             self._faults.report(hold.purpose, "Hold.lends_to", error)
             return False
 
+    def backfills(self, hold: Hold, unit: Unit) -> bool:
+        seconds = unit.standing.run_seconds
+        if seconds is None or hold.start is None or self._begins(unit) + seconds > hold.start:
+            return False
+        return hold.lending is not None and Lending.ENDS_IN_TIME in hold.lending
+
     def open_to(self, hold: Hold, unit: Unit) -> bool:
         if hold.owner == unit.key or hold.claim_key in claim_keys(unit) or self.lends(hold, unit):
             return True
@@ -217,8 +223,7 @@ class Timeline:
             higher, ahead = (higher, ahead) if ours == theirs else (theirs < ours, theirs < ours)
         if higher and Lending.HIGHER_PRIORITY in lending:
             return True
-        seconds = other.run_seconds if Lending.ENDS_IN_TIME in lending else None
-        if seconds is not None and hold.start is not None and self._begins(unit) + seconds <= hold.start:
+        if self.backfills(hold, unit):
             return True
         if Lending.ADMITTED in lending and (unit.admission or self._came_first(unit, hold, serial)):
             return True

@@ -130,13 +130,15 @@ class Queue:
             entry.equivalence.woken_at = None
 
     def settle_loans(self, lenders: Iterable[Hold], plan: Plan, leaving: Container[str] = ()) -> None:
-        """A unit whose hold the plan has cut into is planned again. Any other hold shrinks."""
+        """A unit whose hold the plan cuts into is planned again, unless by backfill. Other holds shrink."""
         taken, lane = {placement.node for placement in plan.placements}, plan.unit.standing.lane
         unowned = []
         for hold in lenders:
             entry = self.entries.get(hold.owner)
             if entry is None:
                 unowned.append(hold)
+            elif self._holds.backfills(hold, plan.unit):
+                continue
             elif any(each.node in taken for each in hold.placements) or (lane and entry.unit.standing.lane):
                 self.wake(hold.owner, "HoldBorrowed")
                 self.overdrawn.add(hold.owner)
