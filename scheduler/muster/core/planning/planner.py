@@ -80,6 +80,8 @@ class Planner:
                 what_if.remove(placement)
             # Asked with its own room set aside, as for remedies, or they would evict for a plan that fails.
             lenders = self._holds.lenders(unit)
+            if not any(map(self._cache.has, _held(lenders))):
+                lenders = []  # a remedy's what-if has set them aside, so a second plan would be the same
             # Borrow only if there is no other way. A failure is told as it stands after borrowing.
             first = Findings(explain=False) if lenders else findings
             plan = self._plan(unit, whole, nodes, entitled.nodes, first)
