@@ -143,12 +143,6 @@ def test_autoscalers_are_shown_the_pods_of_every_job_of_a_gang(make_sim):
     assert running(sim) == {"j": 1, "k": 2, "l": 1}
 
 
-def test_a_job_starts_once_the_bare_pods_that_its_gang_lacked_have_come(sim):
-    run(sim, node("n1", 4), *tenants(a=4), pod_group("g", 3), *work("job", "j", 1, 1, "a", **MEMBER))
-    run(sim, *work("pods", "p", 2, 1, "a", **MEMBER), seconds=15)
-    assert running(sim) == {"j": 1, "p": 2}
-
-
 @CRASHES
 @MARKERS
 @pytest.mark.parametrize("victims_queue", ["b", "a"], ids=["reclaim", "priority"])

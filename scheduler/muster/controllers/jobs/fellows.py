@@ -24,10 +24,10 @@ class Fellows:
                 del self._in_gang[before]
         if gang:
             self._in_gang.setdefault(gang, {})[tracked.uid] = tracked
-        self.changed(before)
-        self.changed(gang)
+        self._changed(before)
+        self._changed(gang)
 
-    def changed(self, gang: str) -> None:
+    def _changed(self, gang: str) -> None:
         """Its waiting Jobs are composed again, as it may now have members enough, or too few."""
         if jobs := self._in_gang.get(gang):
             self._regroup(next(iter(jobs.values())))

@@ -116,8 +116,6 @@ class Jobs(Plugin[Exceeded]):
             self._placement_changed(event)
         elif type(event) is UnitChanged:
             self._publisher.unit_changed(event)
-            if unit := event.new or event.old:
-                self._fellows.changed(unit.group)
         elif type(event) is PodChanged:
             self._publisher.pod_changed(event)
             self._key_check.pod_changed(event)
