@@ -42,13 +42,18 @@ spec:
           args: [run, --config=/etc/muster/config.yaml, "--listen=:10261", "--ui-listen=127.0.0.1:10262"]
           ports:
             - {name: metrics, containerPort: 10261}
+          # On a starved node, the liveness probe alone would restart it before it ever answered.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
-            initialDelaySeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
           # No CPU limit: a throttled leader renews its lease late.

@@ -126,7 +126,7 @@ async def _serve(
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop_signal, shell.stop)
         dashboard = serve_dashboard(ui_listener, engine, shell.send) if ui_listener else nullcontext()
-        async with serve_probes(listener, engine.registry, shell.problems), dashboard:
+        async with serve_probes(listener, engine.registry, shell.faults, shell.problems), dashboard:
             addresses = {"listen": address_of(listener), "ui": ui_listener and address_of(ui_listener)}
             log.info("started", extra={**addresses, "schedulers": list(config.scheduler_names)})
             await shell.run()

@@ -1,7 +1,6 @@
 """Calls to the API server: raw bytes, a timeout on each, and only those retries that are known to be safe."""
 
 import asyncio
-import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
@@ -93,7 +92,7 @@ class Client:
     async def stream(self, path: str) -> aiohttp.ClientResponse:
         """One try with no time limit, for a watch, which keeps its own. Raises what aiohttp raises."""
         try:
-            response = await self._request("GET", path, None, {}, None)
+            response = await self._request("GET", path, None, {})
         except (aiohttp.ClientError, OSError):
             self.replies["GET", 0] += 1
             raise
@@ -165,11 +164,13 @@ class Client:
     async def _through_session(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> Answer:
-        response = await self._request(method, path, body or None, headers, timeout)
-        return Answer(response.status, await response.read(), response.headers)
+        # aiohttp's own timer swallows a cancellation that comes just as it runs out.
+        async with asyncio.timeout(timeout):
+            response = await self._request(method, path, body or None, headers)
+            return Answer(response.status, await response.read(), response.headers)
 
     async def _request(
-        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], timeout: float | None
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
     ) -> aiohttp.ClientResponse:
         login = self.credentials.login
         return await self._session.request(
@@ -177,7 +178,7 @@ class Client:
             URL(self._server + path, encoded=True),
             data=body,
             headers=_headers(login, headers),
-            timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=math.inf),
+            timeout=aiohttp.ClientTimeout(total=None),
             allow_redirects=False,
             ssl=self.credentials.ssl,
             server_hostname=login.server_name,

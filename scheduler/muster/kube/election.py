@@ -35,6 +35,7 @@ class Election:
     def __init__(self, client: Client, namespace: str, name: str, config: LeaderElectionConfig) -> None:
         self.client = client
         self.problem = _UNTRIED
+        self.lost = False
         self._namespace = namespace
         self._key = f"{namespace}/{name}"
         self._config = config
@@ -87,6 +88,7 @@ class Election:
         taken = lease.holder not in ("", lease.identity)
         cause = f"{lease.holder} holds it" if taken else self.problem or "the renew deadline passed"
         lease.release()
+        self.lost = True
         raise LeaseLost(f"lost the Lease {self._key}: {cause}")
 
     async def release(self) -> None:

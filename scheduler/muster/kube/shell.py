@@ -51,11 +51,15 @@ class Shell:
     def leading(self) -> bool:
         return self._leading and (self._election is None or self._election.held())
 
+    def faults(self) -> list[str]:
+        """What only a restart would cure. The process exits for these, unless a task will not end."""
+        return ["lost the Lease"] if self._election and self._election.lost else []
+
     def problems(self) -> list[str]:
         """Why this replica could not schedule now, were it the leader. Empty for a warm standby."""
         if self._stopping.is_set():
             return ["shutting down"]
-        problems = self._watches.problems()
+        problems = self.faults() + self._watches.problems()
         if self._election and self._election.problem and not self._election.held():
             problems.append(self._election.problem)
         return problems

@@ -37,22 +37,25 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve_probes(
-    listener: socket.socket, registry: CollectorRegistry, problems: Callable[[], Sequence[str]]
+    listener: socket.socket,
+    registry: CollectorRegistry,
+    faults: Callable[[], Sequence[str]],
+    problems: Callable[[], Sequence[str]],
 ) -> contextlib.AbstractAsyncContextManager[None]:
     """Serves on the scheduler's own loop, so /healthz goes silent if that is stuck."""
 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
 
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+    def probe(path: str, causes: Callable[[], Sequence[str]]) -> web.RouteDef:
+        async def answer(_: web.Request) -> web.Response:
+            found = causes()
+            return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")
 
-    async def readyz(_: web.Request) -> web.Response:
-        found = problems()
-        return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")
+        return web.get(path, answer)
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/metrics", metrics), probe("/healthz", faults), probe("/readyz", problems)])
     return serve(listener, app)
 
 

@@ -1,4 +1,4 @@
-"""The Dockerfile's steps, carried out in a folder, since the tests have no container engine."""
+"""The Dockerfile's steps, carried out in a folder. `make test-real-node` builds and runs the image itself."""
 
 import json
 import os
@@ -61,7 +61,7 @@ async def test_the_image_starts_with_the_deployments_arguments_and_answers_its_p
             return await cluster.node_of("p")
 
         assert await eventually(bound) == "n1"
-        for probe in ("readinessProbe", "livenessProbe"):
+        for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
             async with aiohttp.request(
                 "GET", f"http://127.0.0.1:{port}{container[probe]['httpGet']['path']}"
             ) as reply:

@@ -1,6 +1,8 @@
 """What the client repeats and what it never does, on the real API server."""
 
+import asyncio
 import json
+import time
 
 import pytest
 
@@ -104,3 +106,18 @@ async def test_the_fence_is_asked_again_once_the_connection_is_open(proxy, kubec
     client = await open_client(kubeconfig, fence=lambda: next(answers))
     assert "lease" in (await client.send(create_map("a"))).message
     assert not proxy.requests
+
+
+@pytest.mark.parametrize("read", ["get", "send"])
+async def test_a_read_that_is_cancelled_just_as_it_times_out_is_cancelled(proxy, open_client, read):
+    """Otherwise a task outlives its cancellation, and a replica that has lost the Lease never exits."""
+    client = await open_client(proxy.kubeconfig, timeout=2)
+    call = Call("GET", MAPS, "default")
+    proxy.hold("GET", "/configmaps")
+    reading = asyncio.create_task(client.get(call.path) if read == "get" else client.send(call))
+    await eventually(lambda: proxy.seen("GET", "/configmaps"))
+    # The loop stands still, as on a starved node, so both timers ring in one turn.
+    asyncio.get_running_loop().call_later(2.05, reading.cancel)
+    time.sleep(2.1)  # noqa: ASYNC251
+    await asyncio.wait([reading])
+    assert reading.cancelled()

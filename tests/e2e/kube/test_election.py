@@ -100,9 +100,11 @@ async def test_renewal_rides_out_lost_replies_throttling_and_deletion(cluster, p
 async def test_a_leader_whose_lease_was_taken_stops(cluster, replica):
     leader = await replica(failure=LeaseLost)
     await eventually(leader.leading)
+    assert leader.faults() == []
     await cluster.patch(LEASE, {"spec": {"holderIdentity": "someone"}})
     with pytest.raises(LeaseLost, match="someone holds it"):
         await leader.task
+    assert leader.faults() == ["lost the Lease"]
 
 
 async def test_a_replica_that_cannot_see_the_cluster_does_not_take_the_lease(proxy, replica):
