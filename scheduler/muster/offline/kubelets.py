@@ -15,6 +15,7 @@ Termination = Literal["instant", "grace", "manual"]
 RUN_SECONDS = "sandbox.muster.dev/run-seconds"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
 STOP_SECONDS = "sandbox.muster.dev/stop-seconds"
+STOP_CODE = "sandbox.muster.dev/stop-exit-code"
 # On a node: "refuse" or "hang".
 FAULT = "sandbox.muster.dev/fault"
 _ORPHANED_POD_SECONDS = 60
@@ -88,7 +89,13 @@ class Kubelets:
             grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
             declared = dig(pod, "metadata", "annotations", STOP_SECONDS) if self.pods_finish else None
             seconds = float(declared or (grace if self.termination == "grace" else 0))
-            self._later(min(seconds, grace), pod, lambda p: self._server.delete(p, 0))
+            self._later(min(seconds, grace), pod, lambda p: self._stopped(p, seconds <= grace))
+
+    def _stopped(self, pod: Json, in_time: bool) -> None:
+        if in_time and dig(pod, "metadata", "annotations", STOP_CODE) == "0":
+            finish(self._server, pod, failed=False)
+        if stored := self._store.by_uid.get(pod["metadata"]["uid"]):
+            self._server.delete(stored, 0)
 
 
 def _is_up(node: Json | None) -> bool:

@@ -20,11 +20,12 @@ _PACKAGES = {
     "etcd": "etcd",
     "helm": "kubernetes-helm",
     "kubectl": "kubernetes-client",
+    "kubelet": "kubernetes-node",
     "kube-apiserver": "kubernetes-server",
     "kube-controller-manager": "kubernetes-server",
     "kube-scheduler": "kubernetes-server",
 }
-_VERSIONED = {"kubernetes-client", "kubernetes-server"}
+_VERSIONED = {"kubernetes-client", "kubernetes-node", "kubernetes-server"}
 _COMPLETE = ".complete"
 
 
@@ -45,7 +46,7 @@ def chosen_version(version: str | None = None) -> str:
 
 
 def binary(name: str, version: str | None = None) -> Path:
-    """The path of etcd, helm, kubectl or a kube-* server. One in KUBEBUILDER_ASSETS wins."""
+    """The path of etcd, helm, kubectl, the kubelet or a kube-* server. One in KUBEBUILDER_ASSETS wins."""
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         if not Path(assets).is_dir():
             raise SandboxError(f"KUBEBUILDER_ASSETS is {assets}, which is not a directory")

@@ -21,8 +21,6 @@ from muster.sandbox.processes import Child, Supervisor
 
 SYSTEM_NAMESPACE = "muster-system"
 
-# Left out: node lifecycle, which taints nodes that send no heartbeat, and the pod garbage
-# collector, which deletes the pods of a missing node on a timer of its own.
 _CONTROLLERS = (
     "clusterrole-aggregation",
     "cronjob",
@@ -43,6 +41,14 @@ _CONTROLLERS = (
     "statefulset",
     "ttl-after-finished",
 )
+# Simulated nodes do without these. They send no heartbeat, and would be tainted for it, and the pods of a
+# missing node would be deleted on a timer that no test controls.
+_FOR_REAL_NODES = (
+    "node-lifecycle",
+    "pod-garbage-collector",
+    "root-ca-certificate-publisher",
+    "taint-eviction",
+)
 _START_SECONDS = 180
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
@@ -60,8 +66,12 @@ class ControlPlane:
         runtime_config: Sequence[str] = (),
         api_server_flags: Sequence[str] = (),
         data: Path | None = None,
+        real_nodes: bool = False,
     ) -> None:
-        """`data` is a folder from `save_data`, to start from a copy of it."""
+        """`data` is a folder from `save_data`, to start from a copy of it.
+
+        `real_nodes` adds the controllers, admission plugins and authorizer that a real kubelet expects.
+        """
         require_extra()
         self.version = chosen_version(version)
         self.token = secrets.token_hex(16)
@@ -70,6 +80,7 @@ class ControlPlane:
         self._gates = dict(feature_gates or {})
         self._runtime_config = list(runtime_config)
         self._data = data
+        self._real_nodes = real_nodes
         self._flags = list(api_server_flags)
         self._serial = itertools.count(1)
         self._servers: dict[str, Child] = {}
@@ -153,13 +164,19 @@ class ControlPlane:
         write_credentials(self.directory)
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.ssl = ssl.create_default_context(cafile=self.directory / "ca.crt")
-        self._port = self.supervisor.reserve_port()
-        self.url = f"https://127.0.0.1:{self._port}"
+        self.port = self.supervisor.reserve_port()
+        self.url = f"https://127.0.0.1:{self.port}"
         self.kubeconfig = self.write_kubeconfig()
         if self._data:
             shutil.copytree(self._data, self.directory / "etcd")
         self._start_etcd()
-        self.minor = self._minor_version()
+        # Asked of the binaries, since those from KUBEBUILDER_ASSETS may be of any version.
+        found = re.search(r"v1\.(\d+)", self._version_of("kube-apiserver"))
+        self.minor = int(found[1] if found else self.version.split(".")[1])
+        if "Version: 3.4." in self._version_of("etcd"):
+            # It cannot report its progress on demand. With this gate, a watch that names no
+            # resourceVersion waits for that, and fails.
+            self._gates.setdefault("WatchList", False)
         if self.minor in (34, 35):  # beta, and off by default
             self._gates.setdefault("MutatingAdmissionPolicy", True)
             self._runtime_config.insert(0, "admissionregistration.k8s.io/v1beta1=true")
@@ -171,14 +188,12 @@ class ControlPlane:
         if self._controllers:
             self._start_controllers()
 
-    def _minor_version(self) -> int:
-        """Asked of the binary, since one from KUBEBUILDER_ASSETS may be of any version."""
-        command = [str(self.binary("kube-apiserver")), "--version"]
+    def _version_of(self, name: str) -> str:
+        command = [str(self.binary(name)), "--version"]
         try:
-            found = re.search(r"v1\.(\d+)", subprocess.run(command, capture_output=True, text=True).stdout)
+            return subprocess.run(command, capture_output=True, text=True).stdout
         except OSError as error:
             raise SandboxError(f"cannot run {command[0]}: {error.strerror}") from error
-        return int(found[1] if found else self.version.split(".")[1])
 
     def _start_etcd(self) -> None:
         self._etcd, peer = (f"http://127.0.0.1:{self.supervisor.reserve_port()}" for _ in range(2))
@@ -197,23 +212,30 @@ class ControlPlane:
 
     def _start_api_server(self) -> None:
         files = self.directory
+        for_nodes = (
+            ("--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction")
+            if self._real_nodes
+            else (
+                "--authorization-mode=RBAC",
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            )
+        )
         self._spawn(
             "kube-apiserver",
             f"--etcd-servers={self._etcd}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
-            f"--secure-port={self._port}",
+            f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
             f"--cert-dir={files}",
             f"--tls-cert-file={files / 'server.crt'}",
             f"--tls-private-key-file={files / 'server.key'}",
             f"--token-auth-file={files / 'tokens.csv'}",
-            "--authorization-mode=RBAC",
             f"--service-account-key-file={files / 'accounts.key'}",
             f"--service-account-signing-key-file={files / 'accounts.key'}",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *for_nodes,
             "--allow-privileged",
             "--delete-collection-workers=8",
             f"--runtime-config={','.join(self._runtime_config)}",
@@ -235,10 +257,12 @@ class ControlPlane:
         self._wait("the CRDs", lambda: all(map(established, self._call("GET", _CRDS)["items"])))
 
     def _start_controllers(self) -> None:
+        names = _CONTROLLERS + _FOR_REAL_NODES * self._real_nodes
         self._spawn(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(f'{name}-controller' for name in _CONTROLLERS)}",
+            f"--controllers={','.join(f'{name}-controller' for name in names)}",
+            f"--root-ca-file={self.directory / 'ca.crt'}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=1000",
@@ -277,7 +301,7 @@ class ControlPlane:
         return json.loads(answer)
 
     def _request(self, method: str, path: str, body: Manifest | None = None) -> tuple[int, bytes]:
-        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self.ssl, timeout=60)
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.ssl, timeout=60)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         try:
             connection.request(method, path, (body and json.dumps(body).encode()) or None, headers)

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import trustme
 
+# Where pods look for the API server: the first address of the range for Services.
+SERVICE_ADDRESS = "10.0.0.1"
+
 
 def write_credentials(directory: Path) -> None:
     """Writes ca.crt, a certificate for loopback (server.crt, server.key), and accounts.key to sign tokens."""
     authority = trustme.CA(organization_name="muster-sandbox")
-    server = authority.issue_cert("127.0.0.1", "localhost")
+    server = authority.issue_cert("127.0.0.1", "localhost", SERVICE_ADDRESS)
     files = {
         "ca.crt": authority.cert_pem,
         "server.crt": server.cert_chain_pems[0],

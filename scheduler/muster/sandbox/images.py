@@ -119,21 +119,28 @@ class ImageStore:
         for image in removed:
             del self.images[image.id]
         if self.usage * 100 >= self.capacity * self.high_percent:
-            for image in self._unused(in_use, now):
+            for image in self._removable(in_use, now):
                 if self.usage * 100 <= self.capacity * self.low_percent:
                     break
-                if now - image.first_seen >= self.minimum_age:
-                    removed.append(self.images.pop(image.id))
+                removed.append(self.images.pop(image.id))
         return removed
 
     def reclaim(self, in_use: Collection[str], now: float) -> list[Image]:
-        """Under disk pressure, every unused image goes."""
-        return [self.images.pop(image.id) for image in self._unused(in_use, now)]
+        """Under disk pressure, every unused image goes that is old enough."""
+        return [self.images.pop(image.id) for image in self._removable(in_use, now)]
+
+    def age(self, seconds: float) -> None:
+        for image in self.images.values():
+            image.first_seen -= seconds
+            image.last_used -= seconds
 
     def status(self) -> list[Manifest]:
         """For `node.status.images`, which lists only the largest."""
         largest = sorted(self.images.values(), key=lambda image: (-image.size, image.id))[:_REPORTED_IMAGES]
         return [{"names": [i.id, *sorted(i.tags)][:_REPORTED_NAMES], "sizeBytes": i.size} for i in largest]
+
+    def _removable(self, in_use: Collection[str], now: float) -> list[Image]:
+        return [image for image in self._unused(in_use, now) if now - image.first_seen >= self.minimum_age]
 
     def _unused(self, in_use: Collection[str], now: float) -> list[Image]:
         """Least recently used first."""

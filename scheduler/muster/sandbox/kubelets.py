@@ -70,16 +70,16 @@ class Kubelets:
     async def collect_images(self, node: str, *, after: float = 0) -> list[Image]:
         """Runs the periodic collection now, as if `after` more seconds had passed. Gives what it removed."""
         runtime = self._runtimes[node]
-        for image in runtime.store.images.values():
-            image.first_seen -= after
-            image.last_used -= after
+        runtime.store.age(after)
         removed = runtime.store.collect(runtime.images_in_use, time.time())
         await self._report_images(node)
         return removed
 
-    async def disk_pressure(self, node: str) -> list[Image]:
-        """Reclaims every unused image, and gives what it removed."""
+    async def disk_pressure(self, node: str, *, after: float = 120) -> list[Image]:
+        """Reclaims the disk, by default as if no image were too new for that. Gives what it removed."""
         runtime = self._runtimes[node]
+        runtime.store.age(after)
+        runtime.remove_exited_containers()
         removed = runtime.store.reclaim(runtime.images_in_use, time.time())
         await self._report_images(node)
         return removed

@@ -1,6 +1,7 @@
 """Starting the programs, and leaving nothing behind."""
 
 import asyncio
+import json
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,13 @@ async def test_data_and_kubelets_survive_a_restart_of_the_api_server(cluster, ku
     await cluster.create(pod("p", node="n1"))
     await cluster.wait_phase("p", "Running")
     assert await cluster.find("Node/n1")
+
+
+async def test_a_watch_that_names_no_resource_version_works(cluster):
+    await cluster.create(pod("p"))
+    await cluster.namespace()  # the cache of pods is now behind etcd
+    watch = await cluster.kubectl("get", "--raw", "/api/v1/pods?watch=true&timeoutSeconds=1")
+    assert [json.loads(line)["type"] for line in watch.stdout.splitlines()] == ["ADDED"]
 
 
 async def test_a_service_account_has_only_the_rights_it_is_given(cluster):

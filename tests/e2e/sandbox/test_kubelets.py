@@ -1,5 +1,7 @@
 """Simulated kubelets, as the real API server and controllers see them."""
 
+import pytest
+
 from tests.support import condition, eventually
 from tests.support.builders import RUN_SECONDS, container, deployment, job, node, pod
 
@@ -36,6 +38,29 @@ async def test_a_pod_that_does_not_fit_is_rejected_until_room_is_freed(cluster, 
     await cluster.wait_gone("a")
 
 
+@pytest.mark.needs_1_34
+async def test_a_resize_waits_for_room_and_is_then_reported(cluster, kubelets):
+    async def resized(cpu, reason, allocated):
+        spec = {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]}
+        await cluster.patch("Pod/a", {"spec": spec}, subresource="resize", type="strategic")
+
+        async def reported():
+            found = await cluster.get("Pod/a")
+            assert condition(found, "PodResizePending").get("reason") == reason
+            return found["status"]["containerStatuses"][0]["allocatedResources"] == {"cpu": allocated}
+
+        await eventually(reported)
+
+    await kubelets.register(node("n1", 4))
+    for name in "ab":
+        await cluster.wait_phase(await cluster.create(pod(name, 1, node="n1")), "Running")
+    await resized("2", None, "2")
+    await resized("5", "Infeasible", "2")
+    await resized("4", "Deferred", "2")
+    await cluster.delete("Pod/b")
+    await resized("4", None, "4")
+
+
 async def test_a_node_that_is_not_ready_runs_nothing(cluster, kubelets):
     down = node("down")
     down["status"]["conditions"][0]["status"] = "Unknown"
@@ -47,14 +72,13 @@ async def test_a_node_that_is_not_ready_runs_nothing(cluster, kubelets):
     await cluster.wait_phase("a", "Running")
 
 
-async def test_an_exited_container_keeps_its_image_until_its_pod_goes(cluster, kubelets):
+async def test_an_exited_container_keeps_its_image_until_there_is_disk_pressure(cluster, kubelets):
     await kubelets.register(node("n1"))
     await cluster.create(pod("a", node="n1", restartPolicy="Never", annotations={RUN_SECONDS: "0"}))
     await cluster.wait_phase("a", "Succeeded")
-    assert await kubelets.disk_pressure("n1") == []
-    await cluster.remove("Pod/a")
     kubelets.store("n1").other_usage = kubelets.store("n1").capacity
-    await eventually(lambda: kubelets.collect_images("n1", after=120))
+    assert await kubelets.collect_images("n1", after=120) == []
+    await eventually(lambda: kubelets.disk_pressure("n1"))
     assert "images" not in (await cluster.get("Node/n1"))["status"]
 
     kubelets.registry.reachable = False

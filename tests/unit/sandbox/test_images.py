@@ -41,10 +41,11 @@ def test_the_least_recently_used_goes_first_and_the_used_and_pinned_never():
     assert store.collect({images[1].id}, now=1000) == images[3:5]
 
 
-def test_young_images_survive_collection_but_not_disk_pressure():
+def test_young_images_survive_collection_and_disk_pressure():
     store, images = filled(10)
     assert store.collect((), now=120) == images[:1]
-    assert store.reclaim({images[1].id}, now=120) == images[2:]
+    assert store.reclaim((), now=120) == []
+    assert store.reclaim({images[1].id}, now=240) == images[2:]
 
 
 def test_maximum_age_counts_from_the_last_use():

@@ -5,7 +5,16 @@ import pytest
 from muster.sandbox.fit import amounts, pod_requests
 from muster.sandbox.images import ImageStore, Registry
 from muster.sandbox.runtime import Runtime
-from tests.support.builders import EXIT_CODE, RUN_SECONDS, STOP_SECONDS, container, node, pod
+from tests.support.builders import (
+    EXIT_CODE,
+    HOSTNAME,
+    RUN_SECONDS,
+    STOP_CODE,
+    STOP_SECONDS,
+    container,
+    node,
+    pod,
+)
 
 
 def started(**fields):
@@ -54,8 +63,45 @@ def test_a_slow_stop_is_cut_short_by_the_grace_period():
     made["metadata"] |= {"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
     assert runtime.step(made, now=200).again_at == 230
     made["status"] = runtime.step(made, now=230).status
-    assert made["status"]["phase"] == "Failed"
+    assert made["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 137
     assert runtime.step(made, now=230).delete
+
+
+@pytest.mark.parametrize(("annotations", "phase"), [({}, "Failed"), ({STOP_CODE: "0"}, "Succeeded")])
+def test_a_pod_that_stops_cleanly_has_succeeded(annotations, phase):
+    runtime, made = started(annotations=annotations)
+    made["metadata"] |= {"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
+    assert runtime.step(made, now=200).status["phase"] == phase
+
+
+def with_port(**port):
+    return {"containers": [container(ports=[{"containerPort": 80, "hostPort": 80, **port}])]}
+
+
+def needing(name):
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({"nodeSelector": {HOSTNAME: "n1"}}, None),
+        ({"nodeSelector": {HOSTNAME: "n2"}}, "NodeAffinity"),
+        (needing("n1"), None),
+        (needing("n2"), "NodeAffinity"),
+        (with_port(), "NodePorts"),
+        (with_port(hostIP="192.0.2.1"), "NodePorts"),
+        (with_port(hostIP="192.0.2.2"), None),
+        (with_port(protocol="UDP"), None),
+    ],
+)
+def test_a_pod_is_refused_for_its_affinity_or_its_ports(spec, reason):
+    runtime, _ = started(**with_port(hostIP="192.0.2.1"))
+    second = pod("second", **spec)
+    second["metadata"]["uid"] = "u2"
+    assert runtime.step(second, now=100).status.get("reason") == reason
 
 
 @pytest.mark.parametrize(("key", "text"), [(RUN_SECONDS, "soon"), (RUN_SECONDS, "nan"), (EXIT_CODE, "inf")])
