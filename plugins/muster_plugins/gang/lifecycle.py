@@ -39,7 +39,7 @@ _WATCH_SECONDS = 5
 _MAX_EARLIER = 10_000
 # No event tells a group without members that its queue has been put right.
 _REFUSAL_SECONDS = 3
-# These stop members as a preemption does, which spends none of their Job's backoffLimit.
+# These stop members as a preemption does.
 _SPARING = (START_TIMEOUT, SLICE_FULL, "Moved")
 _LATE, _LATE_MESSAGE = "GangStopped", "it was placed while the rest of its gang was being stopped"
 
@@ -144,7 +144,9 @@ class Lifecycle(Controller[str]):
             cause = Cause(entry.reason, entry.message, force=True)
             problem = any(await cluster.gather(cluster.disruption.remove(pod, cause) for pod in left))
         else:
-            problem = bool(await cluster.binder.revoke(left, entry.reason, entry.message))
+            problem = bool(
+                await cluster.binder.revoke(left, entry.reason, entry.message, rerun=not group.ended)
+            )
         if problem:
             raise Retry
         # Until the watch shows them go, only the journal keeps them from counting as members.

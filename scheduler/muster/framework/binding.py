@@ -97,8 +97,14 @@ class Binder(Protocol):
         the background, until `Journal.close`.
         """
 
-    async def revoke(self, pods: Sequence[Pod], reason: str, message: str) -> str | None:
-        """Mark the pods `DisruptionTarget`, then delete them. Returns what went wrong, or None."""
+    async def revoke(
+        self, pods: Sequence[Pod], reason: str, message: str, *, rerun: bool = False
+    ) -> str | None:
+        """Mark the pods `DisruptionTarget`, then delete them. Returns what went wrong, or None.
+
+        With `rerun`, plugins prepare each as for an eviction, so that a Job counts it neither as a failure
+        nor as a completion.
+        """
 
     async def stored(self, namespace: str) -> list[Pod] | None:
         """A namespace's pods as the API server has them now, for when a watch's word is not enough."""

@@ -4,8 +4,9 @@ import pytest
 
 from muster.framework import Plugin
 from muster.offline import Fate
-from tests.support.builders import node, pod
+from tests.support.builders import STOP_CODE, node, pod
 from tests.support.groups import gang, is_bind, member, state, status
+from tests.support.scenarios import work
 
 
 def binds(sim):
@@ -218,3 +219,14 @@ def test_a_new_leader_goes_on_with_an_entry_that_the_last_one_rewrote_as_it_died
     sim.restart()
     sim.advance(60)
     assert (state(sim, "g")[0], list(sim.placed())) == ("Running", ["g-0", "g-1"])
+
+
+@pytest.mark.parametrize("annotations", [{}, {STOP_CODE: "0"}], ids=["killed", "exits cleanly"])
+def test_a_rollback_is_neither_a_failure_nor_a_completion_of_a_job(sim, annotations):
+    sim.fate = lambda call: Fate.refuse(500) if is_bind(call) and sim.placed() else None
+    sim.apply(node("n1"), *work("plain gang job", "j", 3, annotations=annotations, spec={"backoffLimit": 0}))
+    assert sim.advance(60, until=lambda: any(sent.call.method == "DELETE" for sent in sim.calls))
+    sim.fate = lambda call: None
+    sim.advance(60)
+    counts = sim.get("Job/j")["status"]
+    assert (len(sim.placed()), counts.get("failed", 0), counts.get("succeeded", 0)) == (3, 0, 0)

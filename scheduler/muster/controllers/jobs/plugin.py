@@ -264,7 +264,7 @@ class Jobs(Plugin[Exceeded]):
         return self._victims.stop(victims, cause)
 
     async def prepare_eviction(self, pod: Pod) -> None:
-        if (tracked := self._batch_of(pod)) and tracked.batch and not tracked.batch.ignores_evictions:
+        if self._batch_of(pod):
             await self._tracking.untrack(pod)
 
     def _option(self, unit: Unit, offer: Offer, step: SizeStep, given: Option) -> Option | Rejection:

@@ -60,7 +60,7 @@ class PodDeadlines(Controller[str]):
 
 
 class Tracking(Controller[str]):
-    """Keeps an eviction from counting as a Job's failure.
+    """Keeps an eviction from counting as a Job's failure, or as a completion if the pod exits cleanly.
 
     The Job controller counts only pods that have its finalizer, and itself removes that before it scales a
     Job down. A pod that stays after all gets it back, or its success would not count either.

@@ -1,7 +1,7 @@
 """Binding one pod, to a certain outcome."""
 
 import math
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from itertools import count
 from typing import Any
 
@@ -49,6 +49,8 @@ class PodBinder:
         self._outbox = outbox
         self._faults = faults
         self._now = now
+        # Told of each pod that is about to be deleted so as to run again.
+        self.expect_gone: Callable[[Pod], None] = lambda _: None
 
     def commit(self, plan: Plan) -> Coroutine[Any, Any, str | None]:
         """The commit of a unit that has none of its own: each pod is a commit of one."""
@@ -133,8 +135,16 @@ class PodBinder:
         stored = pod if pod.node else await self._read(pod)
         return stored if stored is None or stored.node else await self._void(stored, why)
 
+    async def prepare_eviction(self, pod: Pod) -> str | None:
+        for slot in self._plugins.with_hook["prepare_eviction"]:
+            try:
+                await slot.plugin.prepare_eviction(pod)
+            except Exception as error:
+                return str(self._faults.report(slot.name, "prepare_eviction", error))
+        return None
+
     async def revoke(
-        self, pods: Sequence[Pod], reason: str, message: str, *, grace: int | None = None
+        self, pods: Sequence[Pod], reason: str, message: str, *, rerun: bool = False, grace: int | None = None
     ) -> str | None:
         mark = {
             "type": "DisruptionTarget",
@@ -152,6 +162,10 @@ class PodBinder:
             )
 
         async def delete(pod: Pod) -> str | None:
+            if rerun:
+                self.expect_gone(pod)
+                # A plugin's fault is reported, but cannot keep part of a gang running.
+                await self.prepare_eviction(pod)
             body: dict[str, object] = {"preconditions": {"uid": pod.uid}}
             if grace is not None:
                 body["gracePeriodSeconds"] = grace

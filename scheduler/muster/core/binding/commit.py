@@ -302,7 +302,7 @@ class Commit:
         ending = Ending(None if self._whole else self._problem, list(self._bound.values()), self._culprit)
         if ending.problem and ending.bound:
             await self._journal.undoing(ending)
-            await self._binder.revoke(ending.bound, ROLLED_BACK, ending.problem)
+            await self._binder.revoke(ending.bound, ROLLED_BACK, ending.problem, rerun=True)
         await self._drop(list(self._unbound.values()))
         await self._journal.close(ending)
         return ending.problem

@@ -89,6 +89,7 @@ class Evictions:
         self._plugins = plugins
         self._queue = queue
         self._binder = binder
+        binder.expect_gone = self.expect_gone
         self._tasks = tasks
         self._timers = timers
         self._outbox = outbox
@@ -227,11 +228,8 @@ class Evictions:
         if cause.force and not self.leaving(pod):
             # Or a Job's pod would be tracked again before it is deleted, and count as a failure.
             self.expect_gone(pod)
-        for slot in self._plugins.with_hook["prepare_eviction"]:
-            try:
-                await slot.plugin.prepare_eviction(pod)
-            except Exception as error:
-                return str(self._faults.report(slot.name, "prepare_eviction", error))
+        if problem := await self._binder.prepare_eviction(pod):
+            return problem
         return await (self._delete(pod, cause) if cause.force else self._evict(pod))
 
     async def _delete(self, pod: Pod, cause: Cause) -> str | None:
