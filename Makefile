@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo sandbox test test-1.32 lint docs bench clean
+.PHONY: demo sandbox test test-1.32 test-real-node lint docs bench clean
 
 demo: .venv/installed
 	$(BIN)/muster demo
@@ -15,6 +15,10 @@ test: lint
 # The main end-to-end tests on the oldest supported Kubernetes.
 test-1.32: .venv/installed
 	MUSTER_SANDBOX_VERSION=1.32 $(BIN)/pytest -q -n 3 --dist worksteal -m "end_to_end and not needs_1_34"
+
+# Beside a real kubelet, in a virtual machine. docs/development.md says what to install first.
+test-real-node: .venv/installed
+	$(BIN)/pytest -v --timeout=1800 tests/real_node
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks

@@ -13,42 +13,9 @@ from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.scheduler import Scheduler
 from tests.support import REPOSITORY, ApiError, condition, eventually
 from tests.support.builders import GPU, STOP_SECONDS, ZONE, deployment, manifest, node, pod, template
+from tests.support.retention import POLICY, image, kept, policy, release
 
-POLICY = "ImageRetention/shop"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-
-
-def policy(namespace="default", **spec):
-    spec = {"selector": {"matchLabels": {"app": "shop"}}, **spec}
-    return manifest("muster.dev/v1alpha1", "ImageRetention", "shop", namespace=namespace, spec=spec)
-
-
-def image(version):
-    return f"example.com/shop:{version}"
-
-
-async def release(cluster, target, version):
-    containers = [{"name": "main", "image": image(version)}]
-    await cluster.patch(
-        target, {"spec": {"template": {"spec": {"containers": containers}}}}, type="strategic"
-    )
-
-
-async def kept(cluster, *versions, target=POLICY, digests=True):
-    """Waits until exactly these releases are held, by their own holders and no others."""
-
-    async def settled():
-        found = await cluster.get(target)
-        images = [each for r in found.get("status", {}).get("releases", ()) for each in r["images"]]
-        assert [each["image"] for each in images] == list(map(image, versions))
-        assert not digests or all("digest" in each for each in images)
-        assert condition(found, "Retained")["status"] == "True", found["status"]
-        assert found["status"]["observedGeneration"] == found["metadata"]["generation"]
-        holders = {each["metadata"]["labels"][HOLDER] for each in await cluster.list("Pod", labels=HOLDER)}
-        assert holders == {each["holder"] for each in images}
-        return images
-
-    return await eventually(settled, f"releases {versions} to be kept")
 
 
 async def holder_nodes(cluster):
