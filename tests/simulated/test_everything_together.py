@@ -455,6 +455,8 @@ def test_everything_together(seed, monkeypatch):
         run.moves.check()
     for change in (run.submit, run.claim_a_guarantee, run.finish_one) * 2:
         run.after_one_change(change)
+    if run.groups:
+        run.groups.withdraw_remnants()
     run.drain()
     if run.moves:
         run.moves.open_a_zone()

@@ -74,6 +74,13 @@ class GroupsAndAutoscalers:
         del consuming[None]
         assert consuming <= Counter(asked), "a pod consumes a request that does not cover it"
 
+    def withdraw_remnants(self):
+        """A tree of Jobs needs all three. Once one has been deleted, the others rightly wait for ever."""
+        for app, (sizes, _) in self._trees.items():
+            jobs = [self._sim.find(f"Job/{app}-{key}") for key in sizes]
+            for each in filter(None, jobs) if None in jobs else ():
+                self._sim.delete(each)
+
     def check_the_end(self):
         self._sim.advance(310)
         assert (self._sim.list(REQUEST), self._sim.list("PodTemplate"), guarded(self._sim)) == ([], [], set())
