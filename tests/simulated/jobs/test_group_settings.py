@@ -129,6 +129,34 @@ def test_the_jobs_of_a_gang_make_room_together(sim, form, crash):
     assert (running(sim), stopped(sim)) == ({"b": 1, "j": 1, "k": 2, "l": 1}, {"b": 4})
 
 
+@pytest.mark.parametrize("form", ["pods", "plain job"])
+def test_a_job_waits_for_room_for_the_pods_that_its_gang_has_already(sim, form):
+    run(
+        sim,
+        node("n1", 4),
+        *tenants(a=2, b=0, c=2),
+        *work("pods", "b", 2, 1, "b"),
+        *work("pods", "c", 2, 1, "c"),
+    )
+    run(sim, pod_group("g", 3), *work(form, "p", 2, 1, "a", **MEMBER))
+    run(sim, *work("job", "j", 1, 1, "a", **MEMBER), seconds=90)
+    assert (stopped(sim), sim.events(reason="Admitted")) == ({}, [])
+    finish_all(sim, "b")
+    finish_all(sim, "c")
+    assert (running(sim), sim.cluster.holds) == ({"j": 1, "p": 2}, {})
+
+
+def test_once_one_job_of_a_gang_is_resumed_the_others_pass_the_head_of_a_strict_queue(sim):
+    run(sim, node("n1", 4), flavor(), *tenant("a", 9, queueingStrategy="StrictFIFO"))
+    made, first, *others = jobs_of_one_gang("PodGroup")
+    run(sim, *work("pods", "old", 1, 4, "a"))
+    # All are of one age, so they are in line as they came.
+    for batch in ([made, first], work("pods", "next", 1, 4, "a"), others):
+        run(sim, *batch, seconds=0)
+    finish_all(sim, "old")
+    assert running(sim) == {"j": 1, "k": 2, "l": 1}
+
+
 def test_the_jobs_of_a_gang_are_admitted_to_a_zone_that_has_room_for_all(sim):
     run(sim, node("small", 2, zone="x"), node("large", 8, zone="y"), *tenants(a=4))
     run(sim, *jobs_of_one_gang("PodGroup", topology={"required": ZONE}), seconds=15)

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from muster.controllers.jobs.adapter import KEY_PREFIX
 from muster.controllers.jobs.tracked import Tracked
-from muster.framework import Cluster
+from muster.framework import Cluster, Pod
 
 
 class Fellows:
@@ -36,6 +39,16 @@ class Fellows:
         """Oldest first."""
         queued = (each for each in self._in_gang.get(gang, {}).values() if each.queued)
         return sorted(queued, key=lambda each: (each.job.metadata.created, each.job.metadata.name))
+
+    def unplaced(self, gang: str) -> list[Pod]:
+        """Placeholders for its waiting pods, except those for which a job's admission holds room."""
+        cluster = self._cluster
+        return [
+            replace(pod, uid=f"{KEY_PREFIX}member/{pod.uid}")
+            for pod in cluster.members(gang).values()
+            if not (pod.node or pod.deleting or pod.finished or cluster.placement(pod.uid))
+            and not ((job := cluster.job_of(pod)) and cluster.admitted(job.uid))
+        ]
 
     def members(self, gang: str, *, waiting: bool) -> int:
         """At most how many it has or will have. With `waiting`, once all of its Jobs have been resumed."""

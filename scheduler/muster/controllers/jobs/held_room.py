@@ -32,10 +32,12 @@ class HeldRoom:
     def take(self, tracked: Tracked, placements: Sequence[Placement]) -> None:
         self._cluster.hold(self._hold(tracked, placements))
 
-    def keep_for_unit(self, tracked: Tracked, plan: Plan) -> None:
-        """For a Job that must pass through the queue once more before it can be resumed."""
+    def keep_for_unit(self, key: str, plan: Plan, *, admitted: bool = False) -> None:
+        """For work that must pass through the queue once more before it can start."""
         expires = self._cluster.now() + _HOLD_SECONDS
-        self._cluster.hold(Hold(tracked.key, plan.placements, plan.unit.standing.priority, expires, PURPOSE))
+        # Work that claims a hold does not queue behind others.
+        rank, claim_key = plan.unit.standing.priority, key if admitted else ""
+        self._cluster.hold(Hold(key, plan.placements, rank, expires, PURPOSE, claim_key=claim_key))
 
     def vacated(self, tracked: Tracked, pod_set: TrackedSet, placement: Placement) -> None:
         """A pod has ended. Keep its room if another will follow."""

@@ -234,10 +234,11 @@ class Lifecycle(Controller[str]):
             # Only a suspension takes away the pods of the other size, and starts its clock afresh.
             reply = await self._writer.suspend(tracked)
             if reply.ok:
-                self.room.keep_for_unit(tracked, plan)
+                self.room.keep_for_unit(tracked.key, plan)
             return _problem("suspend", tracked, reply)
         offer: Offer = plan.unit.detail
-        own_room = [each for each in plan.placements if each.pod.uid.startswith(f"{tracked.key}/")]
+        prefix = f"{tracked.key}/"
+        own_room = [each for each in plan.placements if each.pod.uid.startswith(prefix)]
         granted = {each.pod_set.name: self._granted(each.pod_set, plan) for each in offer.sets}
         record = self._writer.record(tracked, "Admitted").with_sets(tracked.job, granted)
         charge = own_room[0].pod.shape.annotations.get(labels.CHARGE, "")
@@ -248,14 +249,10 @@ class Lifecycle(Controller[str]):
                 if own := tracked.sets.get(each.pod_set.name):
                     own.planned = self.templates.resized(each.template, size)
             self.room.take(tracked, own_room)
-            if offer.fellows and (
-                fellow := self._jobs.get(offer.fellows[0].template.uid.removeprefix(adapter.KEY_PREFIX))
-            ):
-                # It is the next to ask for all that are left.
-                rest = tuple(
-                    each for each in plan.placements if not each.pod.uid.startswith(f"{tracked.key}/")
-                )
-                self.room.keep_for_unit(fellow, plan._replace(placements=rest))
+            if rest := tuple(each for each in plan.placements if not each.pod.uid.startswith(prefix)):
+                # The next Job asks for all that are left. After the last, the gang's own pods do.
+                heir = offer.fellows[0].template.uid if offer.fellows else tracked.gang
+                self.room.keep_for_unit(heir, plan._replace(placements=rest), admitted=True)
             self._events.admitted(tracked, size)
             # The watch may have been quicker than the reply.
             for pod in tracked.live_pods(self.cluster):

@@ -51,6 +51,8 @@ class Offer:
     templates: Templates = field(compare=False)
     # Of the other waiting Jobs that its gang needs, each at its smallest size.
     fellows: tuple[PodSet, ...] = field(default=(), compare=False)
+    # Placeholders for the gang's pods that exist and wait, as far as it needs them.
+    unplaced: tuple[Pod, ...] = field(default=(), compare=False)
 
     def by_set(self, step: SizeStep) -> Iterator[tuple[OfferedSet, Pod, int]]:
         """Each pod set has its fewest pods, and the earlier ones get what the step has beyond those."""
@@ -65,7 +67,8 @@ class Offer:
 
     @property
     def fellows_pods(self) -> tuple[Pod, ...]:
-        return tuple(pod for each in self.fellows for pod in copies(each.template, range(each.count)))
+        pods = (pod for each in self.fellows for pod in copies(each.template, range(each.count)))
+        return *pods, *self.unplaced
 
     def unit(self, cluster: Cluster, key: str, **fields: Any) -> Unit:
         others = self.fellows_pods
@@ -167,14 +170,15 @@ class Offers:
         self, tracked: Tracked, offer: Offer, offer_of: Callable[[Tracked], Offer | None]
     ) -> Offer | Rejection:
         """If its gang needs other waiting Jobs too, the oldest of them asks for all, and the others wait."""
-        job, waiting = tracked.batch, self.fellows.waiting(tracked.gang)
-        if job is None or len(waiting) < 2:
+        if not tracked.gang:
             return offer
         lacking = offer.sets[0].pod_set.gang_min_count - self.fellows.members(tracked.gang, waiting=False)
         lacking -= offer.largest.pods
+        unplaced = self.fellows.unplaced(tracked.gang)
+        unplaced = unplaced[: max(lacking + len(unplaced), 0)]
         fellows: list[PodSet] = []
         may_preempt, older, hindrance = offer.may_preempt, True, ""
-        for each in waiting:
+        for each in self.fellows.waiting(tracked.gang):
             if lacking <= 0:
                 break
             if each is tracked:
@@ -193,7 +197,7 @@ class Offers:
                 lacking, may_preempt = lacking - its.largest.pods, may_preempt and its.may_preempt
         if lacking > 0 and hindrance:
             return Rejection(hindrance, reason=_WAITING_FOR_GROUP)
-        return replace(offer, fellows=tuple(fellows), may_preempt=may_preempt)
+        return replace(offer, fellows=tuple(fellows), unplaced=tuple(unplaced), may_preempt=may_preempt)
 
     def sizes(self, job: GenericJob, *, resizable: bool) -> tuple[SizeRange, list[str]]:
         """The sizes that the Job accepts, and what is wrong with the annotations that had to be ignored."""

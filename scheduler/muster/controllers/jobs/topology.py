@@ -28,7 +28,8 @@ def ranked(
 
     def set_of(pod: Pod) -> TrackedSet | None:
         """A placeholder may be that of another Job of its gang."""
-        return ((pod.uid.startswith(KEY_PREFIX) and job_of(pod)) or tracked).set_of(pod)
+        job = job_of(pod) if pod.uid.startswith(KEY_PREFIX) else tracked
+        return job.set_of(pod) if job else None
 
     by_set = _requests(cluster, tracked, unit, set_of)
     if not any(by_set.values()):

@@ -214,7 +214,13 @@ class Intake:
         """The one rule for what continues admitted work: a plugin says so, or room is held for its pods."""
         samples = {pod.shape.owner: pod for pod in reversed(unit.pods) if pod.uid in self._pods}
         unit.admission = next(filter(None, map(self.admission, samples.values())), None)
-        if samples and unit.admission is None and (key := self._holds.claim_for(claim_keys(unit))):
+        # Placeholders continue nothing, unless room has been handed to their very unit.
+        handed = (own := self._holds.by_owner.get(unit.key)) is not None and own.claim_key == unit.key
+        if (
+            (samples or handed)
+            and unit.admission is None
+            and (key := self._holds.claim_for(claim_keys(unit)))
+        ):
             unit.admission = Admission(key)
 
     async def _look_up(self, pod: Pod) -> None:
