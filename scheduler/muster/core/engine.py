@@ -287,6 +287,7 @@ class Engine:
     def validate(self) -> None:
         """Recount every ledger. It is slow, and meant for tests."""
         self.cache.validate()
+        self._running.validate()
 
     @property
     def _deciding(self) -> bool:

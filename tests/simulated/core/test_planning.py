@@ -5,8 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from muster.framework import Failure, Hold, Placement, Plan, Plugin, Unit
+from muster.framework import Failure, Hold, Placement, PlacementChanged, Plan, Plugin, Unit
 from tests.support.builders import GPU, deployment, node, pod
+from tests.support.preemption import gang
 
 NO_REMEDIES = {"plugins": {"disabled": ["preemption", "reservation"]}}
 
@@ -182,3 +183,18 @@ def test_the_end_of_a_hold_wakes_only_those_that_it_kept_out(make_sim, rank, tri
     sim.cluster.release("ends")
     sim.settle()
     assert sim.attempts - before == tries
+
+
+def test_a_member_that_is_refreshed_as_its_sibling_is_placed_takes_its_room_once(make_sim):
+    class Refresher(Plugin):
+        observes = (PlacementChanged,)
+
+        def observe(self, event):
+            if event.old is None and event.new.pod.name == "g0":
+                self.cluster.refresh(self.cluster.pods.values())
+
+    sim = make_sim(plugins={"refresher": Refresher})
+    sim.apply(node("n1", 4), *gang("g", 2))
+    # What is placed is counted only once somebody asks, as a remedy may before the binds have landed.
+    sim.settle(until=lambda: sim.core.cache.assumed)
+    assert sim.cluster.running.rooms((("cpu", 1000),))[0]["cpu"].sum() == 2000

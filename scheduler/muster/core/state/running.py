@@ -80,7 +80,12 @@ class Running:
         if (old := event.old) is not None:
             self._strike(old)
         if (new := event.new) is not None:
+            # Whoever heard of a sibling's placement may have had this one reviewed already.
+            self._strike(new)
             (self._found if new.pod.node else self._placed)[new] = None
+
+    def validate(self) -> None:
+        assert len(self.slots) + len(self._unused) == len(self.placements), "a running pod's slot has leaked"
 
     def expect(self, standing: QueueInfo) -> None:
         if not standing.lane and standing.priority < self._floor and not standing.scavenger:
