@@ -163,6 +163,8 @@ class Run:
 
     def finish(self, app):
         if service := self.sim.find(f"Deployment/{app}") or self.sim.find(f"{LWS}/{app}"):
+            # These stops are not muster's doing.
+            self.judge.stops.pop(app, None)
             self.sim.delete(service)
             return
         for each in self.running():

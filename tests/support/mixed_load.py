@@ -213,7 +213,7 @@ class Judge:
         # By app, when each pod that has since been deleted succeeded.
         self.succeeded_and_gone = defaultdict(list)
         self._succeeded = {}
-        self._stops = Counter()
+        self.stops = Counter()
         sim._observers.append(self._observe)
 
     def _observe(self, change):
@@ -231,8 +231,8 @@ class Judge:
             self.stopped.append(old["metadata"]["name"])
             if self._bound_at[uid] > self.sim.now - 5:
                 self.short_lived.add(old["metadata"]["name"])
-            self._stops[app_of(old)] += 1
-            assert self._stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
+            self.stops[app_of(old)] += 1
+            assert self.stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
         if was_running and new is not None and new["status"]["phase"] == "Succeeded":
             self._succeeded[uid] = self.sim.now
         if uid in self._succeeded and (new is None or values.is_deleting(new)):
