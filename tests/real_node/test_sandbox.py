@@ -69,7 +69,13 @@ def deleted(phase, made):
 def resized(cpu):
     async def play(cluster):
         await ends("Running", bound())(cluster)
+        before = gist((await cluster.get("Pod/p"))["status"])
         await resize(cluster, "p", cpu)
+
+        async def answered():
+            return gist((await cluster.get("Pod/p"))["status"]) != before
+
+        await until(answered)
 
     return play
 
