@@ -10,7 +10,7 @@ from tests.support import eventually
 from tests.support.builders import EXIT_CODE, RUN_SECONDS, STOP_CODE, STOP_SECONDS, container, node, pod
 from tests.support.real_node.images import HOST, SHELL
 from tests.support.real_node.machine import NODE
-from tests.support.real_node.work import IDLE, in_phase, resize, script
+from tests.support.real_node.work import IDLE, in_phase, resize, script, until
 
 KEPT = {"metadata": {"finalizers": ["example.com/keep"]}}
 DEAF = "sleep 9999 & wait"
