@@ -14,7 +14,7 @@ from muster.framework import Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
 from tests.support import mixed_groups, scenarios
-from tests.support.builders import GPU, deployment, pod
+from tests.support.builders import GPU, STOP_CODE, deployment, pod
 from tests.support.devices import assert_sound
 from tests.support.faults import random_fates, seeds
 from tests.support.groups import ROLE
@@ -46,17 +46,19 @@ from tests.support.users_load import Users
 # moment as a guarantee (4069, 4218, 4232), an admitted pod under a preemptor's hold (20075), a lane's units
 # in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), a
 # preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
-# under way (20906), a preemptor that borrows a reservation (21490), and an admitted gang whose room is
-# overbooked (100005).
+# under way (20906), a preemptor that borrows a reservation (21490), an admitted gang whose room is
+# overbooked (100005), and a Job's gang whose deleted member exits with 0 (40056).
 LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
+# From here on, one seed in five has pods that trap SIGTERM and exit with 0.
+FIRST_WITH_CLEAN_EXITS = 40_000
 # Lower seeds lack levels and slices, bad nodes, moves of gangs, users, limits, Reservations and scavengers.
 FIRST_WITH_RACKS_AND_TIME = 100_000
 # Lower seeds have only whole devices, and a device plugin on every node.
 FIRST_WITH_SHARED_DEVICES = 500_000
-HIGH_SEEDS = 100_003, 100_005, mixed_groups.FIRST_SEED, FIRST_WITH_SHARED_DEVICES + 4
+HIGH_SEEDS = 40_056, 100_003, 100_005, mixed_groups.FIRST_SEED, FIRST_WITH_SHARED_DEVICES + 4
 SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073, *HIGH_SEEDS))
 STEPS = 24
 
@@ -132,7 +134,8 @@ class Run:
         self.machines, self.made, self.units = [1, 2, 3], 4, 0
         self.every_kind = seed >= FIRST_WITH_EVERY_KIND
         self.rolls = self.every_kind and seed % 8 == 1
-        sim.set_webhook(lambda new, dry_run: add_sidecar(new, dry_run) or add_indexes(new))
+        self.clean_exits = seed >= FIRST_WITH_CLEAN_EXITS and seed % 5 == 1
+        sim.set_webhook(self.mutate)
         Controller(sim, ready_after=3)
         self.machine = without_plugins if seed >= FIRST_WITH_SHARED_DEVICES else machine
         sim.apply(*setting(rng, self.machine))
@@ -146,6 +149,12 @@ class Run:
         if self.users:
             self.users.set_up()
         sim.settle()
+
+    def mutate(self, new, dry_run):
+        add_sidecar(new, dry_run)
+        add_indexes(new)
+        if self.clean_exits:
+            new["metadata"].setdefault("annotations", {})[STOP_CODE] = "0"
 
     def submit(self):
         self.units += 1
@@ -170,6 +179,12 @@ class Run:
         for each in self.running():
             if app_of(each) == app:
                 self.sim.finish(each)
+
+    def delete(self, member):
+        # A Job counts the clean exit of a pod that someone else deleted, and does not run it again.
+        if self.clean_exits and self.sim.find(f"Job/{app_of(member)}"):
+            self.judge.succeeded_and_gone[app_of(member)].append(self.sim.now)
+        self.sim.delete(member)
 
     def replace_a_node(self):
         gone = self.machines.pop(self.rng.randrange(3))
@@ -264,7 +279,7 @@ class Run:
             elif draw < 0.85:
                 sim.finish(rng.choice(running), failed=True)
             elif draw < 0.9:
-                sim.delete(rng.choice(running))
+                self.delete(rng.choice(running))
             elif draw < 0.93:
                 self.replace_a_node()
             else:
