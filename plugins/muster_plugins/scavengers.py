@@ -3,8 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from muster.framework import (
     UNSCHEDULABLE,
@@ -13,11 +15,14 @@ from muster.framework import (
     Cluster,
     Demands,
     Event,
+    Hold,
     Mask,
     NodeChanged,
     Occupancy,
     Option,
+    Placement,
     PlacementChanged,
+    Plan,
     Plugin,
     Pod,
     PreemptionPlan,
@@ -29,11 +34,14 @@ from muster.framework import (
     labels,
 )
 
+Array = NDArray[Any]
 Needs = tuple[tuple[str, int], ...]
 
 # Every other priority is an int32.
 _LOWEST_PRIORITY = -(2**31)
 _NO_QUEUE = ""
+# Scoring a node means setting its scavengers aside, so only the fullest are scored.
+_SCORED_NODES = 16
 _LOOSER = Rejection("node(s) were a looser fit")
 
 
@@ -105,27 +113,58 @@ class Scavengers(Plugin[Needs]):
         return False
 
     def _options(self, attempt: Attempt, needs: Needs, helpable: Mask) -> Iterator[Option]:
-        """First on the nodes that other work fills best, so that scavengers do not scatter it."""
-        cluster, unit = self.cluster, attempt.unit
+        """First on the nodes that other work would take without them, so that they do not scatter it."""
         if not attempt.current:
             return
-        held = [placement for hold in cluster.timeline.usable(unit) for placement in hold.placements]
-        room = cluster.running.endings(dict(needs), held).room_at(-math.inf)
-        copies = Occupancy.copies(room, needs) * cluster.nodes.usable
+        unit = attempt.unit
+        usable = self.cluster.timeline.usable(unit)
+        copies = self._copies(needs, usable)
         if copies.sum() < unit.need:
             return
-        if len(helpable) == len(copies):
-            copies *= helpable
-        counts = np.sort(copies[copies > 0])
-        most = counts[np.searchsorted(counts.cumsum(), unit.need) :][:1]
-        narrows = len(most) and most[0] < counts[-1] and not any(s.topology.key for s in unit.pod_sets)
+        best = None
+        if len(helpable) == len(copies) and not any(each.topology.key for each in unit.pod_sets):
+            candidates = copies = copies * helpable
+            # As in any plan, room that is held for others is borrowed only if there is no other way.
+            own = [hold for hold in usable if hold.owner == unit.key or hold.claim_key]
+            if len(own) < len(usable) and (unheld := self._copies(needs, own) * helpable).sum() >= unit.need:
+                candidates = unheld
+            best = self._by_end_time(unit, candidates)
+            best = _fullest(candidates, unit.need) if best is None else best
         for option in attempt.options():
-            if narrows and attempt.current:
-                yield option._replace(
-                    members=tuple(m.within(copies <= most[0], _LOOSER) for m in option.members)
-                )
+            if best is not None and copies[~best].any() and attempt.current:
+                yield option._replace(members=tuple(m.within(best, _LOOSER) for m in option.members))
             if attempt.current:
                 yield option
+
+    def _by_end_time(self, unit: Unit, copies: Array) -> Mask | None:
+        """Where scores would put a lone pod beside other work. They weigh when that ends against fit."""
+        if len(unit.pods) > 1 or not unit.standing.run_seconds:
+            return None
+        cluster, rows = self.cluster, np.flatnonzero(copies)
+        fullest = map(cluster.nodes.at, rows[copies[rows].argsort(kind="stable")[:_SCORED_NODES]].tolist())
+        shared = [node.name for node in fullest if node and self._has_work_that_ends(node.name)]
+        if len(shared) < 2:
+            return None
+        with cluster.what_if() as what_if:
+            for name in shared:
+                for placement in [p for p in cluster.placements(name) if self._is_scavenger(p)]:
+                    what_if.remove(placement)
+            plan = cluster.place(unit, cluster.nodes.mask(*shared))
+        return cluster.nodes.mask(plan.placements[0].node) if isinstance(plan, Plan) else None
+
+    def _has_work_that_ends(self, node: str) -> bool:
+        """Other nodes score alike, and are left to the choice of victims."""
+        placements = (p for p in self.cluster.placements(node) if not (p.held_for or self._is_scavenger(p)))
+        return any(self.cluster.running.end(each)[1] for each in placements)
+
+    def _is_scavenger(self, placement: Placement) -> bool:
+        return placement.pod.uid in self._on_node.get(placement.node, ())
+
+    def _copies(self, needs: Needs, holds: Iterable[Hold]) -> Array:
+        """By row, how many such pods would fit without scavengers and these holds."""
+        held = [placement for hold in holds for placement in hold.placements]
+        room = self.cluster.running.endings(dict(needs), held).room_at(-math.inf)
+        return Occupancy.copies(room, needs) * self.cluster.nodes.usable
 
     def observe(self, event: Event) -> None:
         assert type(event) is PlacementChanged
@@ -154,9 +193,16 @@ class Scavengers(Plugin[Needs]):
             return ()
         room = Counter(node.allocatable)
         for placement in self.cluster.placements(node.name):
-            if placement.pod.uid not in self._on_node[node.name]:
+            if not self._is_scavenger(placement):
                 room.subtract({**placement.pod.shape.requests, Occupancy.PODS: 1})
         return demands.fitting(iter, room.__getitem__)
+
+
+def _fullest(copies: Array, need: int) -> Mask:
+    """The nodes with least room that are enough together, and all that tie with them."""
+    counts = np.sort(copies[copies > 0])
+    most = counts[np.searchsorted(counts.cumsum(), need) :][:1]
+    return (copies > 0) & (copies <= (most[0] if len(most) else math.inf))
 
 
 def _is_marked(pod: Pod) -> bool:
