@@ -6,12 +6,9 @@ from typing import Annotated, Any
 import msgspec
 
 from muster.framework import (
-    JSON_PATCH,
     NAMESPACE,
-    POD,
     POD_GROUP,
     Attempt,
-    Call,
     Cluster,
     Demands,
     Event,
@@ -25,7 +22,6 @@ from muster.framework import (
     Plugin,
     Pod,
     QueueInfo,
-    Rank,
     Rejection,
     Selector,
     Settings,
@@ -37,7 +33,6 @@ from muster.framework import (
     Waiting,
     labels,
     object_key,
-    tolerations_in,
 )
 from muster_plugins.quota.admission import Admission
 from muster_plugins.quota.catalog import DEFAULT_QUEUE, NOT_FOUND, Catalog
@@ -58,6 +53,7 @@ from muster_plugins.quota.shortages import HELD, UNREACHABLE, WAITING, Shortages
 from muster_plugins.quota.stamp import holds_images, stamp_of
 from muster_plugins.quota.status import Statuses
 from muster_plugins.quota.subjects import Setup, UserShortage, helped, matters
+from muster_plugins.quota.tolerations import add_tolerations
 from muster_plugins.quota.uncharged import UnchargedPods
 from muster_plugins.quota.usage.bookkeeper import Bookkeeper
 from muster_plugins.quota.usage.budgets import Budgets
@@ -65,8 +61,6 @@ from muster_plugins.quota.usage.fair_share import FairShare, PastUsage
 from muster_plugins.quota.usage.meter import Meter
 from muster_plugins.quota.usage.records import ACCOUNT, Payer
 from muster_plugins.quota.work_limits import USER_LIMIT, WorkLimits, is_over_a_limit
-
-_WATCH_LAG_SECONDS = 2
 
 
 class QuotaArgs(Settings, frozen=True):
@@ -204,30 +198,7 @@ class Quota(Plugin[Any]):
         return True if stamp and stamp.tolerates else None
 
     async def prepare(self, demand: bool, placement: Placement) -> str | None:
-        pods, planned = self.cluster.pods, placement.pod
-        pod = pods.get(planned.uid)
-        if pod is None:
-            return None
-        present = pod.shape.spec.tolerations + tolerations_in(pod.shape.annotations)
-        missing = [wanted for wanted in planned.shape.spec.tolerations if wanted not in present]
-        if not missing:
-            return None
-        patch: list[dict[str, Any]] = [{"op": "test", "path": "/metadata/uid", "value": pod.uid}]
-        if not present:
-            patch.append({"op": "add", "path": "/spec/tolerations", "value": []})
-        patch += (
-            {"op": "add", "path": "/spec/tolerations/-", "value": msgspec.to_builtins(t)} for t in missing
-        )
-        reply = await self.cluster.send(
-            Call("PATCH", POD, pod.namespace, pod.name, body=patch, content_type=JSON_PATCH, rank=Rank.BIND)
-        )
-        if not reply.ok:
-            return f"cannot add its flavor's tolerations: {reply.message}"
-        # A bind names the pod's version, so it would be refused until the watch brings the new one.
-        await self.cluster.until(
-            lambda: pods.get(pod.uid) is not pod, POD, pod.key, timeout=_WATCH_LAG_SECONDS
-        )
-        return None
+        return await add_tolerations(self.cluster, placement.pod)
 
     async def remedy(self, attempt: Attempt) -> bool:
         return bool(attempt.unit.standing.lane) and await self._reclaim.remedy(attempt)

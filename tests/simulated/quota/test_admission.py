@@ -4,6 +4,7 @@ import weakref
 
 import pytest
 
+from muster.offline import Fate
 from tests.support import condition
 from tests.support.builders import GPU, container, manifest, namespace, node, pod
 from tests.support.quotas import (
@@ -293,6 +294,17 @@ def test_a_flavor_gives_its_tolerations_and_its_taints_keep_others_out(sim):
     assert sim.placed() == {"p": "s"}
     assert [t for t in sim.get("p")["spec"]["tolerations"] if t in (vip, toleration)] == [vip, toleration]
     assert "spot has the untolerated taint vip" in sim.pending()["q"]
+
+
+def test_a_toleration_that_the_pod_has_just_gained_is_not_added_again(sim):
+    toleration = {"key": "spot", "operator": "Exists"}
+    two_flavors(sim, tolerations=[toleration])
+    sim.fate = lambda call: Fate.delay(1) if call.method == "PATCH" and call.name == "p" else None
+    run(sim, *tenant("a", [group(spot={"cpu": 9})]), queued("p", "a"))
+    gained = [*sim.get("p")["spec"]["tolerations"], toleration]
+    sim.patch("Pod/p", {"spec": {"tolerations": gained}})
+    assert sim.advance(10, until=sim.placed)
+    assert sim.get("p")["spec"]["tolerations"] == gained
 
 
 @pytest.mark.parametrize(("policy", "place"), [("MayStopSearch", "r"), ("TryNextFlavor", "s")])
