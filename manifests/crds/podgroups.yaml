@@ -342,6 +342,7 @@ spec:
                   required: [pods, need, deadline]
                   properties:
                     pods: {type: array, items: {type: string}, description: The UIDs of the pods.}
+                    nodes: {type: array, items: {type: string}, description: The nodes that a new leader tries first.}
                     need: {type: integer, description: How many of them make the gang whole.}
                     deadline: {type: string, format: date-time, description: By then it is whole or being undone.}
                 eviction:

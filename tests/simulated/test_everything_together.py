@@ -47,7 +47,8 @@ from tests.support.users_load import Users
 # in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), a
 # preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
 # under way (20906), a preemptor that borrows a reservation (21490), an admitted gang whose room is
-# overbooked (100005), and a Job's gang whose deleted member exits with 0 (40056).
+# overbooked (100005), a Job's gang whose deleted member exits with 0 (40056), and a moved gang whose commit
+# a new leader finishes (110027).
 LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
@@ -58,7 +59,7 @@ FIRST_WITH_CLEAN_EXITS = 40_000
 FIRST_WITH_RACKS_AND_TIME = 100_000
 # Lower seeds have only whole devices, and a device plugin on every node.
 FIRST_WITH_SHARED_DEVICES = 500_000
-HIGH_SEEDS = 40_056, 100_003, 100_005, mixed_groups.FIRST_SEED, FIRST_WITH_SHARED_DEVICES + 4
+HIGH_SEEDS = 40_056, 100_003, 100_005, 110_027, mixed_groups.FIRST_SEED, FIRST_WITH_SHARED_DEVICES + 4
 SEEDS = seeds((*LOW_SEEDS, 20075, 20078, 20084, 20225, 20352, 20906, 21490, 30073, *HIGH_SEEDS))
 STEPS = 24
 
@@ -299,7 +300,10 @@ class Run:
             before = len(sim.calls)
             sim.advance(200)
             sim.check()
-            if all(map(is_bookkeeping, sim.calls[before:])) and not sim.cluster.holds:
+            calls = [sent.call for sent in sim.calls[before:] if not is_bookkeeping(sent)]
+            # A waiting job's dry run grows old and is repeated, and stores nothing.
+            quiet = all("dryRun" in call.path for call in calls) and len(calls) <= len(sim.cluster.waiting())
+            if quiet and not sim.cluster.holds:
                 return
         pytest.fail(f"writes go on: {Counter(f'{s.call.method} {s.call.path}' for s in sim.calls[before:])}")
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
 from muster.framework import (
     Admission,
@@ -40,8 +41,10 @@ class StatusJournal:
         self._attempt = group.attempt
         self._timeout = self._cluster.config.gangs.commit_timeout_seconds
         # The entries that are this commit's. Any other on the status is an earlier leader's.
-        self._own: list[OpenCommit] = []
+        self._own: list[object] = []
         self._adopted = False
+        # Where the last leader meant the pods to go.
+        self._planned: Sequence[str] = ()
         self.namespace = group.namespace
         self.bind_first = group.status.backoff.bind_first if group.status.backoff else ""
         group.committing = True
@@ -54,17 +57,18 @@ class StatusJournal:
 
     def adopt(self, entry: OpenCommit) -> Intent:
         """Any entry is then this commit's: the last leader's rewrite of it may yet land."""
-        self._adopted = True
+        self._adopted, self._planned = True, entry.nodes
         return Intent(entry.pods, entry.need, entry.deadline.timestamp())
 
     async def write(self, intent: Intent) -> str | None:
         group = self._group
-        entry = OpenCommit(intent.uids, intent.need, moment(intent.deadline))
-        self._own.append(entry)
+        nodes = {each.node for each in map(self._cluster.placement, intent.uids) if each}
+        entry = OpenCommit(intent.uids, intent.need, moment(intent.deadline), tuple(sorted(nodes)))
+        self._own.append(_identity(entry))
 
         def change() -> PodGroupStatus | str | None:
             status = group.status
-            if status.commit == entry:
+            if status.commit and _identity(status.commit) == _identity(entry):
                 return None
             if not group.ours:
                 return f"pod group {group.name} belongs to the scheduler {status.scheduler}"
@@ -111,9 +115,11 @@ class StatusJournal:
             census = self._group.census()
             count = census.count_with(census.placed(cluster))
             ways = [way for way in count.ways(pods, at_least=need) if len(way) == need]
-        for way in ways:
+        # Other room may be meant for a preemptor or a moved pod, whose hold is not restored yet.
+        choices = [cluster.nodes.mask(*self._planned), None] if self._planned else [None]
+        for nodes, way in product(choices, ways):
             unit = Unit(key, tuple(way), need, cluster.standing(way[0]), key, admission=Admission(key))
-            if isinstance(plan := cluster.place(unit), Plan):
+            if isinstance(plan := cluster.place(unit, nodes), Plan):
                 return plan.placements
         return ()
 
@@ -123,7 +129,7 @@ class StatusJournal:
     @property
     def _open(self) -> bool:
         entry = self._group.status.commit
-        return entry is not None and (self._adopted or entry in self._own)
+        return entry is not None and (self._adopted or _identity(entry) in self._own)
 
     def _ended(self, ending: Ending) -> PodGroupStatus | None:
         group = self._group
@@ -145,6 +151,11 @@ class StatusJournal:
             eviction=eviction(ending.bound, ROLLED_BACK, ending.problem),
             backoff=backing_off(group, ending.culprit),
         )
+
+
+def _identity(entry: OpenCommit) -> object:
+    """Leaves out the nodes, which an older release's CRD drops."""
+    return entry.pods, entry.need, entry.deadline
 
 
 async def recover(

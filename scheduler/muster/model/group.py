@@ -133,6 +133,7 @@ class OpenCommit(Fields, frozen=True):
     pods: tuple[str, ...]
     need: int
     deadline: datetime
+    nodes: tuple[str, ...] = ()
 
 
 class OpenEviction(Fields, frozen=True):

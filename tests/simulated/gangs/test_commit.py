@@ -108,6 +108,19 @@ def test_a_new_leader_goes_forward_however_late_and_before_more_important_work(s
     assert list(sim.placed()) == ["g-0", "g-1"]
 
 
+@pytest.mark.parametrize(("cordoned", "where"), [(False, "n1"), (True, "snug")])
+def test_a_new_leader_tries_the_nodes_of_the_journal_first(sim, cordoned, where):
+    sim.fate = losing_binds()
+    sim.apply(node("n1", cpu=16), *gang("g", 2))
+    sim.advance(1)
+    sim.fate = None
+    sim.apply(node("snug", cpu=2))
+    sim.patch("Node/n1", {"spec": {"unschedulable": cordoned}})
+    sim.restart()
+    sim.advance(1)
+    assert sim.placed() == {"g-0": where, "g-1": where}
+
+
 def test_a_commit_that_has_bound_nobody_gets_a_whole_deadline_from_a_new_leader(sim):
     sim.fate = losing_binds()
     sim.apply(node("n1", cpu=2), *gang("g", 2))
