@@ -96,7 +96,7 @@ class Scavengers(Plugin[Needs]):
             return True
         if failure.helpable is None or not failure.helpable.any():
             return False
-        needs = Occupancy.needs(unit.pods)
+        needs = Occupancy.needs(unit.smallest)
         if self._on_node:
             if disruption.under_way(attempt):
                 return True

@@ -39,8 +39,8 @@ class _Mover(NamedTuple):
 def total_size(unit: Unit) -> Requests:
     """At least this much must be free in the cluster, since moves free nothing in total."""
     totals = {PODS: unit.need}
-    for name in {name for pod in unit.pods for name in pod.shape.requests}:
-        totals[name] = sum(sorted(pod.shape.requests.get(name, 0) for pod in unit.pods)[: unit.need])
+    for name in {name for pod in unit.smallest for name in pod.shape.requests}:
+        totals[name] = sum(sorted(pod.shape.requests.get(name, 0) for pod in unit.smallest)[: unit.need])
     return tuple(sorted(totals.items()))
 
 
@@ -84,8 +84,8 @@ class Clearing:
     def _too_few_places(self, movers: Sequence[_Mover]) -> bool:
         """A pod that is a multiple of the unit's pods takes as many of their places as it leaves."""
         cluster, unit = self._cluster, self._unit
-        asked = unit.pods[0].shape.requests
-        if not asked or any(pod.shape.requests != asked for pod in unit.pods):
+        asked = unit.smallest[0].shape.requests
+        if not asked or any(pod.shape.requests != asked for pod in unit.smallest):
             return False
         for shape in {each.pod.shape for mover in movers for each in mover.placements}:
             times = {shape.requests.get(name, 0) / (amount or 1) for name, amount in asked.items()}

@@ -67,7 +67,7 @@ class _Site(NamedTuple):
 
 
 def wanted_size(unit: Unit, failure: Failure) -> Requests:
-    return tuple((failure.pod or unit.pods[0]).shape.requests.items())
+    return tuple((failure.pod or unit.smallest[0]).shape.requests.items())
 
 
 def find_opening(
@@ -138,16 +138,16 @@ def _best_sites(found: Iterator[_Site | None], most: int) -> Generator[None, Non
 def _shortage(search: Search, unit: Unit, failure: Failure) -> tuple[Pod, int]:
     """The kind of member that most lacks room, and at least how many more of it must fit."""
     missing = max(failure.need - failure.fitted, 1)
-    samples = {tuple(pod.shape.requests.items()): pod for pod in unit.pods}
+    samples = {tuple(pod.shape.requests.items()): pod for pod in unit.smallest}
     if len(samples) == 1:
-        return failure.pod or unit.pods[0], missing
-    counts = Counter(tuple(pod.shape.requests.items()) for pod in unit.pods)
+        return failure.pod or unit.smallest[0], missing
+    counts = Counter(tuple(pod.shape.requests.items()) for pod in unit.smallest)
     lacking = [
-        (count - (len(unit.pods) - unit.need) - int(search.cluster.copies(samples[size]).sum()), size)
+        (count - (len(unit.smallest) - unit.need) - int(search.cluster.copies(samples[size]).sum()), size)
         for size, count in counts.most_common(8)
     ]
     short, size = max(lacking)
-    return (samples[size], min(short, missing)) if short > 0 else (failure.pod or unit.pods[0], 1)
+    return (samples[size], min(short, missing)) if short > 0 else (failure.pod or unit.smallest[0], 1)
 
 
 def _sites(

@@ -67,7 +67,7 @@ class Preemption(Plugin[PreemptionDemand]):
             return True
         if helpable is None or any(pod.shape.spec.preemption_policy == "Never" for pod in unit.pods):
             return False
-        demand, objection = PreemptionDemand(priority, Occupancy.needs(unit.pods)), ""
+        demand, objection = PreemptionDemand(priority, Occupancy.needs(unit.smallest)), ""
         await running.catch_up()
         if attempt.current and helpable.any() and priority > running.floor:
             aversions = Aversions.of(unit.pods, repelled=self._repelling.count > 0)

@@ -91,7 +91,7 @@ class Reservation(Plugin[_Lack]):
         if not (lacks_nodes or holder):
             failure.projected_start = self._quota.projected_start(unit)
             return False
-        lack, message = _Lack(unit.standing.lane, Occupancy.needs(unit.pods)), ""
+        lack, message = _Lack(unit.standing.lane, Occupancy.needs(unit.smallest)), ""
         if holder:
             start = failure.projected_start = holder.forecast.start
             message = HELD + (f", and it should start by {timestamp(start)}." if start else ".")

@@ -72,7 +72,7 @@ class Forecaster:
     def for_nodes(self, prospect: Prospect) -> Forecast | None:
         """None if it would not fit even with all work ended. Counting proposes, and a what-if decides."""
         cluster, (unit, reach, aside, before, *_) = self._cluster, prospect
-        needs, now, held = Occupancy.needs(unit.pods), cluster.now(), self._held(aside)
+        needs, now, held = Occupancy.needs(unit.smallest), cluster.now(), self._held(aside)
         endings = cluster.running.endings(dict(needs), aside, held)
         openings, domains = Openings(*endings.openings(needs, reach), len(reach)), Domains(cluster, unit)
         own = [placement.row for placement in before.placements] if before else []
@@ -105,7 +105,7 @@ class Forecaster:
 
     def could_fit(self, unit: Unit, reach: Mask, aside: Sequence[Placement]) -> bool:
         """By counting, with all work ended."""
-        needs = Occupancy.needs(unit.pods)
+        needs = Occupancy.needs(unit.smallest)
         room = self._cluster.running.rooms(needs, aside)[-1]
         return bool(Occupancy.copies(room, needs)[reach].sum() >= unit.need) and self.has_quota(unit)
 
@@ -214,7 +214,7 @@ class Forecaster:
         domains: Domains | None = None,
     ) -> list[str]:
         """The nodes worth waiting for: by how sure the wait is, how long, and how little is lacking."""
-        needs, nodes = Occupancy.needs(unit.pods), self._cluster.nodes
+        needs, nodes = Occupancy.needs(unit.smallest), self._cluster.nodes
         if helpable is None or not helpable.any():
             return []
         free, *rooms = self._cluster.running.rooms(needs, held)

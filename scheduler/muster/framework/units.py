@@ -164,6 +164,13 @@ class Unit:
     admission: Admission | None = None
     # The key of a gang or job that has started, if the unit stands for its next attempt.
     afresh: str = ""
+    # If it can shrink, its pods at its smallest size. `pods` are at the full size.
+    shrunk: tuple[Pod, ...] = ()
+
+    @property
+    def smallest(self) -> tuple[Pod, ...]:
+        """The pods to count with, in telling whether some room could be enough."""
+        return self.shrunk or self.pods
 
 
 class Member(NamedTuple):

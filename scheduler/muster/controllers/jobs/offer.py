@@ -77,7 +77,8 @@ class Offer:
         standings = map(cluster.standing, {pod.shape: pod for pod in pods}.values())
         standing = min(standings, key=lambda each: each.priority)
         pod_sets = (*(each.pod_set for each in self.sets), *self.fellows)
-        return Unit(key, pods, need, standing, detail=self, pod_sets=pod_sets, **fields)
+        shrunk = () if self.smallest == self.largest else (*self.pods(self.smallest), *others)
+        return Unit(key, pods, need, standing, detail=self, pod_sets=pod_sets, shrunk=shrunk, **fields)
 
 
 class Offers:
