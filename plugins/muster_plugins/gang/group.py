@@ -252,7 +252,10 @@ class Group:
         return True
 
     def stale(self, pod: Pod) -> bool:
-        return 0 < _attempt(pod.shape.labels) < self.attempt or self.joined_too_late(pod)
+        return self._of_earlier_attempt(pod) or self.joined_too_late(pod)
+
+    def _of_earlier_attempt(self, pod: Pod) -> bool:
+        return 0 < _attempt(pod.shape.labels) < self.attempt
 
     def joined_too_late(self, pod: Pod) -> bool:
         """Whether it was bound into an attempt that was ending, after the list of its victims was made."""
@@ -328,7 +331,13 @@ class Group:
             self._departed_as |= Counter(self.status.role_succeeded) - census.succeeded_as
             census.succeeded_as += self._departed_as
         else:
-            done, done_as = self._done_with(chain(census.waiting, census.bound))
+            # These lead to a Job that has completed, which has no other pod to be found by.
+            succeeded = (
+                pod
+                for uid, pod in self.members.items()
+                if pod.phase == "Succeeded" and uid not in earlier and not self._of_earlier_attempt(pod)
+            )
+            done, done_as = self._done_with(chain(census.waiting, census.bound, succeeded))
             census.succeeded = max(census.succeeded, done)
             census.succeeded_as |= done_as
         return census

@@ -217,6 +217,35 @@ def test_a_deleted_success_counts_in_the_next_attempt_if_its_job_will_not_replac
     assert (len(sim.placed()), state(sim, "g")[0]) == ((1, "Running") if starts else (0, "WaitingCapacity"))
 
 
+@pytest.mark.parametrize("replaced", [False, True])
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_job_that_has_completed_counts_in_the_next_attempt_of_the_others(sim, replaced, deleted):
+    def of(name):
+        return sorted(each for each in sim.placed() if each.startswith(name))
+
+    template = pod("x", labels={GROUP: "g"})
+    sim.apply(node("n1", cpu=3), pod_group("g", 3), job("a", 1, template), job("b", 2, template))
+    sim.advance(1)
+    if replaced:
+        sim.finish(*of("a"), failed=True)
+        sim.advance(20)
+    done = of("b")[0]
+    sim.finish(*of("a"))
+    sim.finish(done)
+    sim.advance(1)
+    sim.patch("Job/b", {"spec": {"suspend": True}})
+    if deleted:
+        sim.remove(done)
+    sim.advance(1)
+    sim.restart()
+    sim.patch("Job/b", {"spec": {"suspend": False}})
+    sim.advance(5)
+    assert (status(sim, "g")["attempt"], state(sim, "g")[0], len(of("b"))) == (2, "Running", 1)
+    sim.finish(*of("b"))
+    sim.advance(1)
+    assert state(sim, "g")[0] == "Succeeded"
+
+
 def test_members_above_min_count_are_preempted_first_and_then_the_gang_whole(sim):
     started(sim, min_count=2, memberFailurePolicy="FailGroup")
     sim.apply(pod("first", priority=100))
