@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.framework import (
-    UNSCHEDULABLE,
     Attempt,
     Cause,
     Cluster,
@@ -90,9 +89,7 @@ class Scavengers(Plugin[Needs]):
     async def remedy(self, attempt: Attempt) -> bool:
         unit, failure, disruption = attempt.unit, attempt.failure, self.cluster.disruption
         if unit.standing.scavenger:
-            # Nobody is stopped or moved for it, no room is held, and no autoscaler should buy a node.
-            if failure.reason == UNSCHEDULABLE:
-                failure.reason = "WaitingForIdleRoom"
+            # Nobody is stopped or moved for it, and no room is held.
             return True
         if failure.helpable is None or not failure.helpable.any():
             return False

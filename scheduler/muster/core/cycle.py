@@ -22,7 +22,7 @@ from muster.core.state.plugin_set import PluginSet
 from muster.core.state.running import Running
 from muster.framework.events import UnitTried
 from muster.framework.plugin import Reads
-from muster.framework.units import SCHEDULER_ERROR, Failure, Plan, Tier, Unit
+from muster.framework.units import SCHEDULER_ERROR, UNSCHEDULABLE, Failure, Plan, Tier, Unit
 
 # A search that ran out of budget is repeated ever more rarely, as well as on hints.
 _LONGEST_SEARCH_BACKOFF_SECONDS = 120
@@ -199,6 +199,9 @@ class Cycle:
             if unit.key not in self._queue.entries:
                 self._holds.release(unit.key)
             return
+        if unit.standing.scavenger and failure.reason == UNSCHEDULABLE:
+            # Autoscalers buy no node for another reason. A remedy could be skipped, so none sets this.
+            failure.reason = "WaitingForIdleRoom"
         if attempt.notes:
             failure.message = " ".join([failure.message.removesuffix(".") + ".", *attempt.notes])
         if failure.out_of_budget:

@@ -22,6 +22,7 @@ from tests.support.builders import ZONE, job, node, pod
 from tests.support.dialects import GROUP, MUSTER, REQUEST, assert_quiet, gang, notes
 from tests.support.quotas import charge, flavor, group, queued, tenant
 from tests.support.racks import BLOCK, RACK, racks, ranked_gang, slices, topology
+from tests.support.reservations import SCAVENGER
 
 QUEUE = {"muster.dev/queue": "q"}
 CLAIMS = [{"name": "gpu", "resourceClaimTemplateName": "one"}]
@@ -284,3 +285,12 @@ def test_a_job_with_a_claim_template_is_revealed_instead(asking):
     asking.advance(150)
     assert "template one" in notes(asking, "ScaleUpRefused")
     assert (len(asking.pending()), asking.list(REQUEST), consumers(asking)) == (2, [], set())
+
+
+@pytest.mark.parametrize("gates", [[], [{"name": "example.com/wait"}]], ids=["plain", "gated"])
+def test_no_node_is_asked_for_a_scavenging_job(asking, gates):
+    made = job("j", 2, pod("j", schedulingGates=gates), labels=QUEUE | SCAVENGER, suspend=True)
+    asking.apply(node("n1", 1), flavor(), *tenant("q", 8), made)
+    asking.advance(300)
+    assert asking.events("Job/j", reason="Waiting")
+    assert (asking.events(reason="ScaleUpRequested"), asking.list("Pod")) == ([], [])
