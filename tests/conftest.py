@@ -1,6 +1,7 @@
 """Fixtures for tests on a real API server. Nothing starts until a test asks for it."""
 
 import gc
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
@@ -26,6 +27,9 @@ settings.register_profile(
 settings.register_profile("explore", settings.get_profile("repeatable"), derandomize=False, max_examples=3000)
 settings.load_profile("repeatable")
 configuration.set_hypothesis_home_dir(REPOSITORY / ".hypothesis_cache")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
