@@ -2,7 +2,9 @@
 
 import pytest
 
+from muster.offline import Fate
 from tests.support.admission import limit_range, resource_quota, sidecar, sized
+from tests.support.autoscalers import node_in, pools
 from tests.support.builders import GPU, HOSTNAME, deployment, node, pod
 from tests.support.quotas import local_queue
 from tests.support.scenarios import (
@@ -228,3 +230,17 @@ def test_a_real_pod_that_is_first_seen_bound_does_not_tie_its_job_to_that_node(s
     tracked.sets["main"].planned = sim.cluster.imagine(pod("planned", 2))
     sim.plugin("jobs")._lifecycle.pod_created(tracked, tracked.pods(sim.cluster)[0])
     assert tracked.sets["main"].observed.pod.node == ""
+
+
+@pytest.mark.parametrize("quota", [2, 3])
+@pytest.mark.parametrize("differs_by", ["its flavor's toleration", "a webhook"])
+def test_pods_that_come_before_the_reply_do_not_compete_with_their_own_room(sim, differs_by, quota):
+    def tolerate(new, dry_run):
+        if not dry_run:
+            new["spec"].setdefault("tolerations", []).append({"key": GPU, "operator": "Exists"})
+
+    if differs_by == "a webhook":
+        sim.set_webhook(tolerate)
+    sim.fate = lambda call: Fate(answers_after=2) if "/jobs/" in call.path else None
+    run(sim, node_in("spot", "n1"), *pools(spot=quota), *work("job", "j", 2, 1, "q"), seconds=30)
+    assert (running(sim), sim.events(reason="Requeued")) == ({"j": 2}, [])

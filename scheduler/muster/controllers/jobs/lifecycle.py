@@ -111,7 +111,8 @@ class Lifecycle(Controller[str]):
 
     def pod_created(self, tracked: Tracked, pod: Pod) -> None:
         """Plan on a real pod, where it is not what was planned."""
-        if (each := tracked.set_of(pod)) is None:
+        # Until its commit has closed, the plan's room is taken as well, and pods would seem not to fit.
+        if (each := tracked.set_of(pod)) is None or self.committing(tracked):
             return
         cluster, planned, now = self.cluster, each.planned, self.cluster.now()
         revealed = tracked.phase is Phase.REVEALED and not (each.observed and now < tracked.observed_until)
@@ -254,9 +255,7 @@ class Lifecycle(Controller[str]):
                 heir = offer.fellows[0].template.uid if offer.fellows else tracked.gang
                 self.room.keep_for_unit(heir, plan._replace(placements=rest), admitted=True)
             self._events.admitted(tracked, size)
-            # The watch may have been quicker than the reply.
-            for pod in tracked.live_pods(self.cluster):
-                self.pod_created(tracked, pod)
+            tracked.pods_unchecked = True
         elif reply.status in REFUSALS and not size.same_resources(now):
             self._resizing.refused(tracked, reply)
         return _problem("resume", tracked, reply)
@@ -274,6 +273,12 @@ class Lifecycle(Controller[str]):
         tracked = self._jobs.get(key)
         if tracked is None or key in self._committing:
             return
+        if tracked.pods_unchecked:
+            # The watch may have been quicker than the reply that resumed it.
+            tracked.pods_unchecked = False
+            for pod in tracked.live_pods(self.cluster):
+                if not self.cluster.placement(pod.uid):
+                    self.pod_created(tracked, pod)
         self.hold_room(tracked)
         await self._keep_record(tracked)
         if tracked.running:

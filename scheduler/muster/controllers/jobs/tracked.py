@@ -47,6 +47,8 @@ class Tracked:
         self.placed: set[str] = set()
         # The generation of the admission for which room has been held.
         self.held_for = 0
+        # It has just been resumed, and the pods that exist have yet to be compared with the plan.
+        self.pods_unchecked = False
         # If it has no pod on a node by then, it is suspended again. Each time it waits longer afterwards.
         self.starts_by = self.not_before = 0.0
         self.setbacks = 0
