@@ -3,15 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from muster.framework import (
     Attempt,
     Cause,
     Cluster,
+    Counts,
     Demands,
     Event,
     Hold,
@@ -33,7 +32,6 @@ from muster.framework import (
     labels,
 )
 
-Array = NDArray[Any]
 Needs = tuple[tuple[str, int], ...]
 
 # Every other priority is an int32.
@@ -133,7 +131,7 @@ class Scavengers(Plugin[Needs]):
             if attempt.current:
                 yield option
 
-    def _by_end_time(self, unit: Unit, copies: Array) -> Mask | None:
+    def _by_end_time(self, unit: Unit, copies: Counts) -> Mask | None:
         """Where scores would put a lone pod beside other work. They weigh when that ends against fit."""
         if len(unit.pods) > 1 or not unit.standing.run_seconds:
             return None
@@ -157,11 +155,10 @@ class Scavengers(Plugin[Needs]):
     def _is_scavenger(self, placement: Placement) -> bool:
         return placement.pod.uid in self._on_node.get(placement.node, ())
 
-    def _copies(self, needs: Needs, holds: Iterable[Hold]) -> Array:
+    def _copies(self, needs: Needs, holds: Iterable[Hold]) -> Counts:
         """By row, how many such pods would fit without scavengers and these holds."""
         held = [placement for hold in holds for placement in hold.placements]
-        room = self.cluster.running.endings(dict(needs), held).room_at(-math.inf)
-        return Occupancy.copies(room, needs) * self.cluster.nodes.usable
+        return self.cluster.running.copies(needs, held) * self.cluster.nodes.usable
 
     def observe(self, event: Event) -> None:
         assert type(event) is PlacementChanged
@@ -195,7 +192,7 @@ class Scavengers(Plugin[Needs]):
         return demands.fitting(iter, room.__getitem__)
 
 
-def _fullest(copies: Array, need: int) -> Mask:
+def _fullest(copies: Counts, need: int) -> Mask:
     """The nodes with least room that are enough together, and all that tie with them."""
     counts = np.sort(copies[copies > 0])
     most = counts[np.searchsorted(counts.cumsum(), need) :][:1]

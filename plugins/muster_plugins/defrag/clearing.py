@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from muster.framework import RANKED, Failure, Occupancy, Placement, Plan, Topology, Transaction, Unit
+from muster.framework import RANKED, Failure, Placement, Plan, Topology, Transaction, Unit
 from muster_plugins.defrag.gangs import Gang, Gangs, uid_stem
 from muster_plugins.defrag.opening import SECONDS, Opened
 from muster_plugins.defrag.search import GangMove, Move, Search
@@ -93,8 +93,7 @@ class Clearing:
                 return False
         needs = tuple((name, amount) for name, amount in asked.items() if amount)
         held = [each for hold in cluster.timeline.usable(unit) for each in hold.placements]
-        room = cluster.running.endings(asked, held).room_at(-math.inf)
-        return bool(needs) and Occupancy.copies(room, needs).sum() < unit.need
+        return bool(needs) and cluster.running.copies(needs, held).sum() < unit.need
 
     def _movers(self, failure: Failure) -> list[_Mover]:
         """Cheapest first. None, unless a gang is among them."""

@@ -1,6 +1,5 @@
 """Keeps large work from starving: room or quota is held for long waiters, and lent to short work."""
 
-import math
 from collections.abc import Iterable
 from itertools import islice
 from operator import attrgetter
@@ -156,7 +155,7 @@ class Reservation(Plugin[_Lack]):
     def _kept_out(self, attempt: Attempt, needs: Needs) -> bool:
         cluster = self.cluster
         held = [each for key in self._nodes.holders for each in cluster.holds[key].placements]
-        copies = Occupancy.copies(cluster.running.endings(dict(needs), held).room_at(-math.inf), needs)
+        copies = cluster.running.copies(needs, held)
         if copies[cluster.nodes.usable].sum() < attempt.unit.need:
             return False
         with attempt.what_if() as what_if:

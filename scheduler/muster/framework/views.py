@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from muster.framework.demands import Demands
 from muster.framework.endings import Endings, Needs, Room
+from muster.framework.nodes import Counts
 from muster.framework.placement import Placement
 from muster.framework.units import Tier, Unit
 
@@ -81,6 +82,9 @@ class Running(Protocol):
         self, names: Iterable[str], without: Iterable[Placement] = (), held: Mapping[Placement, float] = {}
     ) -> Endings:
         """For these resources. `held` gives the ends of held placements, which otherwise have none."""
+
+    def copies(self, needs: Needs, without: Iterable[Placement] = ()) -> Counts:
+        """By row, how many such pods would fit without these, scavengers and the pods that are leaving."""
 
     def share(self, requests: Mapping[str, float]) -> float:
         """Their share of the cluster, summed over resources."""

@@ -14,7 +14,8 @@ from muster.core.runtime.timers import Clock
 from muster.core.state.placements import Placements
 from muster.framework.endings import Endings
 from muster.framework.events import Event, PlacementChanged
-from muster.framework.nodes import Mask
+from muster.framework.nodes import Counts, Mask
+from muster.framework.occupancy import Occupancy
 from muster.framework.placement import Placement
 from muster.framework.units import QueueInfo
 from muster.framework.views import Ends, Needs, Room
@@ -168,6 +169,9 @@ class Running:
         free, slots = self.free(names, without), np.flatnonzero(times < np.inf)
         requests = {name: self.requests(name)[slots] for name in free}
         return Endings(free, slots, self.columns["row"][slots], times[slots], requests, self.placements)
+
+    def copies(self, needs: Needs, without: Iterable[Placement] = ()) -> Counts:
+        return Occupancy.copies(self.endings(dict(needs), without).room_at(-math.inf), needs)
 
     def rooms(self, needs: Needs, without: Iterable[Placement] = ()) -> list[Room]:
         leaving = self.leaving_slots()
