@@ -17,3 +17,7 @@ def reservation(name, start, end, nodes=RACK, **spec):
 
 def scavenger(name, cpu=1, labels=None, **fields):
     return pod(name, cpu, labels=SCAVENGER | (labels or {}), **fields)
+
+
+def timed(name, seconds, cpu=1, **fields):
+    return pod(name, cpu, activeDeadlineSeconds=seconds, restartPolicy="Never", **fields)

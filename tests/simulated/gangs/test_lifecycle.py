@@ -220,17 +220,14 @@ def test_a_deleted_success_counts_in_the_next_attempt_if_its_job_will_not_replac
 @pytest.mark.parametrize("replaced", [False, True])
 @pytest.mark.parametrize("deleted", [False, True])
 def test_a_job_that_has_completed_counts_in_the_next_attempt_of_the_others(sim, replaced, deleted):
-    def of(name):
-        return sorted(each for each in sim.placed() if each.startswith(name))
-
     template = pod("x", labels={GROUP: "g"})
     sim.apply(node("n1", cpu=3), pod_group("g", 3), job("a", 1, template), job("b", 2, template))
     sim.advance(1)
     if replaced:
-        sim.finish(*of("a"), failed=True)
+        sim.finish(*bound(sim.placed(), "a"), failed=True)
         sim.advance(20)
-    done = of("b")[0]
-    sim.finish(*of("a"))
+    done = bound(sim.placed(), "b")[0]
+    sim.finish(*bound(sim.placed(), "a"))
     sim.finish(done)
     sim.advance(1)
     sim.patch("Job/b", {"spec": {"suspend": True}})
@@ -240,8 +237,12 @@ def test_a_job_that_has_completed_counts_in_the_next_attempt_of_the_others(sim, 
     sim.restart()
     sim.patch("Job/b", {"spec": {"suspend": False}})
     sim.advance(5)
-    assert (status(sim, "g")["attempt"], state(sim, "g")[0], len(of("b"))) == (2, "Running", 1)
-    sim.finish(*of("b"))
+    assert (status(sim, "g")["attempt"], state(sim, "g")[0], len(bound(sim.placed(), "b"))) == (
+        2,
+        "Running",
+        1,
+    )
+    sim.finish(*bound(sim.placed(), "b"))
     sim.advance(1)
     assert state(sim, "g")[0] == "Succeeded"
 

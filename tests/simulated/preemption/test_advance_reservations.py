@@ -7,7 +7,7 @@ from muster.offline import values
 from tests.support.builders import job, node, pdb, pod
 from tests.support.preemption import evicted, gang, start
 from tests.support.quotas import flavor, queued, tenant
-from tests.support.reservations import RACK, reservation, scavenger
+from tests.support.reservations import RACK, reservation, scavenger, timed
 
 HOUR, DAY = 3600, 24 * 3600
 
@@ -17,10 +17,6 @@ def sim(make_sim):
     sim = make_sim({"queue": {"flushSeconds": 10 * DAY}}, check_when_settled=True, termination="grace")
     start(sim, node("n1", 8, labels=RACK))
     return sim
-
-
-def timed(name, seconds, cpu=1, **fields):
-    return pod(name, cpu, activeDeadlineSeconds=seconds, restartPolicy="Never", **fields)
 
 
 def status(sim, name="r"):

@@ -6,7 +6,7 @@ from muster.offline import values
 from tests.support.builders import deployment, job, node, pdb, pod
 from tests.support.preemption import gang, repelling, start
 from tests.support.quotas import charge, evictions, flavor, queued, tenant
-from tests.support.reservations import SCAVENGER, scavenger
+from tests.support.reservations import SCAVENGER, scavenger, timed
 
 QUEUE = "muster.dev/queue"
 SLOW = {"terminationGracePeriodSeconds": 600}
@@ -182,22 +182,18 @@ def test_other_work_is_packed_as_if_they_were_not_there(sim):
     assert sim.node_of("p") == "n1"
 
 
-def runs_for(name, seconds, **fields):
-    return pod(name, restartPolicy="Never", activeDeadlineSeconds=seconds, **fields)
-
-
 @pytest.fixture
 def shared(sim):
     """n1's work ends long before n2's, and its scavengers have less to lose."""
-    start(sim, node("n2"), runs_for("b", 9000), *(scavenger(f"old{index}") for index in range(3)))
+    start(sim, node("n2"), timed("b", 9000), *(scavenger(f"old{index}") for index in range(3)))
     sim.advance(500)
-    start(sim, node("n1"), runs_for("a", 1000), *(scavenger(f"new{index}") for index in range(3)))
+    start(sim, node("n1"), timed("a", 1000), *(scavenger(f"new{index}") for index in range(3)))
 
 
 @pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize(("seconds", "where"), [(8000, "n2"), (900, "n1"), (None, "n1")])
 def test_other_work_joins_work_that_ends_when_it_does(sim, seconds, where):
-    start(sim, runs_for("p", seconds) if seconds else pod("p"))
+    start(sim, timed("p", seconds) if seconds else pod("p"))
     assert starts_in_time(sim, "p")
     assert sim.node_of("p") == where
 
@@ -207,6 +203,6 @@ def test_other_work_backfills_held_room_only_if_there_is_no_other_way(sim):
     start(sim, pod("large", 4))
     sim.advance(61)
     for name, cpu, where in (("first", 3, "n2"), ("second", 1, "n1")):
-        start(sim, runs_for(name, 500, cpu=cpu))
+        start(sim, timed(name, 500, cpu=cpu))
         assert starts_in_time(sim, name)
         assert sim.node_of(name) == where
