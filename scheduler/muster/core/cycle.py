@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 from muster.core.binding.binder import PodBinder
@@ -21,6 +22,7 @@ from muster.core.state.placements import Emit, Placements
 from muster.core.state.plugin_set import PluginSet
 from muster.core.state.running import Running
 from muster.framework.events import UnitTried
+from muster.framework.holds import Hold
 from muster.framework.plugin import Reads
 from muster.framework.units import SCHEDULER_ERROR, UNSCHEDULABLE, Failure, Plan, Tier, Unit
 
@@ -29,6 +31,8 @@ _LONGEST_SEARCH_BACKOFF_SECONDS = 120
 _BRIEF_WAIT_SECONDS = 1
 # A slow remedy holds up the line for no longer than this.
 _LONGEST_PAUSE_SECONDS = 1
+# A preemptor keeps its room through so many failed commits in a row, each time for its backoff and this long.
+_ERRORS_WITH_ROOM, _SPARE_SECONDS = 3, 15
 
 
 class Cycle:
@@ -150,6 +154,7 @@ class Cycle:
         self._running.expect(unit.standing)
         self._cache.assume(plan.placements)
         self._queue.committing(entry)
+        hold = self._holds.by_owner.get(unit.key)
         if self._holds.by_owner:
             self._holds.release(unit.key)
             self._holds.use_up(found.claimed)
@@ -173,10 +178,19 @@ class Cycle:
                     self._queue.remove(unit.key)
             else:
                 self._fail(entry, problem, started)
+                if hold and hold.nominate:
+                    self._hold_again(entry, hold, plan)
             if problem is not None or unit.group:
                 self._intake.commit_closed(unit)
 
         self._tasks.start(self._run_commit(plan) if unit.commit else self._binder.commit(plan), closed)
+
+    def _hold_again(self, entry: Entry, hold: Hold, plan: Plan) -> None:
+        """Or other work would take the room during the backoff, and the victims would have gone in vain."""
+        unplaced = tuple(each for each in plan.placements if each.pod.uid not in self._cache.by_uid)
+        if unplaced and entry.state is State.BACKOFF and entry.errors <= _ERRORS_WITH_ROOM:
+            expires = self._now() + self._queue.backoff(entry.errors) + _SPARE_SECONDS
+            self._holds.put(replace(hold, placements=unplaced, expires=expires))
 
     @staticmethod
     async def _run_commit(plan: Plan) -> str | None:
