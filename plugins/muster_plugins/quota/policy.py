@@ -231,23 +231,23 @@ class QuotaPolicy(VictimPolicy):
         return self._height(pairs) == 0
 
     def _still_borrows(self, queue: Queue, pairs: Collection[Pair]) -> bool:
-        # Held room is not yet borrowed: what runs within the guarantee must not pay for it.
-        running = self._accounts[queue.name].running if queue.name in self._accounts else {}
-        if all(running.get(pair, 0) <= queue.quota.get(pair, 0) for pair in pairs):
-            return False
-        theirs = rivals(self._queue, queue)[1]
-        return all(tenant.borrows(pairs) for tenant in queue.path[: queue.path.index(theirs) + 1])
+        tenants = queue.path[: queue.path.index(rivals(self._queue, queue)[1]) + 1]
+        return all(each.borrows(pairs) and each.borrows(pairs, self._unheld(each)) for each in tenants)
 
-    def _running_share(self, tenant: Tenant, changes: Mapping[Queue, Usage] | None = None) -> float:
-        """After any changes in its queues, and without held room: what runs must not pay for that."""
-        changes = {queue: dict(usage) for queue, usage in (changes or {}).items() if usage}
+    def _running_share(self, tenant: Tenant, changes: Mapping[Queue, Usage] = {}) -> float:
+        total = self._unheld(tenant, changes)
+        return tenant.share_after(total) if total else tenant.share()
+
+    def _unheld(self, tenant: Tenant, changes: Mapping[Queue, Usage] = {}) -> Usage:
+        """How its usage would change with these, and without held room: what runs must not pay for that."""
+        changes = {queue: dict(usage) for queue, usage in changes.items() if usage}
         for holder in self._holders(tenant):
             if account := self._accounts.get(holder.name):
                 add_usage(changes.setdefault(holder, {}), account.held, -1)
         total: Usage = {}
         for each, usage in changes.items():
             add_usage(total, each.seen_from(tenant, usage), 1)
-        return tenant.share_after(total) if total else tenant.share()
+        return total
 
     def _holders(self, tenant: Tenant) -> list[Queue]:
         if tenant not in self._holders_below:

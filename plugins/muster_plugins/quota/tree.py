@@ -101,8 +101,8 @@ class Tenant:
             request = tenant.passed_up(request)
         return len(self.path)
 
-    def borrows(self, pairs: Iterable[Pair]) -> bool:
-        return any(self.usage.get(pair, 0) > self.quota.get(pair, 0) for pair in pairs)
+    def borrows(self, pairs: Iterable[Pair], change: Mapping[Pair, float] = {}) -> bool:
+        return any(self.usage.get(pair, 0) + change.get(pair, 0) > self.quota.get(pair, 0) for pair in pairs)
 
     def borrowed(self, pair: Pair) -> float:
         return max(0, self.usage.get(pair, 0) - self.quota.get(pair, 0)) if self.parent else 0

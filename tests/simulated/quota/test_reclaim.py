@@ -18,6 +18,7 @@ from tests.support.quotas import (
     queued,
     tenant,
 )
+from tests.support.scenarios import on
 
 CLASSIC = {"quotas": {"fairSharing": False}}
 BOTH_MODES = pytest.mark.parametrize("config", [{}, CLASSIC], ids=["fair", "classic"])
@@ -103,6 +104,20 @@ def test_quota_charged_by_a_hold_that_the_waiter_may_use_does_not_hide_a_release
     sim.remove("a-0")
     sim.settle()
     assert sim.node_of("top")
+
+
+@BOTH_MODES
+def test_held_room_does_not_make_a_cohort_a_borrower(make_sim, config):
+    sim = make_sim(config, termination="manual")
+    run(sim, node("n1", 4), node("n2", 1), flavor(), cohort("top"), cohort("left", parent="top"))
+    run(sim, *tenant("a", 2, "left"), *tenant("b", 2, "left"), *tenant("c", 2, "top", preemption=RECLAIM))
+    run(sim, *many("b", 4, **on("n1")), pod("stray", **on("n2")))
+    run(sim, queued("b-more", "b", priority=10, **on("n2")))
+    run(sim, queued("c-0", "c", **on("n1")))
+    assert evictions(sim) == [("stray", "NoQueue")]
+    sim.remove("stray")
+    sim.advance(20)
+    assert [reason for _, reason in evictions(sim)] == ["NoQueue", "InCohortReclamation"]
 
 
 def test_a_budget_delays_a_guarantee_only_for_the_timeout(make_sim):
