@@ -1,6 +1,7 @@
 """A stand-in for every node's kubelet: bound pods run, end and go."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Literal
 
 from muster.model.objects import timestamp
@@ -36,8 +37,8 @@ class Kubelets:
             # A pod that is already terminating in a dump keeps its room: it may be stuck.
             if old and values.is_deleting(new) and _grace(new) != _grace(old):
                 self._stop(new)
-            if new["status"]["phase"] == "Running" and not (old and old["status"]["phase"] == "Running"):
-                self._plan_end(new)
+            if new["status"]["phase"] == "Running" and self.pods_finish:
+                self._plan_end(new, old if old and old["status"]["phase"] == "Running" else None)
         elif kind == NODE and old and not new:
             self._clock.after(_ORPHANED_POD_SECONDS, lambda: self._sweep(old["metadata"]["name"]))
         elif kind == NODE and old and _is_up(new) and (not _is_up(old) or _fault(old) != _fault(new)):
@@ -74,15 +75,16 @@ class Kubelets:
             running = with_fields(pod, "status", phase="Running", startTime=timestamp(now))
             self._store.save(with_condition(running, "Ready", True, now))
 
-    def _plan_end(self, pod: Json) -> None:
-        if not self.pods_finish:
-            return
-        notes = pod["metadata"].get("annotations", {})
-        if RUN_SECONDS in notes:
+    def _plan_end(self, pod: Json, running: Json | None) -> None:
+        """`running` is its last version, if that ran too. A deadline may be added or lowered at any time."""
+        notes, limit = pod["metadata"].get("annotations", {}), pod["spec"].get("activeDeadlineSeconds")
+        if RUN_SECONDS in notes and not running:
             failed = notes.get(EXIT_CODE, "0") != "0"
             self._later(float(notes[RUN_SECONDS]), pod, lambda p: finish(self._server, p, failed))
-        if limit := pod["spec"].get("activeDeadlineSeconds"):
-            self._later(limit, pod, lambda p: finish(self._server, p, True, "DeadlineExceeded"))
+        if limit and not (running and running["spec"].get("activeDeadlineSeconds") == limit):
+            start = pod["status"].get("startTime") if running else None
+            ran = self._clock.now - datetime.fromisoformat(start).timestamp() if start else 0
+            self._later(max(limit - ran, 0), pod, lambda p: finish(self._server, p, True, "DeadlineExceeded"))
 
     def _stop(self, pod: Json) -> None:
         if self.termination != "manual":

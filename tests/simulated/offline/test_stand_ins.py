@@ -180,3 +180,14 @@ class TestSimulate:
         sim.settle()
         found = outcome([*sim.list("Node"), *sim.list("Pod"), pod("urgent", priority=9)])
         assert (list(found["placed"]), len(found["evicted"])) == (["default/urgent"], 1)
+
+
+@pytest.mark.parametrize("first", [{}, {"activeDeadlineSeconds": 500}], ids=["added", "lowered"])
+def test_a_deadline_that_a_running_pod_is_given_counts_from_its_start(sim, first):
+    sim.apply(pod("p", node="n1", **first))
+    sim.advance(60)
+    sim.patch("p", {"spec": {"activeDeadlineSeconds": 100}})
+    sim.advance(39)
+    assert sim.get("p")["status"]["phase"] == "Running"
+    sim.advance(1)
+    assert sim.get("p")["status"]["reason"] == "DeadlineExceeded"

@@ -134,9 +134,8 @@ def test_work_that_declares_no_run_time_gets_the_default(start, limit):
     warned = sorted(each["regarding"]["kind"] for each in sim.events(reason="RunTimeEnding"))
     assert warned == ["Job", "Pod", "PodGroup", "PyTorchJob"]
     sim.advance(20)
-    assert sorted(name.partition("-")[0] for name in sim.placed()) == ["g", "g", "ray", "ray", "web"]
-    # The stand-in for kubelets reads a deadline only when the pod starts.
-    assert [sim.get(f"g-{index}")["spec"]["activeDeadlineSeconds"] for index in (0, 1)] == [400, 400]
+    assert sorted(name.partition("-")[0] for name in sim.placed()) == ["ray", "ray", "web"]
+    assert sim.get("g-0")["status"]["reason"] == "DeadlineExceeded"
     assert "Suspended after 400 s" in said(sim, "OutOfTime")
 
 
