@@ -21,7 +21,8 @@ OPERATED = "JobSet", "PyTorchJob", "MPIJob"
 FOREIGN = "foreign"
 # The queue that a pod must be charged to, wherever its queue label is.
 TEAM = "team"
-_MOST_STOPS = 20
+# For each pod that an app has run at once. A loop passes this, and a run of bad luck does not.
+_MOST_STOPS = 10
 
 
 def machine(index):
@@ -210,10 +211,10 @@ class Judge:
         # By app, its queue and priority.
         self._ranks = {}
         self._bound_at = {}
-        # By app, when each pod that has since been deleted succeeded.
+        # By app, when each pod that had succeeded was deleted.
         self.succeeded_and_gone = defaultdict(list)
-        self._succeeded = {}
-        self.stops = Counter()
+        self._succeeded = set()
+        self.stops, self._sizes = Counter(), defaultdict(lambda: 2)
         sim._observers.append(self._observe)
 
     def _observe(self, change):
@@ -231,12 +232,12 @@ class Judge:
             self.stopped.append(old["metadata"]["name"])
             if self._bound_at[uid] > self.sim.now - 5:
                 self.short_lived.add(old["metadata"]["name"])
-            self.stops[app_of(old)] += 1
-            assert self.stops[app_of(old)] <= _MOST_STOPS, f"{app_of(old)} is stopped again and again"
+            self._count_stop(old)
         if was_running and new is not None and new["status"]["phase"] == "Succeeded":
-            self._succeeded[uid] = self.sim.now
+            self._succeeded.add(uid)
         if uid in self._succeeded and (new is None or values.is_deleting(new)):
-            self.succeeded_and_gone[app_of(old)].append(self._succeeded.pop(uid))
+            self._succeeded.remove(uid)
+            self.succeeded_and_gone[app_of(old)].append(self.sim.now)
         if new is None or not new["spec"].get("nodeName") or values.is_finished(new):
             self.live.pop(uid, None)
             return
@@ -248,6 +249,13 @@ class Judge:
             self._check_node(new)
             self._check_quota(new)
             dra.assert_none_twice(self.sim.list("ResourceClaim"))
+
+    def _count_stop(self, stored):
+        app = app_of(stored)
+        self._sizes[app] = max(self._sizes[app], [*map(app_of, self.live.values())].count(app))
+        # Any other work may stop a scavenger. A loop of that shows as writes that go on.
+        self.stops[app] += stored["metadata"].get("annotations", {}).get("muster.dev/scavenger") != "true"
+        assert self.stops[app] <= _MOST_STOPS * self._sizes[app], f"{app} is stopped again and again"
 
     def _note_rank(self, stored):
         priority = stored["spec"].get("priorityClassName", "0").removeprefix("priority-")
