@@ -320,7 +320,7 @@ class Run:
             apps = [part for part in name.split("-") if part[1:].isdigit() and part[0] == "u"]
             pods = [p for p in self.sim.list("Pod") if app_of(p) in apps and p["spec"].get("nodeName")]
             phases = Counter(p["status"]["phase"] for p in pods if not values.is_deleting(p))
-            # A succeeded member that this attempt began with still counts when its pod has gone with its node.
+            # A succeeded member still counts if its pod went, with its node, after this attempt began.
             commits = [each["time"] for each in status.get("history", ()) if each["phase"] == "Feasible"]
             start = "startTime" in status and (commits or [status["startTime"]])[-1]
             began = datetime.fromisoformat(start).timestamp() if start else inf

@@ -10,6 +10,7 @@ from muster.core.binding.conditions import Conditions, pod_message
 from muster.core.holds.timeline import Timeline
 from muster.core.planning.findings import Findings
 from muster.core.planning.planner import Found, Planner
+from muster.core.preemption.disruption import SPARE_SECONDS
 from muster.core.queue.attempt import OpenAttempt
 from muster.core.queue.entry import Cause, Entry, State
 from muster.core.queue.intake import Intake
@@ -31,8 +32,8 @@ _LONGEST_SEARCH_BACKOFF_SECONDS = 120
 _BRIEF_WAIT_SECONDS = 1
 # A slow remedy holds up the line for no longer than this.
 _LONGEST_PAUSE_SECONDS = 1
-# A preemptor keeps its room through so many failed commits in a row, each time for its backoff and this long.
-_ERRORS_WITH_ROOM, _SPARE_SECONDS = 3, 15
+# A preemptor keeps its room through so many failed commits in a row.
+_ERRORS_WITH_ROOM = 3
 
 
 class Cycle:
@@ -189,7 +190,7 @@ class Cycle:
         """Or other work would take the room during the backoff, and the victims would have gone in vain."""
         unplaced = tuple(each for each in plan.placements if each.pod.uid not in self._cache.by_uid)
         if unplaced and entry.state is State.BACKOFF and entry.errors <= _ERRORS_WITH_ROOM:
-            expires = self._now() + self._queue.backoff(entry.errors) + _SPARE_SECONDS
+            expires = self._now() + self._queue.backoff(entry.errors) + SPARE_SECONDS
             self._holds.put(replace(hold, placements=unplaced, expires=expires))
 
     @staticmethod

@@ -183,13 +183,18 @@ class Lifecycle(Controller[str]):
                 with suppress(CannotStart):
                     each.planned = self.offers.template(tracked, each, _size(tracked)).pod
             self.room.plan_again(tracked)
-            for pod in tracked.live_pods(self.cluster) if tracked.pods_missing else ():
-                if not pod.node:
-                    self.pod_created(tracked, pod)
+            if tracked.pods_missing:
+                self._check_early_pods(tracked)
         elif tracked.phase is Phase.REVEALED:
             for pod in {tracked.set_of(pod): pod for pod in tracked.live_pods(self.cluster)[::-1]}.values():
                 self.pod_created(tracked, pod)
         self.room.trim(tracked)
+
+    def _check_early_pods(self, tracked: Tracked) -> None:
+        """Those that came before there was a plan to compare them with."""
+        for pod in tracked.live_pods(self.cluster):
+            if not (pod.node or self.cluster.placement(pod.uid)):
+                self.pod_created(tracked, pod)
 
     def committing(self, tracked: Tracked) -> bool:
         return tracked.uid in self._committing
@@ -276,9 +281,7 @@ class Lifecycle(Controller[str]):
         if tracked.pods_unchecked:
             # The watch may have been quicker than the reply that resumed it.
             tracked.pods_unchecked = False
-            for pod in tracked.live_pods(self.cluster):
-                if not self.cluster.placement(pod.uid):
-                    self.pod_created(tracked, pod)
+            self._check_early_pods(tracked)
         self.hold_room(tracked)
         await self._keep_record(tracked)
         if tracked.running:

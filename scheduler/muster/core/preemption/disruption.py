@@ -44,7 +44,7 @@ from muster.model.pod import Pod
 
 _PURPOSE = "preemption"
 # A hold outlasts the pods that it waits for by this much, so that its owner has time to take the room.
-_SPARE_SECONDS = 15
+SPARE_SECONDS = 15
 _MAX_RESUMED = 64
 _SETTLING_SECONDS = 1
 _BIND_SECONDS = 0.25
@@ -289,7 +289,7 @@ class Disruptions:
     def _hold(self, plan: Plan, awaited: Sequence[Pod]) -> None:
         unit, standing = plan.unit, plan.unit.standing
         now, due = self._evictions.now(), self._evictions.due
-        expires = max((due.get(pod.uid, now) for pod in awaited), default=now) + _SPARE_SECONDS
+        expires = max((due.get(pod.uid, now) for pod in awaited), default=now) + SPARE_SECONDS
 
         lending = Lending.HIGHER_IN_QUEUE if standing.lane else Lending.HIGHER_PRIORITY
         self._forget(unit.key)
