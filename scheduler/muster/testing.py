@@ -53,7 +53,7 @@ class Harness(Simulation):
         engine.validate()
         if engine.registry.get_sample_value("muster_flush_rescued_pods_total"):
             raise MissedWakeUp("the periodic flush placed a pod that no hint had woken")
-        if not engine.ready or engine.intake.behind:
+        if not engine.ready or engine.intake.behind or engine.cycle.remedying:
             return
         asleep = [
             entry

@@ -8,6 +8,7 @@ from muster.framework import NodeChanged, Plugin, Reads, Rejection
 from muster.offline import Fate
 from muster.testing import Harness, MissedWakeUp
 from tests.support.builders import node, pod
+from tests.support.quotas import flavor, queued, tenant
 
 NO_REMEDIES = {"plugins": {"disabled": ["preemption", "reservation"]}}
 
@@ -186,6 +187,17 @@ def test_other_pods_are_placed_while_a_remedy_is_slow(make_sim):
     sim.apply(node("n1", 1), pod("big", 2), pod("small"))
     sim.settle()
     assert sim.placed() == {"small": "n1"}
+
+
+def test_work_behind_a_slow_remedy_is_not_taken_for_a_missed_wake_up(make_sim):
+    sim = make_sim(plugins={"slow": SlowRemedy}, check_when_settled=True)
+    sim.apply(node("n1", 4), flavor(), *tenant("a", 1), queued("first", "a"), queued("second", "a"))
+    sim.advance(10)
+    sim.apply(pod("big", 5), pod("bigger", 6))
+    sim.settle()
+    sim.finish("first")
+    sim.advance(2)
+    assert list(sim.placed()) == ["second"]
 
 
 class Deaf(NeedsLabel):
