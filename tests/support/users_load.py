@@ -23,7 +23,7 @@ class Users:
     def __init__(self, sim, seed):
         self._sim, self._rng = sim, random.Random(f"users {seed}")
         self._running, self._used, self._at_risk = {}, Counter(), Counter()
-        self._ended = []
+        self._ended, self._timed_out = [], Counter()
         sim._observers.append(self._observe)
 
     def set_up(self):
@@ -78,7 +78,18 @@ class Users:
             record(job).get("ranSeconds", 0) >= _DEFAULT_SECONDS
             and MAX_EXEC_TIME in job["metadata"]["labels"]
         ):
-            self._sim.clock.after(0, lambda: self._sim.find(job) and self._sim.delete(job))
+            self._withdraw(job)
+
+    def _withdraw_if_run_again(self, pod):
+        """A Job that is not admitted whole replaces pods that run out of time, up to its backoffLimit."""
+        owner = values.controller_of(pod)
+        if owner and owner["kind"] == "Job" and pod["status"].get("reason") == "DeadlineExceeded":
+            self._timed_out[name := f"Job/{owner['name']}"] += 1
+            if self._timed_out[name] > 4:
+                self._withdraw(name)
+
+    def _withdraw(self, job):
+        self._sim.clock.after(0, lambda: self._sim.find(job) and self._sim.delete(job))
 
     def _observe(self, change):
         if change.new and change.kind != values.POD and "labels" in change.new["metadata"]:
@@ -94,3 +105,4 @@ class Users:
         elif run := self._running.pop(uid, None):
             self._used[run[0]] += run[1] * (now - run[2])
             self._ended.append((now, run))
+            self._withdraw_if_run_again(pod)

@@ -290,7 +290,8 @@ class Gang(Plugin[None]):
         if not (self.cluster.leading and group.started):
             return
         group.loss = group.loss or loss
-        freed = new is None or new.phase == "Failed"
+        # One that ran out of time may have been backfilled, and its room is then another's.
+        freed = new is None or (new.phase == "Failed" and new.reason != "DeadlineExceeded")
         if (
             freed
             and old.node

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.builders import node, pod
 from tests.support.preemption import start
+from tests.support.scenarios import QUEUE, run, running, tenants, work
 
 LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 
@@ -147,3 +148,23 @@ def test_the_time_limit_label_is_enforced_across_a_restart(sim):
     sim.advance(2)
     assert set(sim.placed()) == {"words", "zero"}
     assert len(sim.events("limited", reason="MaximumExecutionTimeExceeded")) == 1
+
+
+def hold_for_large(sim):
+    run(sim, node("n1"), *tenants(q=100), job("a", 2, 1000, node="n1"))
+    run(sim, job("large", 4, labels={QUEUE: "q"}, preemptionPolicy="Never"), seconds=100)
+
+
+@pytest.mark.parametrize("form", ["plain job", "plain gang job", "job", "gang job"])
+def test_backfill_gives_the_room_back_though_its_job_replaces_the_pods_that_ran_out_of_time(sim, form):
+    hold_for_large(sim)
+    run(sim, *work(form, "again", 2, 1, "q", spec={"backoffLimit": 100}, activeDeadlineSeconds=200))
+    sim.advance(905)
+    assert list(sim.placed()) == ["large"]
+
+
+@pytest.mark.parametrize(("retries", "backfills"), [(0, True), (1, False)])
+def test_its_pods_deadline_is_an_admitted_jobs_run_time_only_without_retries(sim, retries, backfills):
+    hold_for_large(sim)
+    run(sim, *work("job", "short", 2, 1, "q", spec={"backoffLimit": retries}, activeDeadlineSeconds=200))
+    assert ("short" in running(sim)) == backfills

@@ -193,7 +193,8 @@ class Jobs(Plugin[Exceeded]):
             return standing
         job, whole = tracked.job, tracked.phase is Phase.ADMITTED or pod.uid.startswith(KEY_PREFIX)
         if isinstance(job, Job):
-            more = (job.spec.completions or 0) - job.status.succeeded > job.spec.parallelism
+            left = (job.spec.completions or 0) - job.status.succeeded
+            more = left > job.spec.parallelism or job.spec.backoff_limit > 0
             since = job.metadata.created if whole else standing.since
         else:
             more = True
@@ -205,7 +206,7 @@ class Jobs(Plugin[Exceeded]):
             standing = standing._replace(queue=job.queue)
             if (own := self._batch_of(pod)) and not whole:
                 standing = _ending_by(standing, own.run_seconds, own.started)
-        # A pod's own limit does not bound a job that keeps its room for more pods.
+        # A pod's own limit does not bound a job that keeps its room for more pods, or for retries.
         standing = standing._replace(
             since=since, run_seconds=None if whole and more else standing.run_seconds
         )
