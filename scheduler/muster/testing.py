@@ -6,8 +6,9 @@ Public: `Harness` with the methods that docs/plugins.md lists, `MissedWakeUp`, `
 from typing import Any
 
 from muster.core.engine import Engine
+from muster.core.planning.findings import Findings
 from muster.core.queue.entry import State
-from muster.framework import Cluster, Plan
+from muster.framework import Cluster, Plan, Unit
 from muster.offline import Simulation
 from muster.offline.simulation import Until
 from muster.sandbox.builders import node, pod
@@ -68,10 +69,16 @@ class Harness(Simulation):
             slot.epoch += 1
         for entry in asleep:
             plan = engine.cluster.place(entry.unit)
-            if isinstance(plan, Plan) and entry.equivalence:
+            if isinstance(plan, Plan) and entry.equivalence and not self._waits_for_own_room(entry.unit):
                 first = plan.placements[0]
                 plugins = ", ".join(sorted({ask.slot.name for ask in entry.equivalence.cause.blockers}))
                 raise MissedWakeUp(
                     f"{first.pod.key} waits, though it now fits on {first.node}. Check `hint`, `wakes_on` "
                     f"and `reads` of: {plugins}. It was told: {entry.failure and entry.failure.message}"
                 )
+
+    def _waits_for_own_room(self, unit: Unit) -> bool:
+        """A preemptor may borrow held room that it could not before, and need not be woken for that."""
+        own = self.cluster.holds.get(unit.key)
+        found = own and own.nominate and self.core.planner.find(unit, None, Findings(explain=False))
+        return bool(found and found.borrowed)
