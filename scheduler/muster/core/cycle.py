@@ -32,7 +32,7 @@ _LONGEST_SEARCH_BACKOFF_SECONDS = 120
 _BRIEF_WAIT_SECONDS = 1
 # A slow remedy holds up the line for no longer than this.
 _LONGEST_PAUSE_SECONDS = 1
-# A preemptor keeps its room through so many failed commits in a row.
+# A unit keeps the room that was held for it through so many failed commits in a row.
 _ERRORS_WITH_ROOM = 3
 
 
@@ -152,10 +152,10 @@ class Cycle:
 
     def _commit(self, entry: Entry, found: Found, started: float) -> None:
         plan, unit = found.plan, entry.unit
+        hold = self._holds.by_owner.get(unit.key)
         self._running.expect(unit.standing)
         self._cache.assume(plan.placements)
         self._queue.committing(entry)
-        hold = self._holds.by_owner.get(unit.key)
         if self._holds.by_owner:
             self._holds.release(unit.key)
             self._holds.use_up(found.claimed)
@@ -179,7 +179,7 @@ class Cycle:
                     self._queue.remove(unit.key)
             else:
                 self._fail(entry, problem, started)
-                if hold and hold.nominate:
+                if hold:
                     self._hold_again(entry, hold, plan)
             if problem is not None or unit.group:
                 self._intake.commit_closed(unit)
@@ -187,11 +187,12 @@ class Cycle:
         self._tasks.start(self._run_commit(plan) if unit.commit else self._binder.commit(plan), closed)
 
     def _hold_again(self, entry: Entry, hold: Hold, plan: Plan) -> None:
-        """Or other work would take the room during the backoff, and the victims would have gone in vain."""
+        """Or other work would take, during the backoff, what it has evicted or long waited for."""
         unplaced = tuple(each for each in plan.placements if each.pod.uid not in self._cache.by_uid)
         if unplaced and entry.state is State.BACKOFF and entry.errors <= _ERRORS_WITH_ROOM:
             expires = self._now() + self._queue.backoff(entry.errors) + SPARE_SECONDS
-            self._holds.put(replace(hold, placements=unplaced, expires=expires))
+            # It is needed now, so none of it is left for backfill.
+            self._holds.put(replace(hold, placements=unplaced, expires=expires, start=None, spare=None))
 
     @staticmethod
     async def _run_commit(plan: Plan) -> str | None:

@@ -1,4 +1,4 @@
-"""A preemptor whose bind or resumption fails does not lose the room that was made for it."""
+"""A job whose bind or resumption fails does not lose the room that was held for it."""
 
 import pytest
 
@@ -10,24 +10,23 @@ from tests.support.scenarios import ever_bound, run, running, work
 FORMS = pytest.mark.parametrize("form", ["pods", "gang", "job"])
 
 
-@pytest.fixture
-def cleared(make_sim):
-    """The server refuses to start `high`, whose victims have just gone. `next` would like their room."""
+@pytest.fixture(params=["preempts", "waits"])
+def cleared(request, make_sim):
+    """The server refuses to start `large`, whose room has just come free. `next` would like that room."""
+
+    def starts(call):
+        return call.name.startswith("large") and (call.subresource == "binding" or call.kind.name == "Job")
 
     def cleared(form):
         sim = make_sim(termination="grace")
-        run(sim, node("n1", 2), flavor(), *tenant("a", 2, preemption=RECLAIM))
-        run(sim, *work("pods", "low", 2, queue="a", terminationGracePeriodSeconds=10))
-        count = 1 if form == "pods" else 2
-        run(
-            sim, *work(form, "high", count, 2 // count, "a", priority=10), *work("pods", "next", 2, queue="a")
-        )
-
-        def starts(call):
-            return call.name.startswith("high") and (call.subresource == "binding" or call.kind.name == "Job")
-
+        run(sim, node("n1", 2), flavor(), *tenant("a", 4, preemption=RECLAIM))
+        ending = {"activeDeadlineSeconds": 100, "terminationGracePeriodSeconds": 10}
+        run(sim, *work("pods", "first", 2, queue="a", **ending))
+        count, priority = 1 if form == "pods" else 2, 10 if request.param == "preempts" else 0
+        run(sim, *work(form, "large", count, 2 // count, "a", priority=priority))
+        run(sim, *work("pods", "next", 2, queue="a"))
         sim.fate = lambda call: Fate.refuse(403) if starts(call) else None
-        assert sim.advance(60, until=lambda: any(sent.status is None for sent in sim.calls))
+        assert sim.advance(100, until=lambda: any(sent.status is None for sent in sim.calls))
         return sim
 
     return cleared
@@ -39,7 +38,7 @@ def test_the_room_is_held_through_its_backoff(cleared, form):
     sim.advance(2)
     sim.fate = None
     sim.advance(30)
-    assert list(running(sim)) == ["high"]
+    assert list(running(sim)) == ["large"]
     assert [name for name in ever_bound(sim) if name.startswith("next")] == []
 
 
