@@ -366,6 +366,12 @@ class Run:
             shown = {queue: usage(self.sim, queue, resource) * unit for queue in TENANTS}
             assert shown == {queue: used[queue] for queue in TENANTS}, (shown, used)
 
+    def check_run_times(self):
+        """Backfill and projected starts rely on these ends."""
+        cluster = self.sim.cluster
+        ends = {each.pod.name: cluster.running.end(each)[1] for each in cluster.placements()}
+        assert [name for name, end in ends.items() if end and end < self.sim.now - 15] == []
+
     def after_one_change(self, change):
         """In a cluster at rest, all that follows is muster's doing."""
         sim, judge = self.sim, self.judge
@@ -392,6 +398,7 @@ class Run:
                 assert not turns.passed_over(waiter, victim), f"{victim} was only just bound: {note}"
         self.check_gangs()
         self.check_usage()
+        self.check_run_times()
         if self.reserved:
             self.reserved.check_at_rest()
 
