@@ -152,7 +152,8 @@ class Cycle:
 
     def _commit(self, entry: Entry, found: Found, started: float) -> None:
         plan, unit = found.plan, entry.unit
-        hold = self._holds.by_owner.get(unit.key)
+        # Its own comes first.
+        hold = self._holds.by_owner.get(found.claimed[0].held_for) if found.claimed else None
         self._running.expect(unit.standing)
         self._cache.assume(plan.placements)
         self._queue.committing(entry)
@@ -187,12 +188,18 @@ class Cycle:
         self._tasks.start(self._run_commit(plan) if unit.commit else self._binder.commit(plan), closed)
 
     def _hold_again(self, entry: Entry, hold: Hold, plan: Plan) -> None:
-        """Or other work would take, during the backoff, what it has evicted or long waited for."""
-        unplaced = tuple(each for each in plan.placements if each.pod.uid not in self._cache.by_uid)
-        if unplaced and entry.state is State.BACKOFF and entry.errors <= _ERRORS_WITH_ROOM:
+        """Or other work would take its room during the backoff."""
+        if entry.state is not State.BACKOFF or entry.errors > _ERRORS_WITH_ROOM:
+            return
+        # An admitted job has by now held its pod's room again itself.
+        kept = {each.node for each in self._holds.entitlement(entry.unit).placements}
+        room = tuple(p for p in plan.placements if p.node not in kept and p.pod.uid not in self._cache.by_uid)
+        if hold.owner != entry.unit.key:
+            hold = replace(hold, owner=entry.unit.key, claim_key="", claim=None)
+        if room:
             expires = self._now() + self._queue.backoff(entry.errors) + SPARE_SECONDS
             # It is needed now, so none of it is left for backfill.
-            self._holds.put(replace(hold, placements=unplaced, expires=expires, start=None, spare=None))
+            self._holds.put(replace(hold, placements=room, expires=expires, start=None, spare=None))
 
     @staticmethod
     async def _run_commit(plan: Plan) -> str | None:
