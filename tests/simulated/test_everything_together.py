@@ -103,10 +103,15 @@ class Turns:
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
-        starts = self._started[_unit_of(victim)]
+        # Nor if a Job gave back its quota just then, for pods that nothing had told of beforehand.
+        requeued = (
+            datetime.fromisoformat(each["eventTime"]).timestamp()
+            for each in self._sim.events(reason="Requeued")
+        )
+        excuses = [*self._failed[waiter], *requeued]
         return all(
-            waiter in waiting and not any(start - 1 < failed < start + 5 for failed in self._failed[waiter])
-            for start, waiting in starts
+            waiter in waiting and not any(start - 1 < when < start + 5 for when in excuses)
+            for start, waiting in self._started[_unit_of(victim)]
         )
 
 
