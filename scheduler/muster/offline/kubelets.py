@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from muster.model.objects import timestamp
@@ -29,6 +30,8 @@ class Kubelets:
         self.termination = termination
         self.pods_finish = True
         self._server, self._store, self._clock = server, server.store, clock
+        # By node, the ends that came while it was down. It reports them when it is back.
+        self._unreported: dict[str, list[Callable[[], None]]] = {}
 
     def observe(self, change: Change) -> None:
         kind, old, new = change
@@ -46,6 +49,8 @@ class Kubelets:
                 self._tend(pod["metadata"]["uid"])
                 if values.is_deleting(pod):
                     self._stop(pod)
+            for end in self._unreported.pop(old["metadata"]["name"], ()):
+                end()
 
     def _pods_on(self, node: str) -> list[Json]:
         return [pod for pod in self._store.objects[POD].values() if pod["spec"].get("nodeName") == node]
@@ -78,13 +83,21 @@ class Kubelets:
     def _plan_end(self, pod: Json, running: Json | None) -> None:
         """`running` is its last version, if that ran too. A deadline may be added or lowered at any time."""
         notes, limit = pod["metadata"].get("annotations", {}), pod["spec"].get("activeDeadlineSeconds")
+        uid = pod["metadata"]["uid"]
         if RUN_SECONDS in notes and not running:
             failed = notes.get(EXIT_CODE, "0") != "0"
-            self._later(float(notes[RUN_SECONDS]), pod, lambda p: finish(self._server, p, failed))
+            self._clock.after(float(notes[RUN_SECONDS]), partial(self._end, uid, failed))
         if limit and not (running and running["spec"].get("activeDeadlineSeconds") == limit):
             start = pod["status"].get("startTime") if running else None
             ran = self._clock.now - datetime.fromisoformat(start).timestamp() if start else 0
-            self._later(max(limit - ran, 0), pod, lambda p: finish(self._server, p, True, "DeadlineExceeded"))
+            self._clock.after(max(limit - ran, 0), partial(self._end, uid, True, "DeadlineExceeded"))
+
+    def _end(self, uid: str, failed: bool, reason: str | None = None) -> None:
+        if pod := self._reachable(uid):
+            finish(self._server, pod, failed, reason)
+        elif pod := self._store.by_uid.get(uid):
+            again = partial(self._end, uid, failed, reason)
+            self._unreported.setdefault(pod["spec"]["nodeName"], []).append(again)
 
     def _stop(self, pod: Json) -> None:
         if self.termination != "manual":

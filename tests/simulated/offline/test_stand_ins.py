@@ -191,3 +191,18 @@ def test_a_deadline_that_a_running_pod_is_given_counts_from_its_start(sim, first
     assert sim.get("p")["status"]["phase"] == "Running"
     sim.advance(1)
     assert sim.get("p")["status"]["reason"] == "DeadlineExceeded"
+
+
+@pytest.mark.parametrize(
+    ("ends", "phase"),
+    [
+        ({"activeDeadlineSeconds": 20}, "Failed"),
+        ({"annotations": {"sandbox.muster.dev/run-seconds": "20"}}, "Succeeded"),
+    ],
+)
+def test_a_node_that_comes_back_reports_the_pods_that_ended_meanwhile(sim, ends, phase):
+    sim.apply(pod("p", node="n1", **ends))
+    for ready, expected in (("True", "Running"), ("Unknown", "Running"), ("True", phase)):
+        sim.patch("Node/n1", {"status": {"conditions": [{"type": "Ready", "status": ready}]}})
+        sim.advance(15)
+        assert sim.get("p")["status"]["phase"] == expected
