@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import pytest
 
-from muster.framework import NodeChanged, Plugin, Reads, Rejection
+from muster.framework import NodeChanged, PlacementChanged, Plugin, Reads, Rejection
 from muster.offline import Fate
 from muster.testing import Harness, MissedWakeUp
 from tests.support.builders import node, pod
@@ -253,3 +253,38 @@ def test_nothing_is_scheduled_while_a_watch_is_behind(sim):
     sim.watches.relist("Node")
     sim.settle()
     assert sim.pending() == {"p": "no nodes available to schedule pods"}
+
+
+def test_a_unit_that_waits_for_slow_remedies_does_not_have_them_run_again_and_again(make_sim):
+    """As quota does: it wakes `last` by a hint, and picks the others one at a time after any event."""
+
+    class Picky(Plugin):
+        position = 1
+        wakes_on = (PlacementChanged,)
+
+        def admit(self, unit, option):
+            return [Rejection("refused", subject=unit.pods[0].name)]
+
+        def hints(self, demands, event):
+            return ["last"]
+
+        def next_to_retry(self, waiting):
+            return [*waiting.untried("first"), *waiting.untried("second")][:1]
+
+        async def remedy(self, attempt):
+            tried.append(attempt.unit.pods[0].name)
+            assert len(tried) < 50
+            await self.cluster.sleep(0)
+            await self.cluster.sleep(0)
+            return True
+
+    sim, tried = make_sim(plugins={"picky": Picky}), []
+    sim.apply(node("n1", 4), pod("a", node="n1"), pod("b", node="n1"))
+    sim.apply(pod("first", priority=9), pod("second", priority=9), pod("last", priority=1))
+    sim.advance(60)
+    tried.clear()
+    sim.remove("a")
+    sim.remove("b")
+    sim.settle()
+    assert set(tried) == {"first", "second", "last"}
+    assert len(tried) <= 5

@@ -103,6 +103,7 @@ class EquivalenceClass:
     __slots__ = (
         "cause",
         "entries",
+        "helped_at",
         "lane",
         "lent",
         "passed",
@@ -131,6 +132,8 @@ class EquivalenceClass:
         self.passes_on = True
         # The number of the event whose hint woke it, if one did.
         self.woken_at: int | None = None
+        # The count of events when those since it was woken were last found to help it still.
+        self.helped_at = 0
         # When it was last tried: by the clock, and as a count of the hints that had been asked for.
         self.tried, self.serial = 0.0, 0
         # Whether nodes were in its way. Quota is for its plugin's hints alone, held or not.

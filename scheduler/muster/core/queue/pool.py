@@ -179,7 +179,8 @@ class Pool:
         if alike is None or alike.woken_at is None or entry.errors:
             return False
         since = self._event_count - alike.woken_at
-        if not 1 < since <= len(self._events):
+        # Plugins would take the same events for news again, and retry others while this one waits for them.
+        if not 1 < since <= len(self._events) or alike.helped_at == self._event_count:
             return False
         alike.representative = None
         alike.add(entry)
@@ -187,6 +188,7 @@ class Pool:
         holds = [event.new for _, event in events if type(event) is HoldChanged and event.new]
         if self._users(holds, [alike]) or self._is_helped(alike, events):
             self.represent(alike, entry)
+            alike.helped_at = self._event_count
             return False
         return True
 
