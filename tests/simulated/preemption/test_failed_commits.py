@@ -55,6 +55,7 @@ def refuse_binds_briefly(sim, name):
         if call.name.startswith(name) and call.subresource == "binding":
             times.append(sim.now)
             return Fate.refuse(403) if sim.now < times[0] + 2 else None
+        return None
 
     sim.fate = fate
     return times
