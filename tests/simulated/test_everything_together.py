@@ -43,13 +43,13 @@ from tests.support.users_load import Users
 
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), a borrower that is due at the same
-# moment as a guarantee (4069, 4218, 4232), an admitted pod under a preemptor's hold (20075), a lane's units
-# in both the ActiveQ and the BackoffQ (20078), a gang that has lost a victim already (20084), a
-# preemptor under StrictFIFO (20225), a spread constraint with a late pod (20352), a victim whose bind is
-# under way (20906), a preemptor that borrows a reservation (21490), an admitted gang whose room is
-# overbooked (100005), a Job's gang whose deleted member exits with 0 (40056), and a moved gang whose commit
-# a new leader finishes (110027).
-LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232
+# moment as a guarantee (4069, 4218, 4232), two queues that evict each other over work that is being bound
+# (9317), an admitted pod under a preemptor's hold (20075), a lane's units in both the ActiveQ and the
+# BackoffQ (20078), a gang that has lost a victim already (20084), a preemptor under StrictFIFO (20225), a
+# spread constraint with a late pod (20352), a victim whose bind is under way (20906), a preemptor that
+# borrows a reservation (21490), an admitted gang whose room is overbooked (100005), a Job's gang whose
+# deleted member exits with 0 (40056), and a moved gang whose commit a new leader finishes (110027).
+LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 9317
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from muster.framework import Pod, PreemptionPlan, Unit, VictimPolicy
+from muster.framework import Placement, Pod, PreemptionPlan, Unit, VictimPolicy
 from muster_plugins.quota.admission import TERMS, Terms, own_room
 from muster_plugins.quota.catalog import Catalog, Queue
 from muster_plugins.quota.ledger import QuotaLedger, add_usage, usage_of
@@ -115,8 +115,7 @@ class QuotaPolicy(VictimPolicy):
         return {pair: amount for pair, amount in lacking if amount > 0}
 
     def frees(self, pod: Pod) -> Usage:
-        stamp = stamp_of(pod.shape)
-        queue = self._queues.get(stamp.cluster_queue) if stamp else None
+        queue = self._queue_of(pod)
         return usage_of([pod]) if queue and queue.root is self._queue.root else {}
 
     def accepts(self, plan: PreemptionPlan) -> bool:
@@ -124,17 +123,53 @@ class QuotaPolicy(VictimPolicy):
         freed: dict[Queue, Usage] = {}
         works: dict[tuple[Queue, str], Usage] = {}
         for pod in plan.victims:
-            stamp = stamp_of(pod.shape)
-            queue = self._queues.get(stamp.cluster_queue) if stamp else None
+            queue = self._queue_of(pod)
             if queue and self.reason(pod) in (FAIR_SHARING, WHILE_BORROWING):
                 usage = {pair: amount for pair, amount in usage_of([pod]).items() if pair in self._request}
                 add_usage(freed.setdefault(queue, {}), usage, 1)
                 add_usage(works.setdefault((queue, self._work_of(pod)), {}), usage, 1)
-        return not self._outgrows(plan, freed) and not any(
+        if self._outgrows(plan, freed) or any(self._would_win_back(plan, queue) for queue in freed):
+            return False
+        return not any(
             queue.within_quota({pair: amount - freed[queue][pair] for pair, amount in usage.items()})
             for (queue, _), usage in works.items()
             if usage
         )
+
+    def _would_win_back(self, plan: PreemptionPlan, loser: Queue) -> bool:
+        """Whether a victim would have the lower share once it had evicted its queue's lower priorities."""
+        cluster, rules = self._cluster, loser.spec.preemption
+        if not self._strategies or NEVER in (rules.within_cluster_queue, rules.reclaim_within_cohort):
+            return False
+        victims = [pod for pod in plan.victims if self._queue_of(pod) is loser]
+        priority = max(cluster.standing(pod).priority for pod in victims)
+        if rules.reclaim_within_cohort != "Any" and priority <= self._standing.priority:
+            return False
+        lower = self._below(loser, priority)
+        # A lone pod evicts on one node only.
+        if len(victims) == 1 and (place := cluster.placement(victims[0].uid)):
+            beside = {self._work_of(each.pod) for each in lower if each.node == place.node}
+            lower = [each for each in lower if self._work_of(each.pod) in beside]
+        shed = usage_of(each.pod for each in lower)
+        # If that makes up for the quota that it lost, it need evict nobody else.
+        if not shed or (self.short and all(shed.get(pair, 0) >= self._request[pair] for pair in self.short)):
+            return False
+        ours, theirs = rivals(self._queue, loser)
+        changes = {self._queue: dict(self._request)}
+        for pod in plan.victims:
+            if (queue := self._queue_of(pod)) and ours in queue.path:
+                add_usage(changes.setdefault(queue, {}), usage_of([pod]), -1)
+        rest = self._running_share(theirs, {loser: {pair: -amount for pair, amount in shed.items()}})
+        return rest < self._running_share(ours, changes)
+
+    def _below(self, queue: Queue, priority: float) -> list[Placement]:
+        cluster = self._cluster
+        running = cluster.running.of(queue.name) if cluster.running.lowest(queue.name) < priority else ()
+        return [each for each in running if cluster.standing(each.pod).priority < priority]
+
+    def _queue_of(self, pod: Pod) -> Queue | None:
+        stamp = stamp_of(pod.shape)
+        return self._queues.get(stamp.cluster_queue) if stamp else None
 
     def _outgrows(self, found: PreemptionPlan, losers: Collection[Queue]) -> bool:
         """Shares were compared at the unit's least request, but an elastic Job grows into the freed room."""
@@ -160,11 +195,10 @@ class QuotaPolicy(VictimPolicy):
 
     def _borrowers(self, own_below: float) -> list[str]:
         """The other queues that quota could be taken from, once its own lower priorities are gone."""
-        cluster, least = self._cluster, dict(self._request)
+        least = dict(self._request)
         by_share = self._strategies and not self.guaranteed
-        if by_share and cluster.running.lowest(self._queue.name) < own_below:
-            own = (each.pod for each in cluster.running.of(self._queue.name))
-            add_usage(least, usage_of(pod for pod in own if cluster.standing(pod).priority < own_below), -1)
+        if by_share:
+            add_usage(least, usage_of(each.pod for each in self._below(self._queue, own_below)), -1)
         found: list[Tenant] = []
         for ours, cohort in pairwise(self._queue.path):
             share = ours.share_after(self._queue.seen_from(ours, least)) if by_share else 0

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.builders import GPU, STOP_SECONDS, node, pod
+from tests.support.builders import GPU, STOP_SECONDS, node, pod, priority_class
 from tests.support.groups import member, pod_group
 from tests.support.quotas import cohort, flavor, group, tenant
 from tests.support.scenarios import (
@@ -50,6 +50,32 @@ def test_fair_preemption_takes_from_its_own_queue_and_another_at_once(sim, form,
     count = 1 if form == "pods" else 2
     run(sim, *work(form, "new", count, 4 // count, "a"), seconds=15, crash=crash)
     assert (running(sim), stopped(sim)) == ({"a": 1, "b": 1, "new": count}, {"a": 1, "b": 1})
+
+
+@pytest.mark.parametrize(
+    ("within", "reclaim", "priority", "apart", "size", "yields"),
+    [
+        ("LowerPriority", "Any", 0, False, 2, False),
+        ("LowerPriority", "Any", 200, False, 2, False),
+        ("LowerPriority", "Any", 0, True, 2, False),
+        ("LowerPriority", "Any", 0, True, 1, True),
+        ("LowerPriority", "LowerPriority", 0, False, 2, False),
+        ("LowerPriority", "LowerPriority", 200, False, 2, True),
+        ("LowerPriority", "Never", 0, False, 2, True),
+        ("Never", "Any", 0, False, 2, True),
+    ],
+)
+def test_two_queues_do_not_evict_each_other_in_turn(sim, within, reclaim, priority, apart, size, yields):
+    """`a` has the higher share with `small`, and the lower if `big` evicts that on its way back."""
+    rules = {"withinClusterQueue": within, "reclaimWithinCohort": reclaim}
+    run(sim, node("n1", 4 if apart else 7), *tenants(b=1, c=20), *tenant("a", 3, "all", preemption=rules))
+    run(sim, *(priority_class(f"priority-{value}", value) for value in (0, 100, 200)))
+    options = {"annotations": {STOP_SECONDS: "5"}, "spec": {"backoffLimit": 99}}
+    run(sim, *work("gang job", "big", size, 4 // size, "a", priority=100, **options))
+    run(sim, node("n2", 3 if apart else 0), *work("job", "small", 1, 3, "a", **options))
+    run(sim, *work("job", "new", 1, 4, "b", priority=priority, **options), seconds=60)
+    assert stopped(sim) == ({"big": size} if yields else {})
+    assert running(sim) == {"small": 1} | ({"new": 1} if yields else {"big": size})
 
 
 @BOTH_MODES
