@@ -92,27 +92,31 @@ class Turns:
             rivals = (unit for unit in cluster.waiting() if held <= set(cluster.timeline.usable(unit)))
             failures = {unit.pods[0].name: cluster.failure(unit.key) for unit in rivals}
             # Under StrictFIFO it cannot be tried until the head of its queue has gone.
-            waiting = {
-                name for name, failure in failures.items() if failure and "StrictFIFO" not in failure.message
+            reasons = {
+                each: failure.reason
+                for name, failure in failures.items()
+                if failure and "StrictFIFO" not in failure.message
+                # A victim is told the name of a lone pod, or else of the job or group.
+                for each in (name, _unit_of(name))
             }
-            # A victim is told the name of a lone pod, or else of the job or group.
-            self._started[_unit_of(name)].append((self._sim.now, {*waiting, *map(_unit_of, waiting)}))
+            self._started[_unit_of(name)].append((self._sim.now, reasons))
         elif not re.search("being (bound|stopped)", event.outcome.message):
             for each in {name, _unit_of(name)}:
                 self._failed[each].append(self._sim.now)
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
-        # Nor if a Job gave back its quota just then, for pods that nothing had told of beforehand.
-        requeued = (
-            datetime.fromisoformat(each["eventTime"]).timestamp()
-            for each in self._sim.events(reason="Requeued")
-        )
-        excuses = [*self._failed[waiter], *requeued]
-        return all(
-            waiter in waiting and not any(start - 1 < when < start + 5 for when in excuses)
-            for start, waiting in self._started[_unit_of(victim)]
-        )
+        # Nor if it lacked quota, which work that was stopped for another reason gave back just then.
+        stops = (e for reason in ("Requeued", "Preempted") for e in self._sim.events(reason=reason))
+        others = (e for e in stops if not re.search(rf"default/{_unit_of(waiter)}\b", e["note"]))
+        freed = [datetime.fromisoformat(each["eventTime"]).timestamp() for each in others]
+
+        def had_no_way(start, reason):
+            times = self._failed[waiter] + (freed if reason in ("WaitingForQuota", "HeldForOthers") else [])
+            return any(start - 1 < time < start + 5 for time in times)
+
+        starts = self._started[_unit_of(victim)]
+        return all(waiter in reasons and not had_no_way(start, reasons[waiter]) for start, reasons in starts)
 
 
 class Run:
