@@ -89,7 +89,8 @@ class Reclaim:
                 if not attempt.current or self._catalog.forest.queues.get(queue.name) is not queue:
                     return False
                 lanes = (lane for lane in policy.lanes if lane != NO_QUEUE or not policy.short)
-                if not any(cluster.running.lowest(lane) < policy.lanes[lane] for lane in lanes):
+                evictable = any(cluster.running.lowest(lane) < policy.lanes[lane] for lane in lanes)
+                if not (evictable or (policy.guaranteed and self._outranks_a_preemptor(unit))):
                     continue
                 had_candidates = True
                 found = await cluster.disruption.make_room(attempt, option, policy)
@@ -112,6 +113,11 @@ class Reclaim:
             self._plugin, Rejection(message, subject=Victims(queue.name, had_candidates, demand, asked))
         )
         return False
+
+    def _outranks_a_preemptor(self, unit: Unit) -> bool:
+        """One with no queue. Its victims' room is better taken over now than by evicting it later."""
+        holds = self._cluster.timeline.usable(unit)
+        return any(hold.nominate and hold.standing and not hold.standing.lane for hold in holds)
 
     def _policies(
         self, attempt: Attempt, queue: Queue, request: Usage, terms: Terms

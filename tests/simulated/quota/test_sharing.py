@@ -226,3 +226,13 @@ def test_between_queues_the_higher_share_goes_before_the_younger_pod(sim, form):
     run(sim, *work("pods", "c", 1, 1, "c"))
     run(sim, *work(form, "a", 2, 1, "a"), seconds=15)
     assert (running(sim)["a"], stopped(sim)) == (2, {"b": 2})
+
+
+@pytest.mark.parametrize("form", ["pods", "gang", "job"])
+def test_a_preemptor_with_no_queue_does_not_start_only_to_be_evicted_by_a_guarantee(sim, form):
+    run(sim, node("n1", 4), *tenants(a=9), *work("pods", "own", 1, 2, "a"))
+    run(sim, *work("pods", "low", 1, 2, annotations={STOP_SECONDS: "10"}))
+    run(sim, *work(form, "owed", 1, 4, "a"), *work("pods", "high", 1, 2, priority=10))
+    sim.finish("own-0")
+    sim.advance(60)
+    assert (running(sim), stopped(sim)) == ({"owed": 1}, {"low": 1})

@@ -292,6 +292,9 @@ class Disruptions:
         expires = max((due.get(pod.uid, now) for pod in awaited), default=now) + SPARE_SECONDS
 
         lending = Lending.HIGHER_IN_QUEUE if standing.lane else Lending.HIGHER_PRIORITY
+        # A guarantee would evict it once it ran. Without queues, lending by priority alone is quicker.
+        if not standing.lane and any(self._running.lane_names()):
+            lending |= Lending.NOMINAL
         self._forget(unit.key)
         hold = Hold(unit.key, plan.placements, standing.priority, expires, _PURPOSE, nominate=True)
         self._holds.put(replace(hold, lending=lending, standing=standing))
