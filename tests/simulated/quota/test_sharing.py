@@ -236,3 +236,15 @@ def test_a_preemptor_with_no_queue_does_not_start_only_to_be_evicted_by_a_guaran
     sim.finish("own-0")
     sim.advance(60)
     assert (running(sim), stopped(sim)) == ({"owed": 1}, {"low": 1})
+
+
+def test_work_that_comes_within_its_guarantee_is_woken_for_room_that_work_with_no_queue_holds(make_sim):
+    sim = make_sim(check_when_settled=True)
+    run(sim, node("n1", 1), *tenants(a=2, b=9), *work("pods", "own", 1, 1, "a"))
+    run(sim, node("n2", 4), *work("pods", "low", 1, 2, annotations={STOP_SECONDS: "20"}))
+    run(sim, *work("pods", "high", 1, 4, priority=10))
+    run(sim, *work("pods", "owed", 1, 2, "a", preemptionPolicy="Never"))
+    assert "owed" not in running(sim)
+    sim.finish("own-0")
+    sim.advance(1)
+    assert running(sim)["owed"] == 1

@@ -49,6 +49,8 @@ class Timeline:
         self.quota_holds: dict[str, Hold] = {}
         # Those that short work may backfill.
         self.timed: dict[str, Hold] = {}
+        # Those of preemptors that work within its nominal quota may take.
+        self.yielding: dict[str, Hold] = {}
         # Some hold has had a `lends_to` of its own, which may make anything of a run time.
         self.judge_run_times = False
         # Those on quota, under their lane; or under None if other lanes must leave it unused too.
@@ -283,6 +285,7 @@ class Timeline:
         if old is not None:
             del (self.quota_holds if old.quota else self.by_owner)[old.owner]
             self.timed.pop(old.owner, None)
+            self.yielding.pop(old.owner, None)
             self._timers.cancel(self._expiries.pop(old.owner))
             for index, key in self._index_entries(old):
                 del index[key][old.owner]
@@ -293,6 +296,8 @@ class Timeline:
             (self.quota_holds if new.quota else self.by_owner)[owner] = new
             if new.start is not None:
                 self.timed[owner] = new
+            if new.nominate and new.lending and Lending.NOMINAL in new.lending:
+                self.yielding[owner] = new
             self._expiries[owner] = self._timers.at(new.expires, lambda: self._expire(owner))
             for index, key in self._index_entries(new):
                 index.setdefault(key, {})[owner] = new

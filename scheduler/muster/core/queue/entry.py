@@ -106,6 +106,7 @@ class EquivalenceClass:
         "helped_at",
         "lane",
         "lent",
+        "outranks",
         "passed",
         "passes_on",
         "priority",
@@ -128,6 +129,8 @@ class EquivalenceClass:
         self.lent: set[str] = set()
         # The owners of the holds in its lane that it was last seen to be ahead of, by past usage.
         self.passed: frozenset[str] = frozenset()
+        # Whether it could take the room of a preemptor with no queue, when it was last tried.
+        self.outranks = False
         # False if the representative was picked by a plugin, which will then pick the next one too.
         self.passes_on = True
         # The number of the event whose hint woke it, if one did.

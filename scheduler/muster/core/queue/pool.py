@@ -54,7 +54,7 @@ class Pool:
         self._picked: list[EquivalenceClass] = []
         # The only topics that `notify` need be told of.
         self.topics: set[Topic] = set()
-        # Lanes in which past usage may have changed the order. None stands for all.
+        # Lanes in which past or present usage may have changed the order. None stands for all.
         self.reordered: set[str | None] = set()
 
     def add(self, entry: Entry, cause: Cause, now: float) -> None:
@@ -75,6 +75,7 @@ class Pool:
         alike.add(entry)
         if entry.past_usage:
             alike.passed = self._passed(alike, self._holds_by_past_usage().get(alike.lane, ()))
+        alike.outranks = self._outranks(alike)
         if again and alike.timed:
             self._try_shorter(alike, entry.unit)
 
@@ -121,6 +122,10 @@ class Pool:
     def wake_overtakers(self) -> None:
         """No event tells that a waiter has come to be ahead of a holder, and so may use its hold."""
         lanes, self.reordered = self.reordered, set()
+        for lane in self.by_lane if self._holds.yielding else ():
+            for alike in idle(self.by_lane[lane]) if lane in lanes or None in lanes else ():
+                if not alike.outranks and self._outranks(alike):
+                    self._retry(alike, PlacementChanged.__name__)
         for lane, holds in self._holds_by_past_usage().items():
             for alike in idle(self.by_lane.get(lane, ())) if lane in lanes or None in lanes else ():
                 before, alike.passed = alike.passed, self._passed(alike, holds)
@@ -130,6 +135,10 @@ class Pool:
                 elif gained:
                     # Whether there is quota for it is for the plugin to say, which picks among the untried.
                     alike.serial = -1
+
+    def _outranks(self, alike: EquivalenceClass) -> bool:
+        holds = self._holds.yielding.values() if alike.lane and alike.wants_room else ()
+        return any(self._holds.lends(hold, unit) for hold in holds for unit in alike.samples)
 
     def _holds_by_past_usage(self) -> dict[str, list[Hold]]:
         by_lane: dict[str, list[Hold]] = {}

@@ -263,7 +263,7 @@ class Queue:
         self._active.reorder(lane)
         self._backoff.reorder(lane)
         self.line.reorder(lane)
-        if self._by_past_usage:
+        if self._by_past_usage or self._holds.yielding:
             self.pool.reordered.add(lane)
 
     def pods_by_state(self) -> Counter[State]:
