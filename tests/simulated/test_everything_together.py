@@ -79,10 +79,15 @@ class Turns:
 
     def __init__(self, sim):
         self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
+        # Preemptors with no queue whose room a guarantee has taken.
+        self.overtaken = set()
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
 
     def _observe(self, event):
         cluster, name = self._sim.cluster, event.unit.pods[0].name
+        if event.unit.standing.lane:
+            lost = (cluster.timeline.yielding.get(key) for key in self._sim.core.queue.overdrawn)
+            self.overtaken.update(_unit_of(hold.placements[0].pod.name) for hold in lost if hold)
         if isinstance(event.outcome, Plan):
             # Room that it backfills was not to be had by a waiter that it is held against.
             nodes = {each.node for each in event.outcome.placements}
@@ -398,7 +403,7 @@ class Run:
             # Nothing tells beforehand of a hidden sidecar, or that no pod will come for minResources.
             requeued = sim.find(f"Job/{app}") and sim.events(f"Job/{app}", reason="Requeued")
             group = sim.find(f"PodGroup/{app}")
-            in_vain = not (
+            in_vain = app not in turns.overtaken and not (
                 judge.room_was_used(app) or requeued or (group and "minResources" in group["spec"])
             )
             waiter = waiter if f"Pod default/{waiter}".lower() in note.lower() else app
