@@ -248,3 +248,16 @@ def test_work_that_comes_within_its_guarantee_is_woken_for_room_that_work_with_n
     sim.finish("own-0")
     sim.advance(1)
     assert running(sim)["owed"] == 1
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("form", ["gang", "job"])
+def test_the_victim_that_ends_a_loan_is_taken_last(make_sim, config, form):
+    """Without the gang, `b` borrows nothing. So the lone pod must go first, despite its priority."""
+    sim = make_sim(config)
+    run(sim, *tenants(a=9, b=3))
+    run(sim, node("n1", 2), *work("gang", "low", 2, 1, "b"))
+    run(sim, node("n2", 1), *work("pods", "high", 1, 1, "b", priority=10))
+    run(sim, node("n3", 2), *work("pods", "top", 1, 2, "b", priority=100))
+    run(sim, *work(form, "owed", 3, 1, "a"), seconds=30)
+    assert (running(sim), stopped(sim)) == ({"owed": 3, "top": 1}, {"low": 2, "high": 1})

@@ -29,6 +29,7 @@ class Greedy:
         self._policy = policy
         self._running = running
         self._lane = lane
+        self._priority_first = True
 
     def free_quota(self, selection: Selection, key: Array) -> Iterator[bool | None]:
         candidates, policy = self._survey.candidates, self._policy
@@ -70,6 +71,20 @@ class Greedy:
                 counts = np.clip(kind.number - (counts.cumsum() - counts), 0, counts)
                 free |= {name: free[name] - counts * amount for name, amount in kind.needs.items()}
         yield from self.free_quota(selection, self._survey.candidates.ages)
+
+    def prolong_loans(self, kinds: Sequence[Kind], selection: Selection) -> Iterator[bool | None]:
+        """Like `clear_nodes`, but a victim after which its queue would borrow no more is taken last."""
+
+        def order(victims: list[Victim], members: int) -> tuple[Level, float]:
+            with selection.trial():
+                self.take_all(selection, victims)
+                lacking = self._survey.lacking
+                lasts = all(self._policy.allows([v.pod], lacking(v.placements[0].row)) for v in victims)
+            return LEAVING, 0 if lasts else 1 / members
+
+        # The victims must be confirmed in an order that allows them too.
+        self._priority_first = False
+        return self.clear_nodes(kinds, order, selection)
 
     def _open_nodes(
         self,
@@ -158,7 +173,9 @@ class Greedy:
     def take_all(self, selection: Selection, victims: Sequence[Victim]) -> bool:
         """Small ones first, as a borrower may lose pods only while it borrows."""
         share = self._running.share
-        left = sorted(victims, key=lambda v: (v.priority, len(v.placements) * share(v.pod.shape.requests)))
+        left = sorted(victims, key=lambda v: len(v.placements) * share(v.pod.shape.requests))
+        if self._priority_first:
+            left.sort(key=lambda v: v.priority)
         while left:
             refused = [v for v in left if not selection.take(v, self._survey.lacking(v.placements[0].row))]
             if len(refused) == len(left):

@@ -156,6 +156,8 @@ class RoomSearch:
             for order in (greedy.by_size, greedy.by_row) if self._attempt.unit.need > 1 else ():
                 if victims is None:
                     victims = await self._select(partial(greedy.clear_nodes, kinds, order))
+            if victims is None and self._attempt.unit.need > 1 and self._attempt.unit.standing.lane:
+                victims = await self._select(partial(greedy.prolong_loans, kinds))
         return victims and await self._improved(victims, shortfall.afresh())
 
     async def _may_go_on(self, victims: Sequence[Victim]) -> bool:
