@@ -79,8 +79,8 @@ class Turns:
 
     def __init__(self, sim):
         self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
-        # Preemptors with no queue whose room a guarantee has taken.
-        self.overtaken = set()
+        # Preemptors that lost their room: to a guarantee, or behind a higher priority under StrictFIFO.
+        self.overtaken, self._preempting = set(), {}
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
 
     def _observe(self, event):
@@ -88,6 +88,12 @@ class Turns:
         if event.unit.standing.lane:
             lost = (cluster.timeline.yielding.get(key) for key in self._sim.core.queue.overdrawn)
             self.overtaken.update(_unit_of(hold.placements[0].pod.name) for hold in lost if hold)
+        was_preempting, own = self._preempting.get(event.unit.key), cluster.holds.get(event.unit.key)
+        self._preempting[event.unit.key] = own and own.nominate
+        if was_preempting and "StrictFIFO" in getattr(event.outcome, "message", ""):
+            rivals = cluster.waiting(event.unit.standing.lane)
+            if any(each.standing.priority > event.unit.standing.priority for each in rivals):
+                self.overtaken.add(_unit_of(name))
         if isinstance(event.outcome, Plan):
             # Room that it backfills was not to be had by a waiter that it is held against.
             nodes = {each.node for each in event.outcome.placements}
