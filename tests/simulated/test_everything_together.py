@@ -101,7 +101,11 @@ class Turns:
                 hold for hold in cluster.holds.values() if nodes & {each.node for each in hold.placements}
             }
             rivals = (unit for unit in cluster.waiting() if held <= set(cluster.timeline.usable(unit)))
-            failures = {unit.pods[0].name: cluster.failure(unit.key) for unit in rivals}
+            failures = {
+                unit.pods[0].name: cluster.failure(unit.key)
+                for unit in rivals
+                if not self._behind_a_preemptor(unit)
+            }
             # Under StrictFIFO it cannot be tried until the head of its queue has gone.
             reasons = {
                 each: failure.reason
@@ -114,6 +118,17 @@ class Turns:
         elif not re.search("being (bound|stopped)", event.outcome.message):
             for each in {name, _unit_of(name)}:
                 self._failed[each].append(self._sim.now)
+
+    def _behind_a_preemptor(self, unit):
+        """Under StrictFIFO only the head is woken, so the others' last failure may be out of date."""
+        cluster, lane = self._sim.cluster, unit.standing.lane
+        queue = lane and self._sim.find(f"ClusterQueue/{lane}")
+        if not queue or queue["spec"].get("queueingStrategy") != "StrictFIFO":
+            return False
+        preemptors = {each.key for each in cluster.waiting(lane)} & {
+            key for key, hold in cluster.holds.items() if hold.nominate
+        }
+        return bool(preemptors) and unit.key not in preemptors
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
