@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from muster.framework import Failure, Hold, Placement, PlacementChanged, Plan, Plugin, Unit
+from muster.framework import Failure, Hold, Lending, Placement, PlacementChanged, Plan, Plugin, Unit
 from tests.support.builders import GPU, deployment, node, pod
 from tests.support.preemption import gang
 
@@ -198,3 +198,23 @@ def test_a_member_that_is_refreshed_as_its_sibling_is_placed_takes_its_room_once
     # What is placed is counted only once somebody asks, as a remedy may before the binds have landed.
     sim.settle(until=lambda: sim.core.cache.assumed)
     assert sim.cluster.running.rooms((("cpu", 1000),))[0]["cpu"].sum() == 2000
+
+
+@pytest.mark.parametrize("freed_by", ["pod", "hold"])
+def test_a_holder_behind_a_like_waiter_is_woken_for_the_room_of_a_later_hold(sim, freed_by):
+    sim.apply(node("n1", 4), node("n2", 4), pod("on-n1", 4, node="n1"), pod("on-n2", 4, node="n2"))
+    for name in ("first", "second"):
+        sim.apply(pod(name, 4))
+        sim.advance(1)
+    in_turn = {"rank": 0, "lending": Lending.ADMITTED}
+    hold_on(sim, "n1", 4, owner=sim.get("second")["metadata"]["uid"], turn=1, **in_turn)
+    hold_on(sim, "n2", 4, owner="later", turn=2, **in_turn)
+    if freed_by == "hold":
+        hold_on(sim, "n2", 4, owner="earlier", turn=0, **in_turn)
+    sim.remove("on-n2")
+    sim.advance(1)
+    if freed_by == "hold":
+        assert sim.node_of("second") is None
+        sim.cluster.release("earlier")
+        sim.advance(1)
+    assert (sim.node_of("first"), sim.node_of("second")) == (None, "n2")

@@ -166,6 +166,18 @@ class Timeline:
         by_rank = hold.lends_to is None or hold.lending in (Lending.HIGHER_PRIORITY, Lending.HIGHER_IN_QUEUE)
         return hold.rank if by_rank else None
 
+    def lends_enough(self, name: str, unit: Unit) -> bool:
+        """Whether one of its pods has the resources on the node, with what others' holds there lend it."""
+        holds = self.on_node.get(name, {}).values()
+        lenders = {hold.owner for hold in holds if hold.owner != unit.key and self.lends(hold, unit)}
+        node = self._cache.nodes.get(name)
+        if not lenders or node is None:
+            return False
+        lenders.add(unit.key)
+        staying = (each for each in self._cache.placements(name) if each.held_for not in lenders)
+        free = Counter(node.allocatable) - _requests(staying)
+        return any(Counter(pod.shape.requests) <= free for pod in unit.pods)
+
     def lenders(self, unit: Unit) -> list[Hold]:
         """Of a hold that has only room to spare, just the part on those nodes."""
         found = []

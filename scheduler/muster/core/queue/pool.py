@@ -46,6 +46,8 @@ class Pool:
         self._blocked: dict[Slot, Blocked] = {}
         self._want_any_node: dict[EquivalenceClass, None] = {}
         self._want_room: dict[EquivalenceClass, None] = {}
+        # The keys of units that were given room, and may still be in a class with others.
+        self._given_room: dict[str, None] = {}
         self._hints_asked = 0
         # The latest events, and how many there have been.
         self._events: deque[tuple[Topic, Event]] = deque(maxlen=_EVENTS_KEPT)
@@ -174,6 +176,21 @@ class Pool:
             if alike.representative is None:
                 self._retry(alike, topic.__name__ if isinstance(topic, type) else f"{topic.name}Changed")
                 alike.woken_at = self._event_count - 1
+        if type(event) is HoldChanged and event.new and event.new.turn is not None:
+            self._given_room[event.new.owner] = None
+        elif type(event) is PlacementChanged and event.old and self._given_room:
+            self._wake_holders(event.old.node)
+
+    def _wake_holders(self, node: str) -> None:
+        """A holder may use the room of later holds, which the first of its class may not."""
+        for key in list(self._given_room):
+            entry = self._entries.get(key)
+            alike = entry and entry.equivalence
+            if not entry or not alike or alike.cause.key == key or key not in self.holders:
+                del self._given_room[key]
+            elif entry is not alike.representative and self._holds.lends_enough(node, entry.unit):
+                self.take(entry)
+                self._wake(entry, PlacementChanged.__name__)
 
     def replay(self, entry: Entry, events: Iterable[tuple[Topic, Event]]) -> None:
         """Ask about what happened while a unit, now back in the pool, was in flight."""
