@@ -130,11 +130,39 @@ class QuotaPolicy(VictimPolicy):
                 add_usage(works.setdefault((queue, self._work_of(pod)), {}), usage, 1)
         if self._outgrows(plan, freed) or any(self._would_win_back(plan, queue) for queue in freed):
             return False
+        if self._strategies and not self._is_fair(plan, works):
+            return False
         return not any(
             queue.within_quota({pair: amount - freed[queue][pair] for pair, amount in usage.items()})
             for (queue, _), usage in works.items()
             if usage
         )
+
+    def _is_fair(self, plan: PreemptionPlan, works: Mapping[tuple[Queue, str], Usage]) -> bool:
+        """Its own side's pods were counted off its share during the search, but may have been spared."""
+        by_rivals: dict[tuple[Tenant, Tenant], list[tuple[Queue, Usage]]] = {}
+        for (queue, _), usage in works.items():
+            by_rivals.setdefault(rivals(self._queue, queue), []).append((queue, usage))
+        for (ours, theirs), lost in by_rivals.items():
+            share = self._running_share(ours, self._changes(ours, (*plan.victims, *plan.leaving)))
+            taken: dict[Queue, Usage] = {}
+            for queue, usage in lost:
+                add_usage(taken.setdefault(queue, {}), usage, -1)
+            # As the strategies have it: at most their final share, or less than before the last victim.
+            if share > self._running_share(theirs, taken) and not any(
+                share < self._running_share(theirs, taken | {queue: _plus(taken[queue], usage)})
+                for queue, usage in lost
+            ):
+                return False
+        return True
+
+    def _changes(self, ours: Tenant, victims: Iterable[Pod]) -> dict[Queue, Usage]:
+        """To the usage of the queues on the unit's side, once it has started."""
+        changes = {self._queue: dict(self._request)}
+        for pod in victims:
+            if (queue := self._queue_of(pod)) and ours in queue.path:
+                add_usage(changes.setdefault(queue, {}), usage_of([pod]), -1)
+        return changes
 
     def _would_win_back(self, plan: PreemptionPlan, loser: Queue) -> bool:
         """Whether a victim would have the lower share once it had evicted its queue's lower priorities."""
@@ -155,12 +183,8 @@ class QuotaPolicy(VictimPolicy):
         if not shed or (self.short and all(shed.get(pair, 0) >= self._request[pair] for pair in self.short)):
             return False
         ours, theirs = rivals(self._queue, loser)
-        changes = {self._queue: dict(self._request)}
-        for pod in plan.victims:
-            if (queue := self._queue_of(pod)) and ours in queue.path:
-                add_usage(changes.setdefault(queue, {}), usage_of([pod]), -1)
         rest = self._running_share(theirs, {loser: {pair: -amount for pair, amount in shed.items()}})
-        return rest < self._running_share(ours, changes)
+        return rest < self._running_share(ours, self._changes(ours, plan.victims))
 
     def _below(self, queue: Queue, priority: float) -> list[Placement]:
         cluster = self._cluster
@@ -299,3 +323,7 @@ class QuotaPolicy(VictimPolicy):
     def _work_of(self, pod: Pod) -> str:
         """Names the pods that may have to go together."""
         return self._cluster.disruption.work_of(pod) or pod.uid
+
+
+def _plus(usage: Usage, more: Usage) -> Usage:
+    return {pair: amount + more.get(pair, 0) for pair, amount in usage.items()}

@@ -78,6 +78,18 @@ def test_two_queues_do_not_evict_each_other_in_turn(sim, within, reclaim, priori
     assert running(sim) == {"small": 1} | ({"new": 1} if yields else {"big": size})
 
 
+@pytest.mark.parametrize("form", ["gang", "gang job"])
+@pytest.mark.parametrize(("low", "lost"), [(5, {}), (1, {"b": 2})])
+def test_lower_priorities_that_stay_count_towards_the_preemptors_share(sim, form, low, lost):
+    """`a` would borrow 2 with `new` alone, against the 6 of `b`. Evicting `low` makes no room for it."""
+    rules = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+    run(sim, node("n1", 8), *tenants(b=2, c=20), *tenant("a", 2, "all", preemption=rules))
+    run(sim, priority_class("priority-100", 100), *work("pods", "b", 4, 2, "b"))
+    run(sim, *(node(f"small{n}", 1) for n in range(low)), *work("pods", "low", low, 1, "a"))
+    run(sim, *work(form, "new", 2, 2, "a", priority=100), seconds=60)
+    assert stopped(sim) == lost
+
+
 @BOTH_MODES
 @FORMS
 @pytest.mark.parametrize("order", ["xy", "yx"])
