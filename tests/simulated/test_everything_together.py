@@ -43,13 +43,13 @@ from tests.support.users_load import Users
 
 # These reach rare meetings: a borrowed hold's quota (1086, 1175), two elastic preemptors (892), a status
 # write that lands late (718), work that passes a search for victims (7), a borrower that is due at the same
-# moment as a guarantee (4069, 4218, 4232), two queues that evict each other over work that is being bound
-# (9317), an admitted pod under a preemptor's hold (20075), a lane's units in both the ActiveQ and the
-# BackoffQ (20078), a gang that has lost a victim already (20084), a preemptor under StrictFIFO (20225), a
-# spread constraint with a late pod (20352), a victim whose bind is under way (20906), a preemptor that
-# borrows a reservation (21490), an admitted gang whose room is overbooked (100005), a Job's gang whose
+# moment as a guarantee (4069, 4218, 4232), two queues that evict each other over work that is spared (5480)
+# or being bound (9317), an admitted pod under a preemptor's hold (20075), a lane's units in both the ActiveQ
+# and the BackoffQ (20078), a gang that has lost a victim already (20084), a preemptor under StrictFIFO
+# (20225), a spread constraint with a late pod (20352), a victim whose bind is under way (20906), a preemptor
+# that borrows a reservation (21490), an admitted gang whose room is overbooked (100005), a Job's gang whose
 # deleted member exits with 0 (40056), and a moved gang whose commit a new leader finishes (110027).
-LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 9317
+LOW_SEEDS = 0, 2, 3, 7, 31, 119, 524, 718, 892, 1086, 1175, 4069, 4218, 4232, 5480, 9317
 # Lower seeds lack roles, LeaderWorkerSets, operators' jobs and rolling updates, which would change what they
 # reach.
 FIRST_WITH_EVERY_KIND = 10_000
@@ -74,6 +74,10 @@ def _unit_of(name):
     return re.match(r"[a-z]+\d*", name)[0]
 
 
+def _time_of(event):
+    return datetime.fromisoformat(event["eventTime"]).timestamp()
+
+
 class Turns:
     """Hears of every attempt, to tell whether a waiter was passed over by work that it then evicted."""
 
@@ -81,6 +85,9 @@ class Turns:
         self._sim, self._failed, self._started = sim, defaultdict(list), defaultdict(list)
         # Preemptors that lost their room: to a guarantee, or behind a higher priority under StrictFIFO.
         self.overtaken, self._preempting = set(), {}
+        self._nodes = {each.pod.name: each.node for each in sim.cluster.placements()}
+        # When quota was being committed for minResources, which is lent only once it is held.
+        self._committed = []
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
 
     def _observe(self, event):
@@ -97,6 +104,9 @@ class Turns:
         if isinstance(event.outcome, Plan):
             # Room that it backfills was not to be had by a waiter that it is held against.
             nodes = {each.node for each in event.outcome.placements}
+            self._nodes |= {each.pod.name: each.node for each in event.outcome.placements}
+            if any("min-resources" in each.pod.name for each in event.outcome.placements):
+                self._committed.append(self._sim.now)
             held = {
                 hold for hold in cluster.holds.values() if nodes & {each.node for each in hold.placements}
             }
@@ -134,12 +144,16 @@ class Turns:
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
         # Nor if it lacked quota, which work that was stopped for another reason gave back just then.
         stops = (e for reason in ("Requeued", "Preempted") for e in self._sim.events(reason=reason))
-        others = (e for e in stops if not re.search(rf"default/{_unit_of(waiter)}\b", e["note"]))
-        freed = [datetime.fromisoformat(each["eventTime"]).timestamp() for each in others]
+        others = [e for e in stops if not re.search(rf"default/{_unit_of(waiter)}\b", e["note"])]
+        freed = [*map(_time_of, others), *self._committed]
+        # Nor if it took room on a node that such work left only after the victim was bound.
+        taken = {node for name, node in self._nodes.items() if _unit_of(name) == _unit_of(waiter)}
+        opened = [_time_of(each) for each in others if self._nodes.get(each["regarding"]["name"]) in taken]
 
         def had_no_way(start, reason):
             times = self._failed[waiter] + (freed if reason in ("WaitingForQuota", "HeldForOthers") else [])
-            return any(start - 1 < time < start + 5 for time in times)
+            later = any(start + 0.01 < time < start + 5 for time in opened)
+            return later or any(start - 1 < time < start + 5 for time in times)
 
         starts = self._started[_unit_of(victim)]
         return all(waiter in reasons and not had_no_way(start, reasons[waiter]) for start, reasons in starts)
