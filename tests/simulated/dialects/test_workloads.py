@@ -315,3 +315,39 @@ def test_an_unknown_success_pod_set_makes_it_invalid(sim):
     sim.advance(5)
     assert (status(sim)["reason"], creations(sim)) == ("InvalidSpec", [])
     assert "spec.successPodSet is 'launcher'" in status(sim)["message"]
+
+
+@pytest.mark.parametrize("policy", ["RestartGroup", "RestartMember"])
+def test_a_pod_that_goes_before_its_success_is_recorded_does_not_run_again(sim, policy):
+    sim.apply(node("n1"), workload("w", group={"memberFailurePolicy": policy}))
+    sim.advance(5)
+    sim.fate = lambda call: Fate.refuse(500) if call.kind is WORKLOAD else None
+    for name in (names := list(sim.placed())):
+        sim.finish(name)
+    sim.advance(2)
+    sim.delete(names[1])
+    sim.advance(1)
+    sim.fate = None
+    sim.advance(60)
+    assert (standing(sim), [each["metadata"]["name"] for each in sim.list("Pod")]) == (
+        ("Succeeded", 1, 0),
+        names[:1],
+    )
+
+
+def test_too_few_pods_for_a_group_that_has_succeeded_start_another_attempt(sim):
+    def refuse_the_last(call):
+        made = call.method == "POST" and not call.subresource and call.kind.name == "Pod"
+        return Fate.refuse(403) if made and call.body["metadata"]["name"].endswith("-2") else None
+
+    sim.fate = refuse_the_last
+    sim.apply(
+        node("n1"), workload("w", pod_set("w", 3), group={"schedulingPolicy": {"gang": {"minCount": 2}}})
+    )
+    sim.advance(5)
+    for name in list(sim.placed()):
+        sim.finish(name)
+    sim.advance(5)
+    sim.fate = None
+    sim.advance(60)
+    assert (standing(sim), len(sim.placed())) == (("Running", 2, 0), 3)

@@ -61,6 +61,9 @@ class Progress:
         succeeded.update(
             replicas[pod.name].rank for pod in pods if pod.phase == "Succeeded" and not pod.deleting
         )
+        if seen.phase == "Succeeded" and (seen.succeeded or 0) >= len(replicas):
+            # The group has also counted pods that went before their success was recorded here.
+            succeeded.update(each.rank for each in replicas.values())
         self._status = status = replace(status, succeeded_indexes=to_ranges(succeeded))
         said = seen.message or seen.reason
         if len(succeeded) == len(replicas):
@@ -81,6 +84,9 @@ class Progress:
                 if at_fault
                 else self.interrupted(said)
             )
+        reopened = seen.phase == "PendingGroup" and any(each.phase == "Succeeded" for each in seen.history)
+        if reopened and len(replicas) - len(succeeded) < seen.min_count:
+            return self.interrupted("its group has ended, and the pods that are left are too few to start it")
         if status.start_time is None and seen.phase in ("Bound", "Running"):
             self._status = status = replace(status, start_time=_moment(self._now))
         phase = RUNNING if status.start_time else PENDING
