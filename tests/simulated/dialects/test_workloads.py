@@ -335,19 +335,27 @@ def test_a_pod_that_goes_before_its_success_is_recorded_does_not_run_again(sim, 
     )
 
 
-def test_too_few_pods_for_a_group_that_has_succeeded_start_another_attempt(sim):
-    def refuse_the_last(call):
+@pytest.mark.parametrize(
+    ("late", "roles", "attempt", "placed"),
+    [
+        (1, [], 2, 3),
+        (2, [], 1, 2),
+        (2, [{"name": "early", "minCount": 1}], 2, 4),
+        (2, [{"name": "early", "minCount": 0}], 1, 2),
+    ],
+)
+def test_too_few_pods_for_a_group_that_has_succeeded_start_another_attempt(sim, late, roles, attempt, placed):
+    def refuse_the_late(call):
         made = call.method == "POST" and not call.subresource and call.kind.name == "Pod"
-        return Fate.refuse(403) if made and call.body["metadata"]["name"].endswith("-2") else None
+        return Fate.refuse(403) if made and "-late-" in call.body["metadata"]["name"] else None
 
-    sim.fate = refuse_the_last
-    sim.apply(
-        node("n1"), workload("w", pod_set("w", 3), group={"schedulingPolicy": {"gang": {"minCount": 2}}})
-    )
+    sim.fate = refuse_the_late
+    group = {"schedulingPolicy": {"gang": {"minCount": 2}}, "roles": roles}
+    sim.apply(node("n1"), workload("w", pod_set("early", 2), pod_set("late", late), group=group))
     sim.advance(5)
     for name in list(sim.placed()):
         sim.finish(name)
     sim.advance(5)
     sim.fate = None
     sim.advance(60)
-    assert (standing(sim), len(sim.placed())) == (("Running", 2, 0), 3)
+    assert (standing(sim), len(sim.placed())) == (("Running", attempt, 0), placed)

@@ -84,8 +84,9 @@ class Progress:
                 if at_fault
                 else self.interrupted(said)
             )
-        reopened = seen.phase == "PendingGroup" and any(each.phase == "Succeeded" for each in seen.history)
-        if reopened and len(replicas) - len(succeeded) < seen.min_count:
+        reopened = any(each.phase == "Succeeded" for each in seen.history)
+        has_the_rest = (seen.members or 0) >= len(replicas) - len(succeeded)
+        if reopened and has_the_rest and seen.reason == "WaitingForMembers":
             return self.interrupted("its group has ended, and the pods that are left are too few to start it")
         if status.start_time is None and seen.phase in ("Bound", "Running"):
             self._status = status = replace(status, start_time=_moment(self._now))
