@@ -148,13 +148,22 @@ class QuotaPolicy(VictimPolicy):
             taken: dict[Queue, Usage] = {}
             for queue, usage in lost:
                 add_usage(taken.setdefault(queue, {}), usage, -1)
-            # As the strategies have it: at most their final share, or less than before the last victim.
-            if share > self._running_share(theirs, taken) and not any(
-                share < self._running_share(theirs, taken | {queue: _plus(taken[queue], usage)})
+            # Any victim may be thought of as the last.
+            initial = max(
+                self._running_share(theirs, taken | {queue: _plus(taken[queue], usage)})
                 for queue, usage in lost
-            ):
+            )
+            if not self._strategy_allows(share, initial, self._running_share(theirs, taken)):
                 return False
         return True
+
+    def _strategy_allows(self, share: float, initial: float, final: float) -> bool:
+        """`initial` and `final` are the other side's share before and after it loses a victim."""
+        allowed = {"LessThanInitialShare": share < initial, "LessThanOrEqualToFinalShare": share <= final}
+        if any(allowed[each] for each in self._strategies):
+            return True
+        self.refused_as_unfair |= share <= initial
+        return False
 
     def _changes(self, ours: Tenant, victims: Iterable[Pod]) -> dict[Queue, Usage]:
         """To the usage of the queues on the unit's side, once it has started."""
@@ -267,13 +276,8 @@ class QuotaPolicy(VictimPolicy):
             share, initial = self._share(ours), self._running_share(theirs)
             if ours.past > theirs.past and share + ours.past > initial + theirs.past:
                 return None
-            if "LessThanInitialShare" in self._strategies and share < initial:
-                return FAIR_SHARING
             final = self._running_share(theirs, {queue: {pair: -amount for pair, amount in usage.items()}})
-            if "LessThanOrEqualToFinalShare" in self._strategies and share <= final:
-                return FAIR_SHARING
-            self.refused_as_unfair |= share <= initial
-            return None
+            return FAIR_SHARING if self._strategy_allows(share, initial, final) else None
         if self.has_better_claim(pairs, queue):
             return RECLAMATION
         rule, priority = self._rules.borrow_within_cohort, self._cluster.standing(pods[0]).priority

@@ -90,6 +90,26 @@ def test_lower_priorities_that_stay_count_towards_the_preemptors_share(sim, form
     assert stopped(sim) == lost
 
 
+@pytest.mark.parametrize(
+    ("strategies", "lost"),
+    [
+        (["LessThanOrEqualToFinalShare"], {}),
+        (["LessThanInitialShare"], {"b": 2, "big": 1}),
+        (["LessThanOrEqualToFinalShare", "LessThanInitialShare"], {"b": 2, "big": 1}),
+    ],
+)
+def test_only_the_configured_strategies_judge_that_share(make_sim, strategies, lost):
+    """With `low`, `a` would borrow 3. `b` borrows 4 before its last victim goes, and 2 after."""
+    sim = make_sim({"plugins": {"args": {"quota": {"preemptionStrategies": strategies}}}})
+    rules = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+    run(sim, node("n1", 12), *tenants(b=2, c=20), *tenant("a", 6, "all", preemption=rules))
+    run(sim, priority_class("priority-100", 100), *work("pods", "b", 4, 2, "b"))
+    run(sim, *work("pods", "big", 1, 4, "a"))
+    run(sim, node("small", 1), *work("pods", "low", 1, 1, "a"))
+    run(sim, *work("gang", "new", 4, 2, "a", priority=100), seconds=60)
+    assert stopped(sim) == lost
+
+
 @BOTH_MODES
 @FORMS
 @pytest.mark.parametrize("order", ["xy", "yx"])
