@@ -13,7 +13,7 @@ from aiohttp import web
 from muster.model.objects import Kind
 from muster.sandbox.bundled import bundled, read_manifests
 from muster.sandbox.operators import open_crd
-from tests.support import condition, eventually, quotas, shared
+from tests.support import condition, eventually, next_second, quotas, shared
 from tests.support import operators as shapes
 from tests.support.builders import node
 from tests.support.jobs import queue
@@ -50,12 +50,7 @@ async def live_through(cluster, kubelets, start_muster, made, end):
     job = await cluster.create(made)
     await eventually(lambda: cluster.events(job, "Waiting"), "a verdict")
     assert len(await cluster.list("Pod")) == 1
-
-    async def created_later():
-        probe = await cluster.create(quotas.queued("later", "q", 3), dry_run=True)
-        return probe["metadata"]["creationTimestamp"] > job["metadata"]["creationTimestamp"]
-
-    await eventually(created_later, "the next second")
+    await next_second(cluster, job)
     await cluster.create(quotas.queued("later", "q", 3))
     await cluster.finish("first")
     await becomes(cluster, j=3)
