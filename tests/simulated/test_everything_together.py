@@ -114,7 +114,7 @@ class Turns:
             failures = {
                 unit.pods[0].name: cluster.failure(unit.key)
                 for unit in rivals
-                if not self._behind_a_preemptor(unit)
+                if not self._behind_a_preemptor(unit) and not self._behind_its_user(unit)
             }
             # Under StrictFIFO it cannot be tried until the head of its queue has gone.
             reasons = {
@@ -139,6 +139,14 @@ class Turns:
             key for key, hold in cluster.holds.items() if hold.nominate
         }
         return bool(preemptors) and unit.key not in preemptors
+
+    def _behind_its_user(self, unit):
+        """A user's pods count towards the limit until they have gone."""
+        cluster, failure = self._sim.cluster, self._sim.cluster.failure(unit.key)
+        if not failure or failure.reason != "UserLimitReached":
+            return False
+        leaving = (cluster.standing(each.pod) for each in cluster.placements() if each.pod.deleting)
+        return (unit.standing.lane, unit.standing.user) in {(each.lane, each.user) for each in leaving}
 
     def passed_over(self, waiter, victim):
         """Not if it was tried then and found no way: another bind, or the end of a hold, may open one."""
