@@ -58,6 +58,9 @@ class NodeHolders(Controller[None]):
             holder.outdated = True
             self.mark(None)
         elif failure.helpable is None or not failure.helpable.any():
+            if holder and unit.standing.past_usage and failure.reason == "HeldForOthers":
+                # Past usage counts within one queue only, so waiters can outrank each other in a circle.
+                self._patience.cool_down(_NODES, unit, self._patience.pause)
             self.unit_changed(unit.key, None)
         elif unit.key not in self.waiters.by_key:
             self.waiters.put(unit)

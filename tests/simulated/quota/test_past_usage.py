@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from muster.framework import HoldChanged
 from tests.support import condition
 from tests.support.builders import GPU, RUN_SECONDS, job, node, pod
 from tests.support.quotas import RECLAIM, cluster_queue, cohort, evictions, flavor, local_queue, tenant
@@ -139,6 +140,32 @@ def test_a_lighter_user_passes_a_reservation_until_it_is_the_heavier(start, shor
     sim.apply(*several("light", 1, first=1))
     sim.advance(5)
     assert running(sim) == {"other": 2, "light": 2}
+
+
+def test_waiters_that_outrank_each_other_in_a_circle_do_not_keep_taking_each_others_hold(make_sim):
+    """Light goes before heavy by past usage, heavy before urgent by guarantee, and urgent has priority."""
+    sim = make_sim(check_when_settled=True)
+    sim.apply(*(node(f"n{index}", 8) for index in range(3)), flavor())
+    sim.apply(*tenant("a", 4, "all", **BY_USAGE), *tenant("b", 3, "all"), *tenant("c", 21, "all"))
+    has_used(sim, "heavy", 60)
+    sim.apply(*several("other", 3, "c", cpu=7))
+    sim.advance(1)
+    urgent = by("other", "urgent", "b", cpu=6, priority=100)
+    for waiter in (by("heavy", "heavy", cpu=4), by("light", "light", cpu=5), urgent):
+        sim.apply(waiter)
+        sim.advance(3)
+    sim.advance(50)
+    changes = []
+    sim.core.plugins.observers[HoldChanged][changes.append] = "test"
+    for second in range(20):
+        # Each of these ends has the holders tried again.
+        sim.apply(*(pod(f"{n}{second}", activeDeadlineSeconds=1, restartPolicy="Never") for n in "xyz"))
+        sim.advance(1)
+    lost = Counter(each.old.placements[0].pod.name for each in changes if each.new is None)
+    assert max(lost.values()) == 1, lost
+    sim.finish("other-0")
+    sim.advance(5)
+    assert running(sim).keys() & {"heavy", "light", "urgent"}
 
 
 def test_a_waiter_is_woken_when_the_holder_has_become_the_heavier(start):
