@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from muster.framework import (
@@ -95,9 +96,9 @@ class MinResources:
         if not group.placeholders:
             self._cluster.release(owner)
             return
-        rank = self._cluster.standing(placeholders[0].pod).priority
-        hold = Hold(owner, tuple(placeholders), rank, expires, "min-resources", None, group.key, _all_of_it)
-        self._cluster.hold(hold)
+        standing = self._cluster.standing(placeholders[0].pod)
+        hold = Hold(owner, tuple(placeholders), standing.priority, expires, "min-resources")
+        self._cluster.hold(replace(hold, claim_key=group.key, claim=_all_of_it, standing=standing))
 
     def restore(self, group: Group) -> None:
         """Hold again what an earlier leader held, if it still fits."""
@@ -173,9 +174,9 @@ def keep_vacated(group: Group, pod: Pod) -> None:
         and cluster.nodes.get(pod.node)
         and not (held and len(held.placements) >= _MAX_VACATED)
     ):
-        room, rank = (Placement(pod, pod.node, -1, {}),), cluster.standing(pod).priority
-        expires = cluster.now() + _VACATED_SECONDS
-        cluster.timeline.extend(Hold(owner, room, rank, expires, "replacement", None, group.key, _by_rank))
+        room, standing = (Placement(pod, pod.node, -1, {}),), cluster.standing(pod)
+        hold = Hold(owner, room, standing.priority, cluster.now() + _VACATED_SECONDS, "replacement")
+        cluster.timeline.extend(replace(hold, claim_key=group.key, claim=_by_rank, standing=standing))
 
 
 def _by_rank(hold: Hold, unit: Unit) -> Sequence[Placement]:

@@ -173,7 +173,7 @@ class NetworkTopology(Plugin[Any]):
         found = None
         own = cluster.holds.get(unit.key)
         # A job's room was chosen for all of it, and a preemptor's has cost victims. A waiter's is a guess.
-        if len(held) >= len(scope.members) and (own is None or own.nominate or not own.standing):
+        if len(held) >= len(scope.members) and (own is None or own.nominate or own.turn is None):
             limit = np.bincount(held, minlength=cluster.nodes.size)
             found = next(Placer(cluster, trial, len(held), limit).ways(scope, within & (limit > 0)), None)
         found = found or next(Placer(cluster, trial, len(scope.members)).ways(scope, within), None)

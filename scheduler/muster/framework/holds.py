@@ -51,6 +51,7 @@ class Hold:
     nominate: bool = False
     # In place of `lends_to`. Unlike that rule, it lets the core treat waiters of different run times alike.
     lending: Lending | None = None
+    # Its owner's. If that has a queue, the default is to lend only to higher priorities in that queue.
     standing: QueueInfo | None = None
     # When its owner will need it, if that is known.
     start: float | None = None

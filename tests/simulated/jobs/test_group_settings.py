@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.framework import HoldChanged
 from tests.support.builders import GPU, ZONE, node
 from tests.support.dialects import child, composite
 from tests.support.groups import GROUP, pod_group
@@ -127,6 +128,16 @@ def test_the_jobs_of_a_gang_make_room_together(sim, form, crash):
     run(sim, node("n1", 5), *tenants(a=5, b=0), *work("pods", "b", 5, 1, "b"))
     run(sim, *jobs_of_one_gang(form), seconds=30, crash=crash)
     assert (running(sim), stopped(sim)) == ({"b": 1, "j": 1, "k": 2, "l": 1}, {"b": 4})
+
+
+def test_room_that_is_kept_for_the_next_job_of_a_gang_is_not_lent_to_work_with_no_queue(sim):
+    run(sim, node("n1", 4), *tenants(a=4), *work("pods", "urgent", 1, 9, priority=9))
+    changes, [urgent] = [], sim.cluster.waiting()
+    sim.core.plugins.observers[HoldChanged][changes.append] = "test"
+    run(sim, *jobs_of_one_gang("PodGroup"))
+    holds = [each.new for each in changes if each.new]
+    assert {len(hold.placements) for hold in holds} == {1, 2, 3}
+    assert [hold.owner for hold in holds if hold.lends(urgent)] == []
 
 
 @pytest.mark.parametrize("form", ["pods", "plain job"])

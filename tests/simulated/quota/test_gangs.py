@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import groups, scenarios
 from tests.support.builders import GPU, manifest, node, pod
 from tests.support.groups import pod_group
 from tests.support.quotas import (
@@ -112,6 +113,32 @@ def test_gangs_that_come_and_go_leak_no_quota(sim):
     assert sim.metric("muster_queue_usage") == 0
     run(sim, queued("p", "a", 2))
     assert sim.node_of("p")
+
+
+@pytest.mark.parametrize("queue", [None, "b"], ids=["no queue", "borrower"])
+def test_room_for_members_to_come_is_not_lent_to_work_that_they_would_evict(make_sim, queue):
+    sim = make_sim(check_when_settled=True)
+    run(sim, node("n1", cpu=4), *scenarios.tenants(a=4, b=0))
+    run(sim, pod_group("g", 1, minResources={"cpu": "4"}, queueName="a"), groups.member("g", "driver"))
+    run(sim, *scenarios.work("pods", "urgent", 1, 3, queue, priority=9))
+    run(sim, groups.member("g", "executor", 3))
+    assert scenarios.ever_bound(sim) == ["g-driver", "g-executor"]
+
+
+@pytest.mark.parametrize("queue", [None, "b"], ids=["no queue", "borrower"])
+def test_a_lost_members_room_is_not_lent_to_work_that_its_replacement_would_evict(make_sim, queue):
+    sim = make_sim(check_when_settled=True)
+    run(sim, node("n1", cpu=4), *scenarios.tenants(a=4, b=0))
+    owner = {"apiVersion": "example.com/v1", "kind": "Trainer", "name": "g", "uid": "g", "controller": True}
+    first, second, replacement = gang("g", "a", 3, cpu=2, need=2)
+    for each in (first, second, replacement):
+        each["metadata"]["ownerReferences"] = [owner]
+    run(sim, first, second)
+    run(sim, *scenarios.work("pods", "urgent", 1, 2, queue, priority=9))
+    sim.finish("g-1", failed=True)
+    sim.advance(5)
+    run(sim, replacement)
+    assert scenarios.ever_bound(sim) == ["g-0", "g-1", "g-2"]
 
 
 def test_a_hold_gives_up_all_the_quota_that_was_borrowed_from_it(make_sim):

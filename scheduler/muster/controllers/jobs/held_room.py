@@ -1,6 +1,7 @@
 """The room and quota that an admitted job keeps for pods that do not exist yet."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, filterfalse, islice
 
@@ -34,10 +35,10 @@ class HeldRoom:
 
     def keep_for_unit(self, key: str, plan: Plan, *, admitted: bool = False) -> None:
         """For work that must pass through the queue once more before it can start."""
-        expires = self._cluster.now() + _HOLD_SECONDS
+        expires, standing = self._cluster.now() + _HOLD_SECONDS, plan.unit.standing
+        hold = Hold(key, plan.placements, standing.priority, expires, PURPOSE, standing=standing)
         # Work that claims a hold does not queue behind others.
-        rank, claim_key = plan.unit.standing.priority, key if admitted else ""
-        self._cluster.hold(Hold(key, plan.placements, rank, expires, PURPOSE, claim_key=claim_key))
+        self._cluster.hold(replace(hold, claim_key=key) if admitted else hold)
 
     def vacated(self, tracked: Tracked, pod_set: TrackedSet, placement: Placement) -> None:
         """A pod has ended. Keep its room if another will follow."""

@@ -66,6 +66,9 @@ class Timeline:
 
     def put(self, hold: Hold) -> None:
         old = self._get(hold.owner)
+        if hold.lending is None and hold.lends_to is None and hold.standing and hold.standing.lane:
+            # Its queue could evict other work of any priority to get the room back, and so on for ever.
+            hold = replace(hold, lending=Lending.HIGHER_IN_QUEUE)
         if old and hold.nominate:
             # A waiter that begins to preempt stays ahead of those that were behind it.
             hold = replace(hold, turn=old.turn)
