@@ -10,7 +10,7 @@ import pytest
 
 from muster.core.preemption import disruption
 from muster.core.queue import attempt
-from muster.framework import Plan, UnitTried
+from muster.framework import HoldChanged, Plan, UnitTried
 from muster.offline import values
 from muster.testing import Harness
 from tests.support import mixed_groups, scenarios
@@ -88,7 +88,17 @@ class Turns:
         self._nodes = {each.pod.name: each.node for each in sim.cluster.placements()}
         # When quota was being committed for minResources, which is lent only once it is held.
         self._committed = []
+        # By waiter, when a hold ended that kept its own queue's quota from it.
+        self._let_in = defaultdict(list)
         sim.core.plugins.observers[UnitTried][self._observe] = "test"
+        sim.core.plugins.observers[HoldChanged][self._hold_changed] = "test"
+
+    def _hold_changed(self, event):
+        old, cluster = event.old, self._sim.cluster
+        if event.new is None and old.quota and old.standing:
+            for unit in cluster.waiting(old.standing.lane):
+                if not old.lends(unit):
+                    self._let_in[_unit_of(unit.pods[0].name)].append(self._sim.now)
 
     def _observe(self, event):
         cluster, name = self._sim.cluster, event.unit.pods[0].name
@@ -159,8 +169,10 @@ class Turns:
         opened = [_time_of(each) for each in others if self._nodes.get(each["regarding"]["name"]) in taken]
 
         def had_no_way(start, reason):
-            times = self._failed[waiter] + (freed if reason in ("WaitingForQuota", "HeldForOthers") else [])
-            later = any(start + 0.01 < time < start + 5 for time in opened)
+            lacked_quota = reason in ("WaitingForQuota", "HeldForOthers")
+            times = self._failed[waiter] + (freed if lacked_quota else [])
+            let_in = self._let_in[_unit_of(waiter)] if lacked_quota else []
+            later = any(start + 0.01 < time < start + 5 for time in opened + let_in)
             return later or any(start - 1 < time < start + 5 for time in times)
 
         starts = self._started[_unit_of(victim)]
