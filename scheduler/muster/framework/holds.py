@@ -39,9 +39,10 @@ class Hold:
     expires: float
     # Why it is held, for people: "preemption", "move".
     purpose: str
-    # Who else may use the room. By default, units whose priority is above `rank`. It must give alike
-    # answers for units with the same namespace and standing, whatever their age. After a loan, an owner
-    # that is a unit is planned again; any other hold shrinks by what was taken from its nodes.
+    # Who else may use the room. By default, units whose priority is above `rank`, and that are in the queue
+    # of `standing` if it names one. It must give alike answers for units with the same namespace and
+    # standing, whatever their age. After a loan, an owner that is a unit is planned again; any other hold
+    # shrinks by what was taken from its nodes.
     lends_to: Callable[[Unit], bool] | None = None
     # A controller's UID or a group's key. Its pods are steered into the room, and use it up.
     claim_key: str = ""
@@ -51,7 +52,7 @@ class Hold:
     nominate: bool = False
     # In place of `lends_to`. Unlike that rule, it lets the core treat waiters of different run times alike.
     lending: Lending | None = None
-    # Its owner's. If that has a queue, the default is to lend only to higher priorities in that queue.
+    # Its owner's.
     standing: QueueInfo | None = None
     # When its owner will need it, if that is known.
     start: float | None = None
