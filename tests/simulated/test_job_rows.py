@@ -265,6 +265,19 @@ def test_a_busy_namespace_is_written_once_a_second_at_most(sim):
     assert 5 < len(report_writes(sim)) <= 10
 
 
+def test_a_burst_of_binds_puts_off_only_its_own_namespace_and_not_for_ever(sim):
+    run(sim, node("n1", 2000, pods=2000))
+    for step in range(60):
+        run(sim, *(pod(f"p{step}-{n}") for n in range(30)), seconds=0.2)
+        if step == 10:
+            sim.apply(pod("p", namespace="quiet"))
+        if step == 15:
+            assert rows(sim, "quiet")["p"].state == "Running"
+    assert [sent.call.namespace for sent in report_writes(sim)] == ["quiet", "default"]
+    sim.advance(1)
+    assert len(rows(sim)) == 60 * 30
+
+
 def test_rows_that_do_not_fit_in_one_object_are_left_out_from_the_end():
     rng = random.Random(1)
     many = [

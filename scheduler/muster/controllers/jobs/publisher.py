@@ -32,6 +32,9 @@ _REFUSED_SECONDS = 10
 _ROWS_PER_TURN = 500
 # Where pods start faster than the shared budget allows for, each earns this part of a write.
 _WRITES_PER_BIND, _MOST_EARNED = 0.3, 20
+# Rows made in a burst of binds would slow it, and be outdated at once. So a namespace that starts pods
+# faster than this rests until shortly after the burst, or until its report is that late.
+_BURST_BINDS_PER_SECOND, _AFTER_BURST_SECONDS, _LATEST_SECONDS = 100, 0.5, 10
 
 
 class Publisher(Controller[None]):
@@ -55,9 +58,9 @@ class Publisher(Controller[None]):
 
     def pod_changed(self, event: PodChanged) -> None:
         if self._rows.pod_changed(event.old, event.new) and (pod := event.new or event.old):
-            if event.old and pod.node and not event.old.node:
-                self._earned = min(self._earned + _WRITES_PER_BIND, _MOST_EARNED)
             self._outdate(pod.namespace, _NEWS_SECONDS)
+            if event.old and pod.node and not event.old.node:
+                self._bound(pod.namespace)
 
     def unit_changed(self, event: UnitChanged) -> None:
         for unit in (event.old, event.new):
@@ -116,6 +119,14 @@ class Publisher(Controller[None]):
         ]
         for namespace in namespaces if self._began else ():
             self._outdate(namespace, _PLACES_SECONDS)
+
+    def _bound(self, namespace: str) -> None:
+        self._earned = min(self._earned + _WRITES_PER_BIND, _MOST_EARNED)
+        if namespace in self._due:
+            now = self.cluster.now()
+            until = max(self._resting.get(namespace, 0), now)
+            latest = min(now + _AFTER_BURST_SECONDS, self._due[namespace] + _LATEST_SECONDS)
+            self._resting[namespace] = max(until, min(until + 1 / _BURST_BINDS_PER_SECOND, latest))
 
     def _outdate(self, namespace: str, after: float) -> None:
         cluster = self.cluster
