@@ -1,6 +1,7 @@
 """Keeps a pod off nodes that lack room for it, and prefers the node that it fits best."""
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -108,5 +109,6 @@ def _gained(event: PlacementChanged | NodeChanged) -> Collection[str]:
     return [resource for resource, amount in more.items() if amount > less.get(resource, 0)]
 
 
+@lru_cache(maxsize=256)
 def _short_of(resource: str, preemption_helps: bool) -> Rejection:
     return Rejection("Too many pods" if resource == PODS else f"Insufficient {resource}", preemption_helps)

@@ -79,38 +79,41 @@ class Packing:
         return 100 - _POINTS * cost
 
     def score(self, demand: Requests) -> Scores:
-        scores = self._score(demand)
-        # As in `rate`. Spare rows would otherwise look like perfect fits.
-        for resource, amount in demand:
-            if resource in _CPU_AND_MEMORY and (columns := self._account.columns.get(resource)):
-                np.putmask(scores, columns.free.values < amount, 0)
-        return scores
-
-    def _score(self, demand: Requests) -> Scores:
+        """It runs for each pod of a new size, so it works in place."""
         size = self._account.nodes.size
         if self._revision != self._account.revision or len(self._per_unit[""]) != size:
             self._refresh()
         asked = dict(demand)
-        cpu = self._left("cpu", asked) * self._per_unit["cpu"]
-        memory = self._left("memory", asked) * self._per_unit["memory"]
-        cost: Scores = cpu + memory
+        cpu, memory = self._left("cpu", asked), self._left("memory", asked)
+        # As in `rate`. Spare rows would otherwise look like perfect fits.
+        too_full = np.minimum(cpu, memory) < 0
+        cpu *= self._per_unit["cpu"]
+        memory *= self._per_unit["memory"]
+        scores: Scores = cpu + memory
         if self._spread:
-            return 50 * cost
-        if self._accelerators:
-            left = sum(self._left(name, asked) for name in self._accelerators)
-            share = left * self._per_unit[""]
-            cost += _UNUSED_ACCELERATORS * share
-            cost += _STRANDED_ACCELERATORS * np.maximum(share - _STRANDING_RATIO * np.minimum(cpu, memory), 0)
-            if asked.keys().isdisjoint(self._accelerators):
-                cost += _NEEDLESS_ACCELERATORS * self._accelerated
-        return 100 - _POINTS * cost
+            scores *= 50
+        else:
+            if self._accelerators:
+                left = sum(np.maximum(self._left(name, asked), 0) for name in self._accelerators)
+                share = left * self._per_unit[""]
+                stranded = np.maximum(share - _STRANDING_RATIO * np.minimum(cpu, memory), 0)
+                scores += _UNUSED_ACCELERATORS * share
+                scores += _STRANDED_ACCELERATORS * stranded
+                if asked.keys().isdisjoint(self._accelerators):
+                    scores += _NEEDLESS_ACCELERATORS * self._accelerated
+            scores *= -_POINTS
+            scores += 100
+        scores[too_full] = 0
+        return scores
 
     def _left(self, resource: str, asked: dict[str, int]) -> Scores:
+        """Below 0 only where the pod asks for more than is free."""
         columns = self._account.columns.get(resource)
         if columns is None:
             return np.zeros(self._account.nodes.size)
-        left: Scores = np.maximum(columns.free.values - asked.get(resource, 0), 0).astype(np.float64)
-        return left
+        free = columns.free.values
+        left: Scores = free - asked[resource] if resource in asked else np.maximum(free, 0)
+        return left.astype(np.float64)
 
     def _refresh(self) -> None:
         columns = self._account.columns

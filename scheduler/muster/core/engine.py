@@ -321,6 +321,8 @@ class Engine:
                 with suppress(PluginFault):
                     self.plugins.call(slot, slot.plugin.restore)
             self.disruption.resume()
+            # Or the first search for victims would have to wait while all running pods are indexed.
+            self.tasks.spawn(self._running.catch_up())
         finally:
             self._starting = False
 

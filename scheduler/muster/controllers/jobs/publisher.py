@@ -32,9 +32,9 @@ _REFUSED_SECONDS = 10
 _ROWS_PER_TURN = 500
 # Where pods start faster than the shared budget allows for, each earns this part of a write.
 _WRITES_PER_BIND, _MOST_EARNED = 0.3, 20
-# Rows made in a burst of binds would slow it, and be outdated at once. So a namespace that starts pods
-# faster than this rests until shortly after the burst, or until its report is that late.
-_BURST_BINDS_PER_SECOND, _AFTER_BURST_SECONDS, _LATEST_SECONDS = 100, 0.5, 10
+# Rows made during a burst would slow its binds, and be outdated at once. So a namespace with more news than
+# this rests until shortly after the burst, or until its report is that late.
+_BURST_PER_SECOND, _AFTER_BURST_SECONDS, _LATEST_SECONDS = 300, 0.5, 10
 
 
 class Publisher(Controller[None]):
@@ -58,26 +58,26 @@ class Publisher(Controller[None]):
 
     def pod_changed(self, event: PodChanged) -> None:
         if self._rows.pod_changed(event.old, event.new) and (pod := event.new or event.old):
-            self._outdate(pod.namespace, _NEWS_SECONDS)
             if event.old and pod.node and not event.old.node:
-                self._bound(pod.namespace)
+                self._earned = min(self._earned + _WRITES_PER_BIND, _MOST_EARNED)
+            self._news(pod.namespace)
 
     def unit_changed(self, event: UnitChanged) -> None:
         for unit in (event.old, event.new):
             if unit and unit.pods:
-                self._outdate(unit.pods[0].namespace, _NEWS_SECONDS)
+                self._news(unit.pods[0].namespace)
                 for namespace in self._waiting_in.pop(unit.standing.lane, ()):
                     self._outdate(namespace, _PLACES_SECONDS)
 
     def tried(self, unit: Unit, failure: Failure) -> None:
         last, namespace = self.cluster.failure(unit.key), unit.pods[0].namespace
         if last is None or last.reason != failure.reason:
-            self._outdate(namespace, _NEWS_SECONDS)
+            self._news(namespace)
         elif (last.message, last.projected_start) != (failure.message, failure.projected_start):
             self._outdate(namespace, _PLACES_SECONDS)
 
     def object_changed(self, event: ObjectChanged[Any]) -> None:
-        self._outdate(self._rows.object_changed(event), _NEWS_SECONDS)
+        self._news(self._rows.object_changed(event))
 
     def report_changed(self, event: ObjectChanged[Any]) -> None:
         """It may have been deleted, or a write of the last leader's may have landed late."""
@@ -120,13 +120,14 @@ class Publisher(Controller[None]):
         for namespace in namespaces if self._began else ():
             self._outdate(namespace, _PLACES_SECONDS)
 
-    def _bound(self, namespace: str) -> None:
-        self._earned = min(self._earned + _WRITES_PER_BIND, _MOST_EARNED)
-        if namespace in self._due:
-            now = self.cluster.now()
-            until = max(self._resting.get(namespace, 0), now)
-            latest = min(now + _AFTER_BURST_SECONDS, self._due[namespace] + _LATEST_SECONDS)
-            self._resting[namespace] = max(until, min(until + 1 / _BURST_BINDS_PER_SECOND, latest))
+    def _news(self, namespace: str) -> None:
+        now, due = self.cluster.now(), self._due.get(namespace)
+        if due is None or due > now + _NEWS_SECONDS:
+            self._outdate(namespace, _NEWS_SECONDS)
+            return
+        until = self._resting.get(namespace, now)
+        if until < now + _AFTER_BURST_SECONDS and until < due + _LATEST_SECONDS:
+            self._resting[namespace] = max(until, now) + 1 / _BURST_PER_SECOND
 
     def _outdate(self, namespace: str, after: float) -> None:
         cluster = self.cluster

@@ -23,7 +23,7 @@ LEAVING: Level = (), -math.inf
 # With more levels than this, estimates take several together.
 _ESTIMATED_LEVELS = 16
 _BITS_PER_LEVEL = 112
-_COLUMNS = "row", "lane", "priority", "created", "started"
+_COLUMNS = "row", "lane", "grade", "created", "started"
 
 
 class Estimate(NamedTuple):
@@ -52,10 +52,9 @@ class Candidates:
         self.sizes = running.sizes(slots)
         # A pod that has just started still counts by its size.
         self.ages = np.maximum(now - columns["started"], 0) + 1
-        self._lane_names, self._lanes = running.lane_names(), columns["lane"]
-        self._priorities = columns["priority"]
+        self._lanes, self._grades = columns["lane"], columns["grade"]
         gone = np.searchsorted(slots, leaving)
-        self._lanes[gone], self._priorities[gone], self.ages[gone] = 0, -math.inf, 0
+        self._lanes[gone] = self._grades[gone] = self.ages[gone] = 0
         self.levels, self.level = self._graded()
         self._requests: dict[str, Array] = {}
         self._victims: dict[int, Victim] = {}
@@ -85,12 +84,11 @@ class Candidates:
 
     def victim(self, index: int) -> Victim:
         if index not in self._victims:
-            first, lane = self.placement(index), self._lane_names[self._lanes[index]]
+            first, (lane, priority) = self.placement(index), self._grade(index)
             placements: tuple[Placement, ...] = (first,)
             work = float(self.sizes[index] * self.ages[index])
             if work and (whole := self._whole(first.pod)):
                 placements, work = (first, *(p for p in whole[0] if p is not first)), whole[1]
-            priority = float(self._priorities[index])
             self._victims[index] = Victim(placements, lane, priority, work, _loss(self.level[index], work))
         return self._victims[index]
 
@@ -120,16 +118,15 @@ class Candidates:
 
         def head(lane: int) -> tuple[Level, float, int]:
             index = lines[lane][-1]
-            return self.level_now(self._lane_names[lane], self._priorities[index]), key[index], lane
+            return self.level_now(*self._grade(index)), key[index], lane
 
         heads = sorted(map(head, lines))
         while heads:
             first = heappop(heads)
             lane = first[-1]
             if head(lane) <= first:
-                if self._priorities[lines[lane][-1]] > -math.inf and self._policy.spent(
-                    self._lane_names[lane]
-                ):
+                name, priority = self._grade(lines[lane][-1])
+                if priority > -math.inf and self._policy.spent(name):
                     continue
                 yield lines[lane].pop()
             if lines[lane]:
@@ -144,45 +141,46 @@ class Candidates:
         had = copies(free, needs)
         estimate = Estimate(np.full(size, len(self.levels)), np.zeros(size), [had])
         step = -(-len(self.levels) // _ESTIMATED_LEVELS)
-        for level in range(0, len(self.levels), step):
-            these = np.flatnonzero((self.level >= level) & (self.level < level + step))
-            rows, work = self.rows[these], self.sizes[these] * self.ages[these]
-            least = _least(rows, work, size) if alone else np.zeros(size)
-            room = {}
-            for name, amount in needs.items():
-                requests = self._requests[name][these]
-                room[name] = free[name] + np.bincount(rows, requests, size)
-                if (lacking := (had[rows] + 1) * amount - free[name][rows]).max(initial=0) > 0:
-                    cost = np.maximum(lacking, 0) * (work / np.maximum(requests, 1e-9))
-                    least = np.maximum(least, _least(rows, cost, size))
-            free = room
+        bands = self.level // step if step > 1 else self.level
+        for band, level in enumerate(range(0, len(self.levels), step)):
+            these = np.flatnonzero(bands == band)
+            rows, requests = self.rows[these], {name: self._requests[name][these] for name in needs}
+            before = free
+            free = {name: before[name] + np.bincount(rows, requests[name], size) for name in needs}
             estimate.copies.append(copies(free, needs))
             opened = (estimate.copies[-1] > had) & (estimate.copies[-2] == had)
+            if not opened.any():
+                continue
+            work = (self.sizes * self.ages)[these]
+            least = _least(rows, work, size) if alone else np.zeros(size)
+            for name, amount in needs.items():
+                if (lacking := ((had + 1) * amount - before[name])[rows]).max() > 0:
+                    cost = np.maximum(lacking, 0) * (work / np.maximum(requests[name], 1e-9))
+                    least = np.maximum(least, _least(rows, cost, size))
             np.copyto(estimate.level, level, where=opened)
             np.copyto(estimate.lost_work, least, where=opened)
         return estimate
 
+    def _grade(self, index: int) -> tuple[str, float]:
+        grade: tuple[str, float] = self._running.grades[self._grades[index]]
+        return grade
+
     def _graded(self) -> tuple[list[Level], Array]:
         """The levels in order, and each candidate's index among them."""
-        priorities, codes = _coded(self._priorities)
-        pairs, codes = _coded(self._lanes * len(priorities) + codes)
-        found = [divmod(pair, len(priorities)) for pair in pairs.tolist()]
-        levels = [self.level_now(self._lane_names[lane], float(priorities[code])) for lane, code in found]
+        grades = self._running.grades
+        by_grade = np.zeros(len(grades), np.intp)
+        by_grade[self._grades] = 1
+        found = np.flatnonzero(by_grade)
+        levels = [self.level_now(*grades[grade]) for grade in found.tolist()]
         indexes = {level: index for index, level in enumerate(sorted(set(levels)))}
-        return list(indexes), np.array([indexes[level] for level in levels], np.intp)[codes]
+        by_grade[found] = [indexes[level] for level in levels]
+        return list(indexes), by_grade[self._grades]
 
     def _whole(self, pod: Pod) -> tuple[tuple[Placement, ...], float] | None:
         key = self._evictions.work_of(pod) or pod.shape.owner or pod.uid, id(pod.shape.spec)
         if key not in self._wholes and len(placements := self._evictions.whole_placed([pod])) > 1:
             self._wholes[key] = tuple(placements), self.lost_work(placements)
         return self._wholes.get(key)
-
-
-def _coded(values: Array) -> tuple[Array, Array]:
-    """As `np.unique` with its inverse, but quicker when few values differ."""
-    ordered = np.sort(values)
-    distinct = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
-    return distinct, np.searchsorted(distinct, values)
 
 
 def _loss(level: int, work: float) -> int:

@@ -244,6 +244,9 @@ class Disruptions:
 
     def resume(self) -> None:
         leaving = [p for uid in self._evictions.due if (p := self._cache.by_uid.get(uid))]
+        waiting = (pod for entry in self._queue.entries.values() for pod in entry.unit.pods)
+        if not leaving and not any(pod.nominated_node for pod in waiting):
+            return  # reading the line would sort it, which slows the binds of a backlog
         units = [unit for unit in self._queue.line.units() if unit.key not in self._holds.by_owner]
         for unit in (unit for unit in units if any(pod.nominated_node for pod in unit.pods)):
             nodes = self._cache.nodes.mask(*(pod.nominated_node for pod in unit.pods))

@@ -1,7 +1,9 @@
 """What a unit lacks, node by node, and what the candidates could give it. All by counting."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import islice
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +111,9 @@ class Survey:
         return list(lacking)
 
     def want(self, kind: Kind, nodes: Mask, free: Room) -> Want:
-        missing = kind.number - int(copies(free, kind.needs)[nodes].sum())
+        # On a full cluster, mostly no node has room, which comparing tells sooner than dividing.
+        roomy = reduce(and_, (free[name] >= amount for name, amount in kind.needs.items()), nodes)
+        missing = kind.number - (int(copies(free, kind.needs)[roomy].sum()) if roomy.any() else 0)
         return Want([kind.needs.get(name, 0) for name in self.names], nodes.__getitem__, missing)
 
     def shortfall(self, wants: Sequence[Want], free: Room, quota: Usage, policy: VictimPolicy) -> Shortfall:

@@ -31,6 +31,8 @@ _COLUMNS = {
     "row": np.intp,
     "lane": np.intp,
     "priority": float,
+    # An index into `Running.grades`.
+    "grade": np.intp,
     "created": float,
     "started": float,
     "ends": np.int8,
@@ -66,6 +68,9 @@ class Running:
         self._requests: dict[str, Array] = {}
         self._unused: list[int] = []
         self._lanes: dict[str, int] = {}
+        # Each lane and priority that has been seen. The first stands for pods on their way out.
+        self.grades: list[tuple[str, float]] = [("", -math.inf)]
+        self._grade_of: dict[tuple[str, float], int] = {}
         # Not entered yet: those that this process placed, whose priority it has given to `expect`; others.
         self._placed: dict[Placement, None] = {}
         self._found: dict[Placement, None] = {}
@@ -262,7 +267,11 @@ class Running:
             del pending[placement]
             if standing and pod.shape.spec.scheduler_name in self._names and not pod.deleting:
                 lane = self._lanes.setdefault(standing.lane, len(self._lanes) + 1)
-                columns["priority"][slot] = standing.priority
+                grade = standing.lane, float(standing.priority)
+                if grade not in self._grade_of:
+                    self._grade_of[grade] = len(self.grades)
+                    self.grades.append(grade)
+                columns["priority"][slot], columns["grade"][slot] = standing.priority, self._grade_of[grade]
                 self.expect(standing)
             columns["row"][slot], columns["lane"][slot] = placement.row, lane
             columns["created"][slot] = pod.created
