@@ -133,9 +133,9 @@ class Planner:
     def usable_holds(self, unit: Unit) -> list[Placement]:
         """The held placements that the unit may use."""
         own = self._holds.entitlement(unit).placements
-        with self._cache.what_if() as what_if:
-            for placement in own:
-                what_if.remove(placement)
+        if not own:
+            return list(_held(self._holds.lenders(unit)))
+        with self.without(own):
             return [*own, *_held(self._holds.lenders(unit))]
 
     @contextmanager

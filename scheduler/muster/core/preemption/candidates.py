@@ -154,7 +154,9 @@ class Candidates:
             work = (self.sizes * self.ages)[these]
             least = _least(rows, work, size) if alone else np.zeros(size)
             for name, amount in needs.items():
-                if (lacking := ((had + 1) * amount - before[name])[rows]).max() > 0:
+                lacking = ((had + 1) * amount - before[name])[rows]
+                # Where any one victim would do, the cheapest is the bound already.
+                if (lacking > (requests[name] if alone else 0)).any():
                     cost = np.maximum(lacking, 0) * (work / np.maximum(requests[name], 1e-9))
                     least = np.maximum(least, _least(rows, cost, size))
             np.copyto(estimate.level, level, where=opened)

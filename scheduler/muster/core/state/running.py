@@ -25,6 +25,7 @@ PODS = "pods"
 Array = NDArray[Any]
 
 _PER_TURN = 4096
+_LEAST_SIZE = 1e-12
 # The lane of held room, of other schedulers' pods and of unused slots.
 _NO_LANE = 0
 _COLUMNS = {
@@ -66,6 +67,9 @@ class Running:
         self.columns: dict[str, Array] = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
         self.slots: dict[Placement, int] = {}
         self._requests: dict[str, Array] = {}
+        # Kept up from the first time that they are read: `sizes` by slot, and what is in use by row.
+        self._sizes: Array | None = None
+        self._used: Room = {}
         self._unused: list[int] = []
         self._lanes: dict[str, int] = {}
         # Each lane and priority that has been seen. The first stands for pods on their way out.
@@ -92,6 +96,12 @@ class Running:
 
     def validate(self) -> None:
         assert len(self.slots) + len(self._unused) == len(self.placements), "a running pod's slot has leaked"
+        for name, used in self._used.items():
+            recount = self.by_row(name, slice(None))[: len(used)]
+            assert np.array_equal(used, recount), f"the {name} in use differs from a recount"
+        if self._sizes is not None:
+            slots = list(self.slots.values())
+            assert np.array_equal(self._sizes[slots], self._all_sizes()[slots]), "a pod's size is outdated"
 
     def expect(self, standing: QueueInfo) -> None:
         if not standing.lane and standing.priority < self._floor and not standing.scavenger:
@@ -190,7 +200,7 @@ class Running:
 
     def free(self, names: Iterable[str], without: Iterable[Placement] = ()) -> Room:
         gone, offered = self.slots_of(set(without)), self._offers()
-        free = {name: offered.get(name, 0) - self.by_row(name, slice(None)) for name in names}
+        free = {name: offered.get(name, 0) - self._in_use(name) for name in names}
         return {name: room + self.by_row(name, gone) for name, room in free.items()} if len(gone) else free
 
     def slots_of(self, placements: Iterable[Placement]) -> Array:
@@ -213,20 +223,40 @@ class Running:
 
     def sizes(self, slots: Array) -> Array:
         """Each pod's share of the cluster, summed over resources. No pod counts as nothing."""
-        sizes = np.full(len(slots), 1e-12)
         self._offers()
-        for name, total in self._capacity.items():
-            sizes += self.requests(name)[slots] / total
+        if self._sizes is None:
+            self._sizes = self._all_sizes()
+        sizes: Array = self._sizes[slots]
         return sizes
 
     def share(self, requests: Mapping[str, float]) -> float:
         self._offers()
         return sum(requests.get(name, 0) / total for name, total in self._capacity.items())
 
+    def _all_sizes(self) -> Array:
+        sizes = np.full(len(self.placements), _LEAST_SIZE)
+        for name, total in self._capacity.items():
+            sizes += self.requests(name) / total
+        return sizes
+
+    def _in_use(self, name: str) -> Array:
+        used = self._used.get(name)
+        if used is None or len(used) != self._nodes.size:
+            used = self.by_row(name, slice(None))
+            if name in self._requests:
+                self._used[name] = used
+        return used
+
+    def _count(self, slot: int, row: int, sign: int) -> None:
+        for name, used in self._used.items():
+            # One that is too short is made anew when it is read.
+            if row < len(used):
+                used[row] += sign * self._requests[name][slot]
+
     def _offers(self) -> Room:
         nodes = self._nodes
         if self._revision != nodes.revision:
-            self._revision, self._offered = nodes.revision, {}
+            self._revision, self._offered, self._sizes = nodes.revision, {}, None
             # Nodes of one size share their mapping.
             rows: dict[int, tuple[Mapping[str, int], list[int]]] = {}
             for node in nodes:
@@ -281,6 +311,11 @@ class Running:
             columns["until"][slot] = math.inf if until is None else -math.inf if yields else until
             for name, column in self._requests.items():
                 column[slot] = taken(pod, name)
+            self._count(slot, placement.row, 1)
+            if self._sizes is not None:
+                self._sizes[slot] = _LEAST_SIZE
+                for name, total in self._capacity.items():
+                    self._sizes[slot] += self._requests[name][slot] / total
 
     def _strike(self, placement: Placement) -> None:
         slot = self.slots.pop(placement, None)
@@ -292,6 +327,7 @@ class Running:
         self.placements[slot] = None
         self._unused.append(slot)
         self.columns["lane"][slot], self.columns["until"][slot] = _NO_LANE, math.inf
+        self._count(slot, self.columns["row"][slot], -1)
         for column in self._requests.values():
             column[slot] = 0
 
@@ -305,6 +341,7 @@ class Running:
         size = len(self.placements)
         extra = 16 + size // 8
         self.placements += [None] * extra
+        self._sizes = None
         self._unused += reversed(range(size, size + extra))
         for arrays in (self.columns, self._requests):
             for name, column in arrays.items():
