@@ -72,6 +72,16 @@ def test_binds_go_before_events(sim):
     assert [s.call.kind.name for s in sim.calls] == ["Pod"] * 100 + ["Event"] * 100
 
 
+@pytest.mark.parametrize(("slow", "events"), [(15, 1), (16, 0)])
+def test_events_wait_for_the_last_binds_of_a_burst(sim, slow, events):
+    sim.fate = lambda call: Fate.delay(1) if call.name.startswith("slow") else None
+    sim.apply(node("n1", 100), *(pod(f"slow-{n}") for n in range(slow)), pod("z"))
+    sim.advance(0.5)
+    assert len(sim.list("Event")) == events
+    sim.advance(1)
+    assert len(sim.list("Event")) == slow + 1
+
+
 def test_an_event_is_written_once_though_its_reply_was_lost(sim):
     fates = [Fate.lose_reply(), Fate.drop()]
     sim.fate = lambda call: fates.pop() if fates and call.kind.name == "Event" else None

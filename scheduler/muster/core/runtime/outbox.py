@@ -26,6 +26,8 @@ _EVENT_TRIES = 5
 # A lower rank that has waited this long gets every other turn, so that endless binds cannot starve it.
 _STATUS_PATIENCE_SECONDS = 2
 _EVENT_PATIENCE_SECONDS = 60
+# While so many other calls are in flight, a burst is not over, though nothing is left to send.
+_BURST_CALLS = 16
 
 
 class Note(msgspec.Struct, frozen=True, gc=False):
@@ -52,6 +54,8 @@ class Outbox:
         self._statuses = self._calls[Rank.STATUS]
         self._notes: deque[Note] = deque()
         self._in_flight: dict[Call, OnReply] = {}
+        # How many of those are not events.
+        self._urgent = 0
         # Pod conditions are made at the last moment, so that only the newest is written.
         self.next_condition: Callable[[], Outgoing | None] = lambda: None
         self.pacer = Pacer(timers)
@@ -94,14 +98,16 @@ class Outbox:
         if outgoing is None and lowest >= Rank.STATUS:
             outgoing = self._status()
         # An event sent in a gap between binds would take the API server's time from the next ones.
-        if outgoing is None and lowest >= Rank.EVENT and not binds_coming:
+        if outgoing is None and lowest >= Rank.EVENT and not binds_coming and self._urgent < _BURST_CALLS:
             outgoing = self._event()
         if outgoing is None:
             return None
+        self._urgent += outgoing[0].rank < Rank.EVENT
         self._in_flight[outgoing[0]] = outgoing[1]
         return outgoing[0]
 
     def resolve(self, call: Call, reply: Reply) -> None:
+        self._urgent -= call.rank < Rank.EVENT
         self._in_flight.pop(call)(reply)
 
     def _overdue(self, lowest: Rank) -> Outgoing | None:
