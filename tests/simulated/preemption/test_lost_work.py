@@ -160,3 +160,14 @@ def test_a_gang_is_weighed_by_all_of_its_members(sim, theirs, ours, head_start, 
     run(sim, *work("gang", "g", 3, 1, theirs), seconds=100)
     run(sim, *work("pods", "new", 1, 1, ours, priority=9), seconds=15)
     assert {name.partition("-")[0] for name in victims(sim)} == {goes}
+
+
+def test_a_pod_of_absurd_size_leaves_no_rounding_error_behind(sim):
+    run(sim, node("n1"), pod("small", "1001m", node="n1"))
+    before = sim.cluster.running.free(["cpu"])["cpu"].copy()
+    run(sim, *(pod(f"huge-{n}", "1E", node="n1") for n in range(9)))
+    assert sim.cluster.running.free(["cpu"])["cpu"].min() < 0
+    for n in range(9):
+        sim.remove(f"huge-{n}")
+    sim.settle()
+    assert sim.cluster.running.free(["cpu"])["cpu"].tolist() == before.tolist()

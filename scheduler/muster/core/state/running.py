@@ -26,6 +26,8 @@ Array = NDArray[Any]
 
 _PER_TURN = 4096
 _LEAST_SIZE = 1e-12
+# From here on floats round, so taking an amount off again would not undo adding it.
+_EXACT = 2**53
 # The lane of held room, of other schedulers' pods and of unused slots.
 _NO_LANE = 0
 _COLUMNS = {
@@ -248,10 +250,11 @@ class Running:
         return used
 
     def _count(self, slot: int, row: int, sign: int) -> None:
-        for name, used in self._used.items():
-            # One that is too short is made anew when it is read.
-            if row < len(used):
+        for name, used in list(self._used.items()):
+            if row < len(used) and used[row] < _EXACT:
                 used[row] += sign * self._requests[name][slot]
+            else:
+                del self._used[name]
 
     def _offers(self) -> Room:
         nodes = self._nodes
