@@ -14,7 +14,6 @@ from muster.framework import Node, Scores, Settings
 from muster_plugins.resources.account import Account, Requests
 
 _KNOWN_ACCELERATORS = re.compile(r"[^/]+/(.*gpu|tpu|npu|neuron(core|device)?|gaudi|mig-.+|i915|xe)")
-_CPU_AND_MEMORY = "cpu", "memory"
 _UNUSED_ACCELERATORS = 3
 _STRANDED_ACCELERATORS = 5
 # Dearer than any node without accelerators, where the shares of CPU and memory add up to less than 2.

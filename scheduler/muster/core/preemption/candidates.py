@@ -142,6 +142,7 @@ class Candidates:
         estimate = Estimate(np.full(size, len(self.levels)), np.zeros(size), [had])
         step = -(-len(self.levels) // _ESTIMATED_LEVELS)
         bands = self.level // step if step > 1 else self.level
+        all_work = self.sizes * self.ages
         for band, level in enumerate(range(0, len(self.levels), step)):
             these = np.flatnonzero(bands == band)
             rows, requests = self.rows[these], {name: self._requests[name][these] for name in needs}
@@ -151,7 +152,7 @@ class Candidates:
             opened = (estimate.copies[-1] > had) & (estimate.copies[-2] == had)
             if not opened.any():
                 continue
-            work = (self.sizes * self.ages)[these]
+            work = all_work[these]
             least = _least(rows, work, size) if alone else np.zeros(size)
             for name, amount in needs.items():
                 lacking = ((had + 1) * amount - before[name])[rows]
